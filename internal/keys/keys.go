@@ -1,0 +1,12 @@
+// Package keys names what gangkit itself writes on a group. Clusters store these,
+// so they can never change.
+package keys
+
+const (
+	// Prefix starts every key, and is refused in a gang's own annotations.
+	Prefix = "gangkit.github.io/"
+	// Owned is the annotation that records which fields of a group are gangkit's.
+	Owned = Prefix + "owned"
+	// NudgedAt is the annotation that is rewritten to make a scheduler look again.
+	NudgedAt = Prefix + "nudged-at"
+)

@@ -1,0 +1,164 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/internal/extension"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// Render implements [podgroup.Renderer].
+func (s *Store[Spec, Status]) Render(group *podgroup.PodGroup) ([]client.Object, error) {
+	object, _, _, err := s.render(group)
+	if err != nil {
+		return nil, err
+	}
+	return []client.Object{object}, nil
+}
+
+// render returns the object to create, the part of it that is kept in step, and the
+// record of that part.
+func (s *Store[Spec, Status]) render(group *podgroup.PodGroup) (*unstructured.Unstructured, tree, *record, error) {
+	if err := s.accept(group); err != nil {
+		return nil, nil, nil, err
+	}
+	want, owned, err := s.encode(group, group.Spec.Adopted)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	object := s.api.newObject(group.Key())
+	object.SetOwnerReferences(group.OwnerReferences)
+	object.SetFinalizers(group.Finalizers)
+	if s.kind.DefaultQueue != "" {
+		object.Object["spec"] = tree{s.fieldFor(podgroup.FeatureQueue): s.kind.DefaultQueue}
+	}
+	merge(object.Object, runtime.DeepCopyJSON(want))
+	return object, want, owned, owned.writeTo(object)
+}
+
+func (s *Store[Spec, Status]) accept(group *podgroup.PodGroup) error {
+	var problem *field.Error
+	switch {
+	case group == nil:
+		problem = field.Required(field.NewPath("group"), "")
+	case group.Name == "":
+		problem = field.Required(field.NewPath("metadata", "name"), "")
+	case group.Spec.MinMember < 1:
+		problem = field.Invalid(field.NewPath("spec", "minMember"), group.Spec.MinMember, "must be at least 1")
+	default:
+		return s.kind.Description.Supports(&group.Spec)
+	}
+	return &podgroup.InvalidError{Fields: field.ErrorList{problem}}
+}
+
+// encode returns the native fields that group stands for, and their record.
+func (s *Store[Spec, Status]) encode(group *podgroup.PodGroup, adopted bool) (tree, *record, error) {
+	neutral := group.Spec
+	neutral.Adopted = adopted
+	native := s.kind.Encode(&neutral)
+	extension.Apply(neutral.Extensions, &native)
+	spec, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&native)
+	if err != nil {
+		return nil, nil, err
+	}
+	want := unstructured.Unstructured{Object: tree{"spec": spec}}
+	if len(group.Labels) > 0 {
+		want.SetLabels(group.Labels)
+	}
+	if len(group.Annotations) > 0 {
+		want.SetAnnotations(group.Annotations)
+	}
+	owned := &record{Version: recordVersion, Fields: fieldsOf(want.Object), Adopted: adopted}
+	delete(owned.Fields["spec"], s.fieldFor(podgroup.FeatureQueue))
+	owned.Digest, err = digestOf(want.Object)
+	return want.Object, owned, err
+}
+
+func (s *Store[Spec, Status]) fieldFor(feature podgroup.Feature) string {
+	for name, expressed := range s.kind.Fields {
+		if expressed == feature {
+			return name
+		}
+	}
+	return ""
+}
+
+func (s *Store[Spec, Status]) decode(key types.NamespacedName, stored *snapshot, brief bool) (*podgroup.PodGroup, error) {
+	group := stored.brief(key)
+	if brief {
+		return group, nil
+	}
+	var err error
+	if group.Spec, _, err = s.specOf(stored.object); err != nil {
+		return nil, err
+	}
+	group.Native = stored.object.DeepCopy()
+	group.ResourceVersion = stored.version
+	group.Labels = stored.object.GetLabels()
+	group.Annotations = stored.object.GetAnnotations()
+	group.Finalizers = stored.object.GetFinalizers()
+	return group, nil
+}
+
+// specOf also returns the object's record, or nil.
+func (s *Store[Spec, Status]) specOf(object *unstructured.Unstructured) (podgroup.Spec, *record, error) {
+	var native Spec
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(branch(object.Object["spec"]), &native); err != nil {
+		return podgroup.Spec{}, nil, fmt.Errorf("read the spec of %s %s: %w", s.api.resource(), keyOf(object), err)
+	}
+	spec := s.kind.Decode(&native)
+	owned, err := recordOf(object)
+	if owned != nil {
+		spec.Adopted = owned.Adopted
+	} else {
+		spec.Adopted = len(spec.Roles) == 0 && s.kind.Description.Has(podgroup.FeatureRoleMinimums)
+	}
+	return spec, owned, err
+}
+
+func (s *Store[Spec, Status]) statusOf(object *unstructured.Unstructured) podgroup.Status {
+	var native Status
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(branch(object.Object["status"]), &native); err != nil {
+		return podgroup.Status{State: podgroup.StatePending, Reason: podgroup.ReasonSchedulerError, Message: "the group's status is unreadable: " + err.Error()}
+	}
+	return s.kind.DecodeStatus(&native)
+}
+
+func (s *Store[Spec, Status]) describeUnkept(unkept fieldSet, spec *podgroup.Spec) []podgroup.UnkeptField {
+	var fields []podgroup.UnkeptField
+	for _, part := range slices.Sorted(maps.Keys(unkept)) {
+		for _, name := range slices.Sorted(maps.Keys(unkept[part])) {
+			feature := s.kind.Fields[name]
+			if feature == podgroup.FeatureRequiredTopology && (spec.Topology == nil || !spec.Topology.Required) {
+				feature = podgroup.FeaturePreferredTopology
+			}
+			fields = append(fields, podgroup.UnkeptField{Path: part + "." + name, Feature: feature})
+		}
+	}
+	return fields
+}
+
+// Object gives a type to the native object of a group that a store has returned.
+func Object[Native any](group *podgroup.PodGroup, version schema.GroupVersion) (*Native, error) {
+	if group == nil || group.Native == nil {
+		return nil, errors.New("the group has no native object; read it with Manager.Observe or Backend.Get")
+	}
+	if held := group.Native.GroupVersionKind().GroupVersion(); held != version {
+		return nil, fmt.Errorf("the group's native object is in %s, not %s", held, version)
+	}
+	var native Native
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(group.Native.Object, &native); err != nil {
+		return nil, err
+	}
+	return &native, nil
+}

@@ -1,0 +1,117 @@
+package store
+
+import (
+	"fmt"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// A tree is a JSON object, as in an unstructured object.
+type tree = map[string]any
+
+// A fieldSet names fields of a tree. An empty set is a leaf. Lists are leaves.
+type fieldSet map[string]fieldSet
+
+// branch returns value if it is a tree with something in it.
+func branch(value any) tree {
+	if t, ok := value.(tree); ok && len(t) > 0 {
+		return t
+	}
+	return nil
+}
+
+func fieldsOf(t tree) fieldSet {
+	fields := make(fieldSet, len(t))
+	for key, value := range t {
+		fields[key] = fieldsOf(branch(value))
+	}
+	return fields
+}
+
+// missing returns the fields of want that live does not hold. Whatever else live
+// holds, such as the server's defaults, makes no difference. Under the key
+// quantities, values are compared as amounts: a scheduler's write respells them.
+func missing(want, live tree, quantities string) fieldSet {
+	var fields fieldSet
+	for key, value := range want {
+		var below fieldSet
+		switch inner := branch(value); {
+		case inner != nil && key == quantities:
+			below = missingAmounts(inner, branch(live[key]))
+		case inner != nil:
+			below = missing(inner, branch(live[key]), quantities)
+		case !holds(value, live[key]):
+			below = fieldSet{}
+		}
+		if below != nil {
+			fields = fields.with(key, below)
+		}
+	}
+	return fields
+}
+
+func missingAmounts(want, live tree) fieldSet {
+	var fields fieldSet
+	for key, value := range want {
+		wanted, wantErr := resource.ParseQuantity(fmt.Sprint(value))
+		held, heldErr := resource.ParseQuantity(fmt.Sprint(live[key]))
+		// The floats come first, since an exact comparison with a huge exponent never ends.
+		if wantErr != nil || heldErr != nil || !(held.AsApproximateFloat64() <= 2*wanted.AsApproximateFloat64()) || !wanted.Equal(held) {
+			fields = fields.with(key, fieldSet{})
+		}
+	}
+	return fields
+}
+
+func (f fieldSet) with(key string, below fieldSet) fieldSet {
+	if f == nil {
+		f = fieldSet{}
+	}
+	f[key] = below
+	return f
+}
+
+func holds(want, live any) bool {
+	switch want := want.(type) {
+	case tree:
+		held, ok := live.(tree)
+		return ok && missing(want, held, "") == nil
+	case []any:
+		held, _ := live.([]any)
+		for i := range min(len(want), len(held)) {
+			if !holds(want[i], held[i]) {
+				return false
+			}
+		}
+		return len(want) == len(held)
+	default:
+		return reflect.DeepEqual(want, live)
+	}
+}
+
+// merge sets every leaf of want in live.
+func merge(live, want tree) {
+	for key, value := range want {
+		if inner, held := branch(value), branch(live[key]); inner != nil && held != nil {
+			merge(held, inner)
+		} else {
+			live[key] = value
+		}
+	}
+}
+
+// remove deletes from t the leaves of fields that are not in keep.
+func remove(t tree, fields, keep fieldSet) {
+	for key, below := range fields {
+		_, kept := keep[key]
+		switch inner := branch(t[key]); {
+		case len(below) == 0 && !kept:
+			delete(t, key)
+		case len(below) > 0 && inner != nil:
+			if remove(inner, below, keep[key]); len(inner) == 0 {
+				delete(t, key)
+			}
+		}
+	}
+}

@@ -1,0 +1,75 @@
+package store
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/gangkit/gangkit/internal/keys"
+)
+
+const recordVersion = 1
+
+// A record is the value of the [keys.Owned] annotation. It lets any later process
+// remove what an earlier one set, and nothing else.
+type record struct {
+	Version int `json:"v"`
+	// Fields are those that gangkit set, except for the queue, which it never removes.
+	Fields fieldSet `json:"fields"`
+	// Digest is of their values.
+	Digest string `json:"digest"`
+	// Unkept are fields that the server did not store as written. They are not
+	// written again until Digest changes.
+	Unkept fieldSet `json:"unkept,omitempty"`
+	// Adopted is the group's [podgroup.Spec.Adopted].
+	Adopted bool `json:"adopted,omitempty"`
+}
+
+// recordOf returns nil for a group that gangkit has not written, or whose record
+// someone has mangled. Either is taken over.
+func recordOf(object *unstructured.Unstructured) (*record, error) {
+	text, _, _ := unstructured.NestedString(object.Object, "metadata", "annotations", keys.Owned)
+	var r record
+	wellFormed := json.Unmarshal([]byte(text), &r) == nil
+	if r.Version > recordVersion {
+		return nil, fmt.Errorf("%w: annotation %s of %s has version %d, from a newer gangkit",
+			errors.ErrUnsupported, keys.Owned, keyOf(object), r.Version)
+	}
+	if !wellFormed || r.Version != recordVersion {
+		return nil, nil
+	}
+	// The annotation is open to edits, and must not lead to more than gangkit can set.
+	metadata := r.Fields["metadata"]
+	r.Fields = branches(fieldSet{
+		"spec":     r.Fields["spec"],
+		"metadata": branches(fieldSet{"labels": metadata["labels"], "annotations": metadata["annotations"]}),
+	})
+	return &r, nil
+}
+
+func branches(fields fieldSet) fieldSet {
+	for key, below := range fields {
+		if len(below) == 0 {
+			delete(fields, key)
+		}
+	}
+	return fields
+}
+
+func (r *record) writeTo(object *unstructured.Unstructured) error {
+	text, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return unstructured.SetNestedField(object.Object, string(text), "metadata", "annotations", keys.Owned)
+}
+
+func digestOf(t tree) (string, error) {
+	text, err := json.Marshal(t)
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:8]), err
+}

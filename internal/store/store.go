@@ -1,0 +1,145 @@
+// Package store keeps group objects in the API server, for every backend that has
+// them. A backend supplies a [Kind], which only translates.
+//
+// Objects are unstructured throughout. That needs nothing in the operator's scheme,
+// and keeps fields that are newer than the Go types.
+package store
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"hash/maphash"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// A Kind translates between the neutral model and a native spec and status.
+type Kind[Spec, Status any] struct {
+	// Description's Rules need not hold those for the group resource.
+	Description podgroup.Description
+	Version     schema.GroupVersion
+	// Fields maps native spec fields to the features that they express. Topology is
+	// listed as FeatureRequiredTopology.
+	Fields map[string]podgroup.Feature
+	// DefaultQueue is written on a new group that names no queue.
+	DefaultQueue string
+
+	// Encode must not read a role's Template: it is not part of the fingerprint.
+	Encode       func(*podgroup.Spec) Spec
+	Decode       func(*Spec) podgroup.Spec
+	DecodeStatus func(*Status) podgroup.Status
+	// Refusal, if set, gives the reason for which a webhook refused a write, or "".
+	Refusal func(message string) podgroup.Reason
+}
+
+// A Store is all of a [podgroup.Backend] but Decorate.
+type Store[Spec, Status any] struct {
+	kind Kind[Spec, Status]
+	api  api
+	view *view
+	seed maphash.Seed
+}
+
+// New makes no request. With a nil cluster the store can only describe and render.
+func New[Spec, Status any](cluster podgroup.Cluster, kind Kind[Spec, Status]) *Store[Spec, Status] {
+	s := &Store[Spec, Status]{
+		kind: kind,
+		api:  api{cluster: cluster, version: kind.Version, refusal: kind.Refusal},
+		seed: maphash.MakeSeed(),
+	}
+	s.view = newView(s.api, s.statusOf)
+	return s
+}
+
+// Describe implements [podgroup.Backend].
+func (s *Store[Spec, Status]) Describe() podgroup.Description {
+	description := s.kind.Description
+	description.Features = slices.Clone(description.Features)
+	description.Rules = []rbacv1.PolicyRule{{
+		APIGroups: []string{s.kind.Version.Group}, Resources: []string{resourceName}, Verbs: verbs(),
+	}}
+	for _, rule := range s.kind.Description.Rules {
+		description.Rules = append(description.Rules, *rule.DeepCopy())
+	}
+	return description
+}
+
+// Cluster implements [podgroup.Connected].
+func (s *Store[Spec, Status]) Cluster() podgroup.Cluster { return s.api.cluster }
+
+// Check implements [podgroup.Checker].
+func (s *Store[Spec, Status]) Check(ctx context.Context, request podgroup.CheckRequest) error {
+	return s.api.check(ctx, request.Namespace)
+}
+
+// DelayPodCreation implements [podgroup.Backend].
+func (s *Store[Spec, Status]) DelayPodCreation(group *podgroup.PodGroup) bool {
+	if group == nil {
+		return true
+	}
+	admitted := group.Status.State == podgroup.StateAdmitted || group.Status.State == podgroup.StateScheduled
+	return !admitted && s.kind.Description.Has(podgroup.FeatureAdmission)
+}
+
+// Get implements [podgroup.Backend].
+func (s *Store[Spec, Status]) Get(ctx context.Context, request podgroup.GetRequest) (*podgroup.PodGroup, error) {
+	stored, err := s.mustFind(ctx, request.Key)
+	if err != nil {
+		return nil, err
+	}
+	return s.decode(request.Key, stored, request.Brief)
+}
+
+// List implements [podgroup.Backend].
+func (s *Store[Spec, Status]) List(ctx context.Context, request podgroup.ListRequest) ([]*podgroup.PodGroup, error) {
+	if err := s.view.ready(ctx, request.Namespace); err != nil {
+		return nil, err
+	}
+	keys := s.view.candidates(request.Namespace, request.OwnerUID)
+	slices.SortFunc(keys, func(a, b types.NamespacedName) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	var groups []*podgroup.PodGroup
+	for _, key := range slices.Compact(keys) {
+		stored, err := s.view.find(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		if stored == nil || (request.OwnerUID != "" && !hasOwner(stored.owners, request.OwnerUID)) {
+			continue
+		}
+		group, err := s.decode(key, stored, request.Brief)
+		if err != nil {
+			return nil, err
+		}
+		groups = append(groups, group)
+	}
+	return groups, nil
+}
+
+// Watch implements [podgroup.Backend].
+func (s *Store[Spec, Status]) Watch(ctx context.Context, handler func(podgroup.Event)) error {
+	if handler == nil {
+		return fmt.Errorf("%w: handler must not be nil", podgroup.ErrInvalid)
+	}
+	return s.view.watch(ctx, handler)
+}
+
+func (s *Store[Spec, Status]) mustFind(ctx context.Context, key types.NamespacedName) (*snapshot, error) {
+	stored, err := s.view.find(ctx, key)
+	if err == nil && stored == nil {
+		err = s.api.notFound(key)
+	}
+	return stored, err
+}
+
+func keyOf(object *unstructured.Unstructured) types.NamespacedName {
+	return types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
+}

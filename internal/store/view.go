@@ -1,0 +1,183 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// A view is the operator's cache with the store's own writes laid over it. It is
+// fed by the informer's events rather than read through the cache, so that an event
+// and the end of the write that it confirms are one step under one lock.
+type view struct {
+	api      api
+	statusOf func(*unstructured.Unstructured) podgroup.Status
+	feed     feed
+
+	mu      sync.Mutex
+	cached  map[types.NamespacedName]*snapshot
+	byOwner map[types.UID][]types.NamespacedName
+	// ahead holds the groups of which the store knows more than the cache.
+	ahead     map[types.NamespacedName]*lead
+	nextSweep time.Time
+	watchers  map[*watcher]struct{}
+}
+
+type watcher struct{ handle func(podgroup.Event) }
+
+func newView(api api, statusOf func(*unstructured.Unstructured) podgroup.Status) *view {
+	return &view{
+		api:      api,
+		statusOf: statusOf,
+		cached:   map[types.NamespacedName]*snapshot{},
+		byOwner:  map[types.UID][]types.NamespacedName{},
+		ahead:    map[types.NamespacedName]*lead{},
+		watchers: map[*watcher]struct{}{},
+	}
+}
+
+// find returns a group, or nil. It makes a request only if the view is in doubt.
+func (v *view) find(ctx context.Context, key types.NamespacedName) (*snapshot, error) {
+	if err := v.ready(ctx, key.Namespace); err != nil {
+		return nil, err
+	}
+	if found, sure := v.peek(key); sure {
+		return found, nil
+	}
+	return v.track(key, nil, func() (knowledge, error) {
+		object, asOf, err := v.api.read(ctx, key)
+		return knowledge{group: v.snapshotOf(object), asOf: asOf}, err
+	})
+}
+
+func (v *view) peek(key types.NamespacedName) (_ *snapshot, sure bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.sweep()
+	cached, lead := v.cached[key], v.ahead[key]
+	switch {
+	case lead == nil:
+		return cached, true
+	case lead.inDoubt:
+		return nil, false
+	case lead.known == nil:
+		return cached, true
+	default:
+		bothAbsent := lead.known.group == nil && cached == nil
+		return lead.known.group, bothAbsent || time.Since(lead.since) < leadTrust
+	}
+}
+
+// candidates returns, perhaps more than once, every key that a List may select.
+func (v *view) candidates(namespace string, owner types.UID) []types.NamespacedName {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	keys := slices.Clone(v.byOwner[owner])
+	if owner == "" {
+		for key := range v.cached {
+			keys = append(keys, key)
+		}
+	}
+	for key, lead := range v.ahead {
+		if owner == "" || lead.mayBelongTo(owner) {
+			keys = append(keys, key)
+		}
+	}
+	return slices.DeleteFunc(keys, func(key types.NamespacedName) bool { return namespace != "" && key.Namespace != namespace })
+}
+
+func (v *view) watch(ctx context.Context, handler func(podgroup.Event)) error {
+	w := &watcher{handle: func(event podgroup.Event) {
+		if ctx.Err() == nil {
+			handler(event)
+		}
+	}}
+	stop := func() {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		delete(v.watchers, w)
+	}
+	v.mu.Lock()
+	v.watchers[w] = struct{}{}
+	v.mu.Unlock()
+	if err := v.subscribeIfServed(ctx); err != nil {
+		stop()
+		return err
+	}
+	context.AfterFunc(ctx, stop)
+	return nil
+}
+
+// observe takes in an event of the informer, and then passes it on.
+func (v *view) observe(object *unstructured.Unstructured, deleted bool) {
+	key, seen := keyOf(object), v.snapshotOf(object)
+	before, watchers := v.record(key, sighting{seen, deleted})
+	for _, w := range watchers {
+		owners := copyOwners(seen.owners)
+		if before != nil {
+			owners = append(owners, slices.DeleteFunc(copyOwners(before.owners), func(owner metav1.OwnerReference) bool {
+				return hasOwner(seen.owners, owner.UID)
+			})...)
+		}
+		w.handle(podgroup.Event{Key: key, Owners: owners, Deleted: deleted})
+	}
+}
+
+// record returns the version that the sighting replaces, and whom to tell of it.
+func (v *view) record(key types.NamespacedName, seen sighting) (*snapshot, []*watcher) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.sweep()
+	before, after := v.cached[key], seen.group
+	if seen.deleted {
+		after = nil
+	}
+	if before != nil && after != nil && before.version == after.version {
+		after.matched.Store(before.matched.Load()) // a resync
+	}
+	v.replace(key, before, after)
+
+	changed := differs(before, after)
+	if lead := v.ahead[key]; lead != nil {
+		lead.lastSeen = &seen
+		if known := lead.known; v.dropIfOvertaken(key, lead) && known != nil {
+			// After a relist the cache can skip the version that callers were given.
+			changed = changed || differs(known.group, after)
+		}
+	}
+	var watchers []*watcher
+	if changed {
+		for w := range v.watchers {
+			watchers = append(watchers, w)
+		}
+	}
+	return before, watchers
+}
+
+func (v *view) replace(key types.NamespacedName, before, after *snapshot) {
+	if before != nil {
+		delete(v.cached, key)
+		for _, owner := range before.owners {
+			v.byOwner[owner.UID] = slices.DeleteFunc(v.byOwner[owner.UID], func(k types.NamespacedName) bool { return k == key })
+			if len(v.byOwner[owner.UID]) == 0 {
+				delete(v.byOwner, owner.UID)
+			}
+		}
+	}
+	if after != nil {
+		v.cached[key] = after
+		for _, owner := range after.owners {
+			v.byOwner[owner.UID] = append(v.byOwner[owner.UID], key)
+		}
+	} else if len(v.cached) == 0 {
+		// A map keeps its peak size.
+		v.cached, v.byOwner = map[types.NamespacedName]*snapshot{}, map[types.UID][]types.NamespacedName{}
+	}
+}

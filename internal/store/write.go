@@ -1,0 +1,219 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/internal/extension"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// Create implements [podgroup.Backend].
+func (s *Store[Spec, Status]) Create(ctx context.Context, group *podgroup.PodGroup) (podgroup.WriteResult, error) {
+	object, want, owned, err := s.render(group)
+	if err != nil {
+		return podgroup.WriteResult{}, err
+	}
+	if err := s.view.ready(ctx, group.Namespace); err != nil {
+		return podgroup.WriteResult{}, err
+	}
+	created, err := s.view.track(group.Key(), group.OwnerReferences, func() (knowledge, error) {
+		return s.learn("create", group.Key(), object, s.api.cluster.GetClient().Create(ctx, object, fieldOwner))
+	})
+	if err != nil {
+		return podgroup.WriteResult{}, err
+	}
+	s.log(ctx, "Created pod group", object)
+	return s.finishWrite(ctx, group, created, want, owned)
+}
+
+// Update implements [podgroup.Backend].
+func (s *Store[Spec, Status]) Update(ctx context.Context, group *podgroup.PodGroup) (podgroup.WriteResult, error) {
+	if group == nil {
+		return podgroup.WriteResult{}, s.accept(group)
+	}
+	stored, err := s.findUID(ctx, group.Key(), group.UID)
+	if err != nil {
+		return podgroup.WriteResult{}, err
+	}
+	// An extension is a function: only running it tells what it sets.
+	if m := stored.matched.Load(); m != nil && m.fingerprint == fingerprint(s.seed, group) && !extension.Any[Spec](group.Spec.Extensions) {
+		return m.result(stored), nil
+	}
+
+	if err := s.accept(group); err != nil {
+		return podgroup.WriteResult{}, err
+	}
+	storedSpec, previous, err := s.specOf(stored.object)
+	if err != nil {
+		return podgroup.WriteResult{}, err
+	}
+	want, owned, err := s.encode(group, storedSpec.Adopted)
+	if err != nil {
+		return podgroup.WriteResult{}, err
+	}
+	toSet := runtime.DeepCopyJSON(want)
+	if previous != nil && previous.Digest == owned.Digest {
+		owned.Unkept = previous.Unkept
+		remove(toSet, owned.Unkept, nil)
+		if s.missing(toSet, stored) == nil {
+			return s.settle(group, stored, owned), nil
+		}
+	}
+
+	updated, err := s.patch(ctx, stored, func(object *unstructured.Unstructured) error {
+		s.removeUnwanted(object.Object, previous, owned)
+		merge(object.Object, toSet)
+		return owned.writeTo(object)
+	})
+	if err != nil {
+		return podgroup.WriteResult{}, err
+	}
+	s.log(ctx, "Updated pod group", updated.object)
+	return s.finishWrite(ctx, group, updated, want, owned)
+}
+
+// removeUnwanted deletes what the previous write set and the next one does not.
+func (s *Store[Spec, Status]) removeUnwanted(object tree, previous, next *record) {
+	spec := branch(object["spec"])
+	total := s.fieldFor(podgroup.FeatureMinResources)
+	if previous == nil {
+		// A takeover. What gangkit now sets, the operator's earlier code set: a
+		// resource or role left over from that would be wrong for good.
+		for name := range next.Fields["spec"] {
+			if s.kind.Fields[name] != "" {
+				delete(spec, name)
+			}
+		}
+		return
+	}
+	for name := range previous.Fields["spec"] {
+		// The server's defaults in a struct must go with it, or an unasked setting remains.
+		if _, wanted := next.Fields["spec"][name]; !wanted && name != total {
+			delete(spec, name)
+		}
+	}
+	metadata := branch(object["metadata"])
+	remove(spec, previous.Fields["spec"], next.Fields["spec"])
+	for name, keys := range previous.Fields["metadata"] {
+		// Key by key: the cache may be set to hide some of what the map holds.
+		remove(branch(metadata[name]), keys, next.Fields["metadata"][name])
+	}
+}
+
+// finishWrite records what the server did not keep, so that no process writes it again.
+func (s *Store[Spec, Status]) finishWrite(ctx context.Context, group *podgroup.PodGroup, stored *snapshot, want tree, owned *record) (podgroup.WriteResult, error) {
+	if unkept := s.missing(want, stored); !reflect.DeepEqual(unkept, owned.Unkept) {
+		owned.Unkept = unkept
+		var err error
+		if stored, err = s.patch(ctx, stored, owned.writeTo); err != nil {
+			return podgroup.WriteResult{}, err
+		}
+		s.log(ctx, "Recorded the fields of a pod group that the server does not keep", stored.object)
+	}
+	result := s.settle(group, stored, owned)
+	result.Changed = true
+	return result, nil
+}
+
+// settle notes that stored needs no write for group.
+func (s *Store[Spec, Status]) settle(group *podgroup.PodGroup, stored *snapshot, owned *record) podgroup.WriteResult {
+	m := &match{fingerprint: fingerprint(s.seed, group), adopted: owned.Adopted, unkept: s.describeUnkept(owned.Unkept, &group.Spec)}
+	if !extension.Any[Spec](group.Spec.Extensions) {
+		stored.matched.Store(m)
+	}
+	return m.result(stored)
+}
+
+func (m *match) result(stored *snapshot) podgroup.WriteResult {
+	return podgroup.WriteResult{UID: stored.uid, Status: stored.status, Adopted: m.adopted, Unkept: slices.Clone(m.unkept)}
+}
+
+func (s *Store[Spec, Status]) missing(want tree, stored *snapshot) fieldSet {
+	return missing(want, stored.object.Object, s.fieldFor(podgroup.FeatureMinResources))
+}
+
+// Annotate sets an annotation to what change makes of its value, if that differs.
+func (s *Store[Spec, Status]) Annotate(ctx context.Context, group *podgroup.PodGroup, key string, change func(string) string) error {
+	stored, err := s.findUID(ctx, group.Key(), group.UID)
+	if err != nil {
+		return err
+	}
+	held := stored.object.GetAnnotations()[key]
+	value := change(held)
+	if value == held {
+		return nil
+	}
+	_, err = s.patch(ctx, stored, func(object *unstructured.Unstructured) error {
+		return unstructured.SetNestedField(object.Object, value, "metadata", "annotations", key)
+	})
+	if err == nil {
+		klog.FromContext(ctx).V(1).Info("Annotated pod group", "podGroup", klog.KObj(group), "annotation", key)
+	}
+	return err
+}
+
+// Delete implements [podgroup.Backend].
+func (s *Store[Spec, Status]) Delete(ctx context.Context, request podgroup.DeleteRequest) error {
+	stored, err := s.findUID(ctx, request.Key, request.UID)
+	if err != nil {
+		return err
+	}
+	_, err = s.view.track(request.Key, nil, func() (knowledge, error) {
+		known := knowledge{asOf: stored.version, deleted: stored.uid}
+		if len(stored.object.GetFinalizers()) > 0 {
+			known.group = s.view.snapshotOf(stored.object)
+			known.group.deleted = new(metav1.Now())
+		}
+		err := s.api.cluster.GetClient().Delete(ctx, s.api.newObject(request.Key), client.Preconditions{UID: &request.UID})
+		return known, s.api.wrap("delete", request.Key, err)
+	})
+	if err == nil {
+		s.log(ctx, "Deleted pod group", stored.object)
+	}
+	return err
+}
+
+func (s *Store[Spec, Status]) findUID(ctx context.Context, key types.NamespacedName, uid types.UID) (*snapshot, error) {
+	stored, err := s.mustFind(ctx, key)
+	if err == nil && stored.uid != uid {
+		err = apierrors.NewConflict(s.api.resource(), key.Name, fmt.Errorf("its UID is %s, not %q", stored.uid, uid))
+	}
+	return stored, err
+}
+
+// patch sends what edit changes, on condition that the group is still this version
+// of this object.
+func (s *Store[Spec, Status]) patch(ctx context.Context, stored *snapshot, edit func(*unstructured.Unstructured) error) (*snapshot, error) {
+	base, object := stored.object.DeepCopy(), stored.object.DeepCopy()
+	if err := edit(object); err != nil {
+		return nil, err
+	}
+	base.SetUID("") // so that the patch carries it
+	patch := client.MergeFromWithOptions(base, client.MergeFromWithOptimisticLock{})
+	key := keyOf(base)
+	return s.view.track(key, nil, func() (knowledge, error) {
+		return s.learn("patch", key, object, s.api.cluster.GetClient().Patch(ctx, object, patch, fieldOwner))
+	})
+}
+
+func (s *Store[Spec, Status]) learn(verb string, key types.NamespacedName, reply *unstructured.Unstructured, err error) (knowledge, error) {
+	if err != nil {
+		return knowledge{}, s.api.wrap(verb, key, err)
+	}
+	return knowledge{group: s.view.snapshotOf(reply), asOf: reply.GetResourceVersion()}, nil
+}
+
+func (s *Store[Spec, Status]) log(ctx context.Context, message string, object *unstructured.Unstructured) {
+	klog.FromContext(ctx).Info(message, "podGroup", klog.KObj(object), "backend", s.kind.Description.Name)
+}

@@ -1,0 +1,66 @@
+package kai
+
+import (
+	"cmp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+func (o Options) encode(spec *podgroup.Spec) PodGroupSpec {
+	native := PodGroupSpec{MinMember: spec.MinMember, Queue: spec.Queue, PriorityClassName: spec.PriorityClassName}
+	switch topology := spec.Topology; {
+	case topology == nil:
+	case topology.Required:
+		native.TopologyConstraint = &TopologyConstraint{Topology: o.Topology, RequiredTopologyLevel: topology.Level}
+	default:
+		native.TopologyConstraint = &TopologyConstraint{Topology: o.Topology, PreferredTopologyLevel: topology.Level}
+	}
+	if spec.Adopted {
+		return native
+	}
+	// Every role is listed, also with a share of zero, so that any pod can name its own.
+	for _, role := range spec.Roles {
+		subgroup := SubGroup{Name: role.Name}
+		if !role.Late {
+			subgroup.MinMember = role.MinMember
+		}
+		native.SubGroups = append(native.SubGroups, subgroup)
+	}
+	return native
+}
+
+func decode(native *PodGroupSpec) podgroup.Spec {
+	spec := podgroup.Spec{MinMember: native.MinMember, Queue: native.Queue, PriorityClassName: native.PriorityClassName}
+	if constraint := native.TopologyConstraint; constraint != nil && constraint.Topology != "" {
+		spec.Topology = &podgroup.Topology{
+			Level:    cmp.Or(constraint.RequiredTopologyLevel, constraint.PreferredTopologyLevel),
+			Required: constraint.RequiredTopologyLevel != "",
+		}
+	}
+	for _, subgroup := range native.SubGroups {
+		spec.Roles = append(spec.Roles, podgroup.RoleSpec{Name: subgroup.Name, MinMember: subgroup.MinMember})
+	}
+	return spec
+}
+
+func decodeStatus(native *PodGroupStatus) podgroup.Status {
+	for _, condition := range native.SchedulingConditions {
+		if condition.Type != "UnschedulableOnNodePool" || condition.Status != corev1.ConditionTrue {
+			continue
+		}
+		status := podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonUnschedulable, Message: strings.TrimSpace(condition.Message)}
+		for _, cause := range condition.Reasons {
+			switch cause.Reason {
+			case "QueueDoesNotExist":
+				status.Reason = podgroup.ReasonQueueNotFound
+			case "OverLimit", "NonPreemptibleOverQuota":
+				status.Reason = podgroup.ReasonOverCapacity
+			}
+		}
+		return status
+	}
+	return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonAdmitted, Message: "pods may be created"}
+}

@@ -1,0 +1,127 @@
+// Package kai is the backend for the KAI Scheduler (scheduling.run.ai/v2alpha2).
+//
+// # Group
+//
+// A PodGroup holds the minimum, the queue, the priority class, the topology, and one
+// of KAI's subgroups for each role, with the role's share of the minimum.
+//
+// # Pods
+//
+// Pods get the scheduler name, an annotation with the group's name, a label with the
+// role's, and an annotation that keeps KAI's pod-grouper away. Their creation is never
+// delayed: the scheduler looks at a group only through its pods.
+//
+// # Limits
+//
+// It needs KAI v0.15 or later. Role names must be DNS labels. There is no resource
+// total and no schedule timeout, and topology needs [Options.Topology].
+package kai
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/extension"
+	"github.com/gangkit/gangkit/internal/rules"
+	"github.com/gangkit/gangkit/internal/store"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// Name is the backend's name in flags and metrics.
+const Name = "kai"
+
+const (
+	groupAnnotation       = "pod-group-name"
+	skipGrouperAnnotation = "kai.scheduler/skip-podgrouper"
+	subgroupLabel         = "kai.scheduler/subgroup-name"
+)
+
+var version = schema.GroupVersion{Group: "scheduling.run.ai", Version: "v2alpha2"}
+
+// Options configure the backend. The zero value suits a stock install.
+type Options struct {
+	// SchedulerName defaults to "kai-scheduler".
+	SchedulerName string
+	// DefaultQueue is for a new group whose gang names no queue, since KAI has no
+	// fallback. It defaults to "default-queue", which the install creates.
+	DefaultQueue string
+	// Topology is the name of the KAI Topology object whose levels gangs name.
+	// Without it the backend does not support topology.
+	Topology string
+}
+
+type backend struct {
+	*store.Store[PodGroupSpec, PodGroupStatus]
+	schedulerName string
+}
+
+// New returns the backend, and makes no request. With a nil cluster it can only
+// plan, validate and decorate.
+func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
+	schedulerName, err := rules.SchedulerName(options.SchedulerName, "kai-scheduler")
+	if err != nil {
+		return nil, err
+	}
+	for option, name := range map[string]string{"DefaultQueue": options.DefaultQueue, "Topology": options.Topology} {
+		if problems := validation.IsDNS1123Subdomain(name); name != "" && len(problems) > 0 {
+			return nil, fmt.Errorf("options.%s: %q: %s", option, name, strings.Join(problems, "; "))
+		}
+	}
+	features := []podgroup.Feature{
+		podgroup.FeatureStorage, podgroup.FeatureUpdate, podgroup.FeatureRoleMinimums, podgroup.FeatureQueue, podgroup.FeaturePriority,
+	}
+	if options.Topology != "" {
+		features = append(features, podgroup.FeatureRequiredTopology, podgroup.FeaturePreferredTopology)
+	}
+	return &backend{schedulerName: schedulerName, Store: store.New(cluster, store.Kind[PodGroupSpec, PodGroupStatus]{
+		Description: podgroup.Description{Name: Name, SchedulerName: schedulerName, Features: features},
+		Version:     version,
+		Fields: map[string]podgroup.Feature{
+			"subGroups":          podgroup.FeatureRoleMinimums,
+			"queue":              podgroup.FeatureQueue,
+			"priorityClassName":  podgroup.FeaturePriority,
+			"topologyConstraint": podgroup.FeatureRequiredTopology,
+		},
+		DefaultQueue: cmp.Or(options.DefaultQueue, "default-queue"),
+		Encode:       options.encode,
+		Decode:       decode,
+		DecodeStatus: decodeStatus,
+	})}, nil
+}
+
+// Customize returns an extension that edits the native spec after gangkit has filled
+// it in. edit must give the same result each time.
+func Customize(edit func(*PodGroupSpec)) podgroup.Extension { return extension.New(Name, edit) }
+
+// Object returns the native object of a group from Manager.Observe, Get or List.
+func Object(group *podgroup.PodGroup) (*PodGroup, error) {
+	return store.Object[PodGroup](group, version)
+}
+
+func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Member) error {
+	edits := []decorate.Edit{
+		decorate.SchedulerName(b.schedulerName, member.SchedulerPolicy),
+		decorate.Annotation(groupAnnotation, member.Group.Name),
+		decorate.Annotation(skipGrouperAnnotation, "true"),
+	}
+	// KAI never schedules a pod that names a subgroup which its group lacks.
+	if member.Spec == nil || !member.Spec.Adopted {
+		edits = append(edits, decorate.Label(subgroupLabel, strings.ToLower(member.Role)))
+	}
+	return decorate.Apply(template, edits...)
+}
+
+func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {
+	spec := &group.Spec
+	if spec.Topology != nil && spec.Topology.Level == "" {
+		return nil, rules.Invalid(field.Required(field.NewPath("topology", "level"), "KAI needs a level to prefer"))
+	}
+	return nil, cmp.Or(rules.RolesAreDNSLabels(spec.Roles), rules.Text("queue", spec.Queue, validation.IsDNS1123Subdomain))
+}

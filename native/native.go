@@ -1,0 +1,161 @@
+// Package native is the backend for Kubernetes' own gang scheduling
+// (scheduling.k8s.io/v1beta1, Kubernetes 1.37).
+//
+// # Group
+//
+// A PodGroup holds the minimum, the priority class and a required topology.
+//
+// # Pods
+//
+// Pods get spec.schedulingGroup and the group's priority class: the scheduler refuses
+// a gang whose priorities differ. A gang that names no class takes its templates'.
+// Their creation is never delayed: the scheduler looks at a group only through its pods.
+//
+// # Limits
+//
+// The API server, scheduler and controller manager need the GenericWorkload gate, and
+// topology needs TopologyAwareWorkloadScheduling. Only the minimum can change; any
+// other change is [podgroup.ErrImmutable]. A released group terminates until its pods
+// are gone.
+package native
+
+import (
+	"cmp"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/extension"
+	"github.com/gangkit/gangkit/internal/rules"
+	"github.com/gangkit/gangkit/internal/store"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// Name is the backend's name in flags and metrics.
+const Name = "native"
+
+var version = schema.GroupVersion{Group: "scheduling.k8s.io", Version: "v1beta1"}
+
+// Options configure the backend. The zero value suits a stock cluster.
+type Options struct {
+	// SchedulerName is a kube-scheduler profile. By default pods keep their own.
+	SchedulerName string
+}
+
+type backend struct {
+	*store.Store[PodGroupSpec, PodGroupStatus]
+	schedulerName string
+}
+
+// New returns the backend, and makes no request. With a nil cluster it can only
+// plan, validate and decorate.
+func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
+	schedulerName, err := rules.SchedulerName(options.SchedulerName, "")
+	if err != nil {
+		return nil, err
+	}
+	return &backend{schedulerName: schedulerName, Store: store.New(cluster, store.Kind[PodGroupSpec, PodGroupStatus]{
+		Description: podgroup.Description{
+			Name:          Name,
+			SchedulerName: schedulerName,
+			Features:      []podgroup.Feature{podgroup.FeatureStorage, podgroup.FeaturePriority, podgroup.FeatureRequiredTopology},
+		},
+		Version: version,
+		Fields: map[string]podgroup.Feature{
+			"priorityClassName":     podgroup.FeaturePriority,
+			"schedulingConstraints": podgroup.FeatureRequiredTopology,
+		},
+		Encode:       encode,
+		Decode:       decode,
+		DecodeStatus: decodeStatus,
+	})}, nil
+}
+
+// Customize returns an extension that edits the native spec after gangkit has filled
+// it in. edit must give the same result each time.
+func Customize(edit func(*PodGroupSpec)) podgroup.Extension { return extension.New(Name, edit) }
+
+// Object returns the native object of a group from Manager.Observe, Get or List.
+func Object(group *podgroup.PodGroup) (*PodGroup, error) {
+	return store.Object[PodGroup](group, version)
+}
+
+func encode(spec *podgroup.Spec) PodGroupSpec {
+	native := PodGroupSpec{
+		SchedulingPolicy:  SchedulingPolicy{Gang: GangPolicy{MinCount: spec.MinMember}},
+		PriorityClassName: spec.PriorityClassName,
+	}
+	if spec.Topology != nil {
+		native.SchedulingConstraints = &SchedulingConstraints{Topology: []TopologyConstraint{{Key: spec.Topology.Level}}}
+	}
+	return native
+}
+
+func decode(native *PodGroupSpec) podgroup.Spec {
+	spec := podgroup.Spec{MinMember: native.SchedulingPolicy.Gang.MinCount, PriorityClassName: native.PriorityClassName}
+	if constraints := native.SchedulingConstraints; constraints != nil && len(constraints.Topology) > 0 {
+		spec.Topology = &podgroup.Topology{Level: constraints.Topology[0].Key, Required: true}
+	}
+	return spec
+}
+
+func decodeStatus(native *PodGroupStatus) podgroup.Status {
+	switch condition := meta.FindStatusCondition(native.Conditions, "PodGroupInitiallyScheduled"); {
+	case condition == nil:
+		return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonAdmitted, Message: "pods may be created"}
+	case condition.Status == metav1.ConditionTrue:
+		return podgroup.Status{State: podgroup.StateScheduled, Reason: podgroup.ReasonScheduled, Message: "the gang's minimum is bound to nodes"}
+	case condition.Reason == corev1.PodReasonSchedulerError:
+		return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonSchedulerError, Message: condition.Message}
+	default:
+		return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonUnschedulable, Message: condition.Message}
+	}
+}
+
+func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Member) error {
+	edits := []decorate.Edit{
+		decorate.SchedulerName(b.schedulerName, member.SchedulerPolicy),
+		decorate.SchedulingGroup(member.Group.Name),
+	}
+	if member.Spec != nil && member.Spec.PriorityClassName != "" {
+		edits = append(edits, decorate.PriorityClass(member.Spec.PriorityClassName))
+	}
+	return decorate.Apply(template, edits...)
+}
+
+// Prepare gives the group its pods' priority class. The API server would accept a
+// mix of classes or of schedulers, and the gang would then wait for ever.
+func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {
+	spec := &group.Spec
+	var scheduler string
+	for i, role := range spec.Roles {
+		if role.Template == nil || role.Replicas == 0 {
+			continue
+		}
+		pod := &role.Template.Spec
+		if spec.PriorityClassName == "" {
+			spec.PriorityClassName = pod.PriorityClassName
+		}
+		if pod.PriorityClassName != "" && pod.PriorityClassName != spec.PriorityClassName {
+			return nil, mixed(i, "priorityClassName", pod.PriorityClassName, spec.PriorityClassName)
+		}
+		if b.schedulerName != "" {
+			continue // the Manager reports a template that keeps another
+		}
+		own := cmp.Or(pod.SchedulerName, corev1.DefaultSchedulerName)
+		if scheduler = cmp.Or(scheduler, own); own != scheduler {
+			return nil, mixed(i, "schedulerName", own, scheduler)
+		}
+	}
+	return nil, nil
+}
+
+func mixed(role int, name, value, others string) error {
+	return rules.Invalid(field.Invalid(field.NewPath("roles").Index(role).Child("template", "spec", name), value,
+		fmt.Sprintf("must be %q like the rest of the gang: Kubernetes does not schedule a group whose members differ in this", others)))
+}

@@ -1,0 +1,194 @@
+package podgroup
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/decorate"
+)
+
+// A Backend speaks to one gang scheduler. Operators use it through a [Manager];
+// package conformance checks an implementation.
+//
+// A Backend is safe for concurrent use. It changes no argument but Decorate's
+// template, keeps none, and returns nothing that it keeps. Its reads may lag behind
+// other writers, but never behind its own writes, not even those that failed in a
+// way that leaves their outcome open. It refuses a spec that needs a feature it
+// lacks; see [Description.Supports]. It does not judge ownership: the Manager does.
+//
+// This interface will never gain a method. Further abilities are the optional
+// interfaces [Preparer], [Renderer], [Explainer], [Nudger], [Checker] and [Connected].
+type Backend interface {
+	// Describe returns the same description on every call.
+	Describe() Description
+
+	// Create stores a new group, with an empty native status. If the name is
+	// taken, apierrors.IsAlreadyExists holds for the error.
+	Create(ctx context.Context, group *PodGroup) (WriteResult, error)
+	// Get returns a group, or an error for which apierrors.IsNotFound holds.
+	Get(ctx context.Context, request GetRequest) (*PodGroup, error)
+	// Update makes the stored spec, labels and annotations match group's, and
+	// writes nothing if they do. It removes what an earlier write set and group
+	// lacks, except for the queue. It keeps the status, the owners and whatever
+	// others set. If the stored UID is not group's, apierrors.IsConflict holds.
+	Update(ctx context.Context, group *PodGroup) (WriteResult, error)
+	// Delete deletes a group. If the stored UID is not the request's,
+	// apierrors.IsConflict holds; if there is no group, apierrors.IsNotFound.
+	Delete(ctx context.Context, request DeleteRequest) error
+	// List returns groups ordered by namespace and name.
+	List(ctx context.Context, request ListRequest) ([]*PodGroup, error)
+	// Watch returns at once, and calls handler until ctx ends: when a group
+	// appears, goes, or changes in its metadata, spec or neutral Status. Get shows
+	// the change by then. The handler must not block.
+	Watch(ctx context.Context, handler func(Event)) error
+
+	// DelayPodCreation reports whether the scheduler has yet to admit the group.
+	// It is true for nil.
+	DelayPodCreation(group *PodGroup) bool
+	// Decorate ties a template to its group, wholly or not at all, with no I/O.
+	Decorate(template *corev1.PodTemplateSpec, member Member) error
+}
+
+// A Description is a backend as data.
+type Description struct {
+	// Name is the backend's value in flags and metrics, such as "volcano".
+	Name string
+	// SchedulerName is what pods get. When empty, any scheduler will do.
+	SchedulerName string
+	Features      []Feature
+	// CountsSucceededPods is set if the scheduler counts succeeded pods towards the
+	// minimum. If not, the Manager lowers the minimum by [Role.Succeeded].
+	CountsSucceededPods bool
+	// Rules are the rights that the backend uses.
+	Rules []rbacv1.PolicyRule
+}
+
+// A GetRequest names a group to read.
+type GetRequest struct {
+	Key types.NamespacedName
+	// Brief allows the backend to fill in only the group's name, namespace, UID,
+	// creation and deletion times, owners and Status.
+	Brief bool
+}
+
+// A ListRequest selects groups. The zero value selects all.
+type ListRequest struct {
+	Namespace string
+	// OwnerUID selects groups that have an owner reference with this UID. The
+	// cost must not grow with the number of other groups.
+	OwnerUID types.UID
+	// Brief is as in [GetRequest].
+	Brief bool
+}
+
+// A DeleteRequest names a group to delete.
+type DeleteRequest struct {
+	Key types.NamespacedName
+	// UID is required.
+	UID types.UID
+}
+
+// A WriteResult describes a group after Create or Update.
+type WriteResult struct {
+	UID    types.UID
+	Status Status
+	// Changed is false if nothing had to be written.
+	Changed bool
+	// Adopted is the stored group's [Spec.Adopted].
+	Adopted bool
+	// Unkept lists what the server dropped or altered, such as a field that its
+	// CRD is too old for. Every later Update with the same spec repeats it.
+	Unkept []UnkeptField
+}
+
+// An UnkeptField is a native field that was written and not stored.
+type UnkeptField struct {
+	// Path is the native field, such as spec.subGroupPolicy.
+	Path string
+	// Feature is what the field expresses, if it is part of the neutral model.
+	Feature Feature
+}
+
+// An Event says that a group is worth another look.
+type Event struct {
+	Key types.NamespacedName
+	// Owners are the group's owners, and any that the change removed.
+	Owners  []metav1.OwnerReference
+	Deleted bool
+}
+
+// A Member places a pod in a group.
+type Member struct {
+	Group types.NamespacedName
+	// Role may be in any case.
+	Role string
+	// Spec is the group's, or nil if the caller knows only names. A backend that
+	// cannot do without it returns [errors.ErrUnsupported].
+	Spec *Spec
+	// SchedulerPolicy applies to a template that names another scheduler. A
+	// Manager sets it from its [Options].
+	SchedulerPolicy decorate.SchedulerPolicy
+}
+
+// A Cluster is what a backend needs of a controller-runtime manager.Manager or
+// cluster.Cluster. Its scheme need not know the scheduler's types.
+type Cluster interface {
+	GetClient() client.Client
+	GetAPIReader() client.Reader
+	GetCache() cache.Cache
+	GetEventRecorder(name string) events.EventRecorder
+}
+
+// A Preparer is a [Backend] whose scheduler has rules of its own.
+type Preparer interface {
+	// Prepare checks a resolved group against them and may complete its Spec. It
+	// runs on every Ensure, so it does no I/O.
+	Prepare(group *PodGroup) ([]Warning, error)
+}
+
+// A Renderer is a [Backend] that can show what Create would write.
+type Renderer interface {
+	// Render does no I/O.
+	Render(group *PodGroup) ([]client.Object, error)
+}
+
+// An Explainer is a [Backend] that can find out more than a group's Status says.
+type Explainer interface {
+	// Explain makes a bounded number of reads about a group that is not
+	// scheduled. It returns the zero Status if it has nothing to add.
+	Explain(ctx context.Context, group *PodGroup) (Status, error)
+}
+
+// A Nudger is a [Backend] whose scheduler can overlook a gang that has come to fit.
+type Nudger interface {
+	// Nudge makes the scheduler try the group's pods again, unless it did so
+	// recently, and returns the time until the next nudge is due.
+	Nudge(ctx context.Context, group *PodGroup) (time.Duration, error)
+}
+
+// A Checker is a [Backend] that can tell at start-up whether it will work.
+type Checker interface {
+	// Check returns the errors that [Manager.Check] documents.
+	Check(ctx context.Context, request CheckRequest) error
+}
+
+// A CheckRequest says where an operator works.
+type CheckRequest struct {
+	// Namespace is empty for all namespaces.
+	Namespace string
+}
+
+// A Connected is a [Backend] made from a [Cluster]. The Manager takes its default
+// scheme and event recorder from there.
+type Connected interface {
+	// Cluster may return nil.
+	Cluster() Cluster
+}

@@ -1,0 +1,77 @@
+package podgroup
+
+import (
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// A census is what a gang's pods say about its scheduling.
+type census struct {
+	// present counts the pods that are neither failed nor terminating.
+	present int32
+	// bound counts those of them that have a node.
+	bound         int32
+	newestUnbound time.Time
+	// refusal is the scheduler's most telling word on an unbound pod, if any.
+	refusal Status
+}
+
+func takeCensus(pods []corev1.Pod) census {
+	var c census
+	for i := range pods {
+		pod := &pods[i]
+		if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed {
+			continue
+		}
+		c.present++
+		if pod.Spec.NodeName != "" {
+			c.bound++
+			continue
+		}
+		if pod.CreationTimestamp.After(c.newestUnbound) {
+			c.newestUnbound = pod.CreationTimestamp.Time
+		}
+		if refusal := refusalOf(pod); refusal.Reason != "" && (c.refusal.Reason == "" || tellsMore(refusal.Message, c.refusal.Message)) {
+			c.refusal = refusal
+		}
+	}
+	return c
+}
+
+func refusalOf(pod *corev1.Pod) Status {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type != corev1.PodScheduled || condition.Status != corev1.ConditionFalse {
+			continue
+		}
+		// Which pod of a gang is the one too many changes with each attempt, and the
+		// message should not change with it.
+		status := Status{State: StateAdmitted, Reason: ReasonUnschedulable, Message: withoutPodName(condition.Message, pod.Name)}
+		if condition.Reason == corev1.PodReasonSchedulerError {
+			status.Reason = ReasonSchedulerError
+		}
+		return status
+	}
+	return Status{}
+}
+
+func withoutPodName(message, name string) string {
+	words := strings.Split(message, " ")
+	for i, word := range words {
+		if name != "" && i > 0 && strings.EqualFold(words[i-1], "pod") && strings.Trim(word, `",:`) == name {
+			words[i] = strings.Replace(word, name, "*", 1)
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// tellsMore orders messages whatever the order of the pods. The pod that found no
+// node has the cause; its siblings only say that they were turned back with it.
+func tellsMore(a, b string) bool {
+	const fitFailure = "nodes are available"
+	if aFits, bFits := strings.Contains(a, fitFailure), strings.Contains(b, fitFailure); aFits != bFits {
+		return aFits
+	}
+	return a < b
+}

@@ -1,0 +1,92 @@
+package podgroup
+
+import (
+	"errors"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gangkit/gangkit/decorate"
+)
+
+// Test for these with errors.Is. Two more come from elsewhere, and a retry helps
+// with neither: [errors.ErrUnsupported] for a setting that the backend cannot
+// express, and [decorate.ErrConflict] for a template that cannot be marked.
+// The API server's own errors are wrapped, so apierrors.IsConflict and its
+// siblings work on them.
+var (
+	// ErrInvalid is matched by an [InvalidError]. A retry cannot help.
+	ErrInvalid = errors.New("invalid gang")
+	// ErrImmutable means that the stored group cannot take the change. A retry
+	// helps only after the group has been released.
+	ErrImmutable = errors.New("pod group cannot be changed")
+	// ErrNotOwned means that the group's name is taken by another owner. A retry
+	// helps once that group is gone.
+	ErrNotOwned = errors.New("pod group has another owner")
+	// ErrNotInstalled means that the cluster does not serve the backend's kind. A
+	// retry helps once it does.
+	ErrNotInstalled = errors.New("gang scheduler is not installed")
+	// ErrUnavailable means that the API server did not answer, or that the cache
+	// has not synced. A retry can help.
+	ErrUnavailable = errors.New("API server is unavailable")
+)
+
+// An InvalidError lists what is wrong with a [Gang]. Paths are relative to it,
+// as in roles[1].minMember, so a webhook can map them to its own fields.
+type InvalidError struct {
+	Fields field.ErrorList
+	cause  error
+}
+
+func (e *InvalidError) Error() string {
+	if len(e.Fields) == 0 {
+		return ErrInvalid.Error()
+	}
+	return ErrInvalid.Error() + ": " + e.Fields.ToAggregate().Error()
+}
+
+// Is matches [ErrInvalid], and [decorate.ErrConflict] if a template is at fault.
+func (e *InvalidError) Is(target error) bool {
+	return target == ErrInvalid || errors.Is(e.cause, target)
+}
+
+func invalid(fields ...*field.Error) error {
+	if len(fields) == 0 {
+		return nil
+	}
+	return &InvalidError{Fields: fields}
+}
+
+// A RefusedError is a write that the scheduler's admission webhook turned down
+// for a cause that has its own Reason. A retry helps once the cause is gone.
+type RefusedError struct {
+	Reason Reason
+	Err    error
+}
+
+func (e *RefusedError) Error() string { return e.Err.Error() }
+
+// Unwrap returns the API server's error.
+func (e *RefusedError) Unwrap() error { return e.Err }
+
+func reasonFor(err error) Reason {
+	if refused, ok := errors.AsType[*RefusedError](err); ok {
+		return refused.Reason
+	}
+	switch {
+	case errors.Is(err, ErrImmutable):
+		return ReasonImmutable
+	case errors.Is(err, ErrInvalid), errors.Is(err, decorate.ErrConflict):
+		return ReasonInvalid
+	case errors.Is(err, errors.ErrUnsupported):
+		return ReasonUnsupported
+	case errors.Is(err, ErrNotOwned):
+		return ReasonNotOwned
+	case errors.Is(err, ErrNotInstalled):
+		return ReasonNotInstalled
+	case apierrors.IsForbidden(err):
+		return ReasonForbidden
+	default:
+		return ReasonRequestFailed
+	}
+}

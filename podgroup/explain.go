@@ -1,0 +1,136 @@
+package podgroup
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+)
+
+const (
+	// schedulerPatience is how long a scheduler may stay silent before it is
+	// reported. A running one answers within a second or two.
+	schedulerPatience = 15 * time.Second
+
+	minRecheck = 2 * time.Second
+	maxRecheck = 2 * time.Minute
+)
+
+// An Explanation says why a gang waits.
+type Explanation struct {
+	Status Status
+	// RecheckAfter is when to ask again, because the cause can change with no event
+	// on the group. It grows with the wait, and is zero if there is no need.
+	RecheckAfter time.Duration
+
+	generation int64
+}
+
+// Condition is as [Result.Condition].
+func (e Explanation) Condition() metav1.Condition { return e.Status.condition(e.generation) }
+
+// Explain finds out why a gang is not scheduled, from the result of Ensure or
+// Observe and all of the gang's pods. The Status has a stable reason and the
+// scheduler's own message.
+//
+// It makes at most two reads, and none for a gang that is scheduled. If they fail,
+// as for lack of rights, it gives the general reason of the result.
+func (m *Manager) Explain(ctx context.Context, result Result, pods []corev1.Pod) Explanation {
+	explanation := Explanation{Status: result.Status, generation: result.generation}
+	if result.Group == nil {
+		return explanation
+	}
+	census := takeCensus(pods)
+	explanation.Status = m.diagnose(ctx, result, census)
+	if explanation.Status.State != StateScheduled {
+		since := result.Group.CreationTimestamp.Time
+		if census.newestUnbound.After(since) {
+			since = census.newestUnbound
+		}
+		explanation.RecheckAfter = min(max(time.Since(since)/2, minRecheck), maxRecheck)
+	}
+	m.noteExplained(result, explanation.Status)
+	return explanation
+}
+
+func (m *Manager) diagnose(ctx context.Context, result Result, pods census) Status {
+	group, status := result.Group, result.Status
+	if pods.bound >= result.quorum {
+		return Status{State: StateScheduled, Reason: ReasonScheduled, Message: "the gang's minimum is bound to nodes"}
+	}
+	// Some schedulers never take "scheduled" back, so a refused pod outranks it.
+	if status.State == StateScheduled && pods.refusal.Reason == "" {
+		return status
+	}
+	if explainer, ok := m.backend.(Explainer); ok {
+		found, err := explainer.Explain(ctx, group)
+		if err != nil {
+			klog.FromContext(ctx).V(2).Info("Could not find out why a gang waits", "podGroup", klog.KObj(group), "err", err)
+			if status.State == StatePending {
+				return status
+			}
+		} else if found.Reason != "" {
+			return found
+		}
+	}
+
+	switch {
+	case status.Reason == ReasonAwaitingScheduler && time.Since(group.CreationTimestamp.Time) > schedulerPatience:
+		return m.silence(StatePending, "the group")
+	case status.State == StatePending:
+		return status
+	case pods.present < result.quorum:
+		return Status{
+			State: StateAdmitted, Reason: ReasonAwaitingPods,
+			Message: fmt.Sprintf("fewer than the %d pods that the gang needs exist", result.quorum),
+		}
+	case status.waits():
+		return status
+	case pods.refusal.Reason != "":
+		return pods.refusal
+	case time.Since(pods.newestUnbound) > schedulerPatience:
+		return m.silence(StateAdmitted, "the pods")
+	default:
+		return status
+	}
+}
+
+func (m *Manager) silence(state State, subject string) Status {
+	return Status{
+		State: state, Reason: ReasonSchedulerNotResponding,
+		Message: fmt.Sprintf("no scheduler has looked at %s; check that the %s scheduler is running and that the pods name it", subject, m.description.Name),
+	}
+}
+
+// Nudge keeps a scheduler trying a gang whose pods it has refused. Coscheduling
+// needs that: it does not notice new nodes or freed room for up to five minutes.
+// On other backends Nudge does nothing.
+//
+// It takes what [Manager.Explain] takes, and returns when to call it again, or zero
+// if there is no need. A waiting gang costs at most one write in ten seconds, and a
+// bound gang none.
+func (m *Manager) Nudge(ctx context.Context, result Result, pods []corev1.Pod) (time.Duration, error) {
+	nudger, ok := m.backend.(Nudger)
+	if !ok || result.Group == nil {
+		return 0, nil
+	}
+	reserved := result.quorum
+	for _, role := range result.Group.Spec.Roles {
+		if role.Late {
+			reserved += role.MinMember
+		}
+	}
+	census := takeCensus(pods)
+	if census.present < result.quorum || census.bound >= min(reserved, census.present) {
+		return 0, nil
+	}
+	if census.refusal.Reason == "" {
+		return schedulerPatience / 3, nil
+	}
+	after, err := nudger.Nudge(ctx, result.Group)
+	m.metrics.count("nudge", OperationNone, err)
+	return after, err
+}

@@ -1,0 +1,185 @@
+package podgroup
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// A Feature is something that only some backends can do.
+type Feature string
+
+const (
+	// FeatureStorage: the backend stores a group object, with labels and annotations.
+	FeatureStorage Feature = "Storage"
+	// FeatureUpdate: every setting of a stored group can change, not only its minimum.
+	FeatureUpdate Feature = "Update"
+	// FeatureAdmission: the scheduler admits a group before its pods exist.
+	FeatureAdmission Feature = "Admission"
+	// FeatureMinResources: the scheduler checks a resource total.
+	FeatureMinResources Feature = "MinResources"
+	// FeatureQuotaKeys: the total may hold ResourceQuota keys, such as requests.cpu.
+	FeatureQuotaKeys Feature = "QuotaKeys"
+	// FeatureRoleMinimums: the scheduler holds each role to its share of the minimum.
+	FeatureRoleMinimums Feature = "RoleMinimums"
+	// FeatureQueue: a gang can name a queue.
+	FeatureQueue Feature = "Queue"
+	// FeaturePriority: a gang can name a priority class.
+	FeaturePriority Feature = "Priority"
+	// FeatureScheduleTimeout: a gang can limit how long room is held for it.
+	FeatureScheduleTimeout Feature = "ScheduleTimeout"
+	// FeatureRequiredTopology: a gang can demand one network domain.
+	FeatureRequiredTopology Feature = "RequiredTopology"
+	// FeaturePreferredTopology: a gang can prefer one network domain.
+	FeaturePreferredTopology Feature = "PreferredTopology"
+	// FeatureSubgroups: a role can be split into sets that are placed whole.
+	FeatureSubgroups Feature = "Subgroups"
+)
+
+// AllFeatures returns every feature that this release knows.
+func AllFeatures() []Feature {
+	return []Feature{
+		FeatureStorage, FeatureUpdate, FeatureAdmission, FeatureMinResources, FeatureQuotaKeys,
+		FeatureRoleMinimums, FeatureQueue, FeaturePriority, FeatureScheduleTimeout,
+		FeatureRequiredTopology, FeaturePreferredTopology, FeatureSubgroups,
+	}
+}
+
+// Has reports whether the backend claims a feature.
+func (d Description) Has(feature Feature) bool { return slices.Contains(d.Features, feature) }
+
+// Supports returns [errors.ErrUnsupported], naming the field, if spec needs a
+// feature that the backend lacks.
+func (d Description) Supports(spec *Spec) error {
+	for _, s := range settings {
+		if !d.Has(s.feature) && s.usedBy(spec) {
+			return unsupported(d.lacks(s.feature, s.field))
+		}
+	}
+	return nil
+}
+
+func (d Description) lacks(feature Feature, field string) Warning {
+	return Warning{
+		Reason:  WarningUnsupported,
+		Field:   field,
+		Feature: feature,
+		Message: fmt.Sprintf("the %s backend does not support %s", d.Name, feature),
+	}
+}
+
+func unsupported(loss Warning) error { return fmt.Errorf("%w: %s", errors.ErrUnsupported, loss) }
+
+// A setting is a part of a Spec that needs a feature.
+type setting struct {
+	feature Feature
+	field   string
+	usedBy  func(*Spec) bool
+	drop    func(*Spec)
+}
+
+var settings = [...]setting{
+	{
+		FeatureMinResources, "minResources",
+		func(s *Spec) bool { return len(s.MinResources) > 0 },
+		func(s *Spec) { s.MinResources = nil },
+	},
+	{
+		FeatureQuotaKeys, "minResources",
+		func(s *Spec) bool {
+			for name := range s.MinResources {
+				if isQuotaKey(name) {
+					return true
+				}
+			}
+			return false
+		},
+		func(s *Spec) {
+			maps.DeleteFunc(s.MinResources, func(name corev1.ResourceName, _ resource.Quantity) bool { return isQuotaKey(name) })
+		},
+	},
+	{
+		FeatureRoleMinimums, "roles[*].minMember",
+		func(s *Spec) bool { return s.NeedsRoleMinimums },
+		func(s *Spec) { s.NeedsRoleMinimums = false },
+	},
+	{
+		FeatureQueue, "queue",
+		func(s *Spec) bool { return s.Queue != "" },
+		func(s *Spec) { s.Queue = "" },
+	},
+	{
+		FeaturePriority, "priorityClassName",
+		func(s *Spec) bool { return s.PriorityClassName != "" },
+		func(s *Spec) { s.PriorityClassName = "" },
+	},
+	{
+		FeatureScheduleTimeout, "scheduleTimeout",
+		func(s *Spec) bool { return s.ScheduleTimeout != 0 },
+		func(s *Spec) { s.ScheduleTimeout = 0 },
+	},
+	{
+		FeatureSubgroups, "roles[*].subgroup",
+		func(s *Spec) bool {
+			return slices.ContainsFunc(s.Roles, func(r RoleSpec) bool { return r.Subgroup != nil })
+		},
+		func(s *Spec) {
+			for i := range s.Roles {
+				s.Roles[i].Subgroup = nil
+			}
+		},
+	},
+	{
+		FeatureRequiredTopology, "topology",
+		func(s *Spec) bool { return s.Topology.required() || s.anySubgroupTopology((*Topology).required) },
+		nil, // see Spec.carriesRequiredTopology
+	},
+	{
+		FeaturePreferredTopology, "topology",
+		func(s *Spec) bool { return s.Topology.preferred() || s.anySubgroupTopology((*Topology).preferred) },
+		func(s *Spec) {
+			if s.Topology.preferred() {
+				s.Topology = nil
+			}
+			for _, role := range s.Roles {
+				if role.Subgroup != nil && role.Subgroup.Topology.preferred() {
+					role.Subgroup.Topology = nil
+				}
+			}
+		},
+	},
+}
+
+// carriesRequiredTopology reports whether losing a feature would lose a required
+// topology. Such a gang is refused: spread out, it may be too slow to be of use.
+func (s *Spec) carriesRequiredTopology(feature Feature) bool {
+	inSubgroup := s.anySubgroupTopology((*Topology).required)
+	return (feature == FeatureSubgroups && inSubgroup) ||
+		(feature == FeatureRequiredTopology && (inSubgroup || s.Topology.required()))
+}
+
+func (s *Spec) anySubgroupTopology(matches func(*Topology) bool) bool {
+	return slices.ContainsFunc(s.Roles, func(r RoleSpec) bool { return r.Subgroup != nil && matches(r.Subgroup.Topology) })
+}
+
+func (t *Topology) required() bool  { return t != nil && t.Required }
+func (t *Topology) preferred() bool { return t != nil && !t.Required }
+
+// isQuotaKey reports whether a name means something to a ResourceQuota but is not
+// a resource that a node can offer.
+func isQuotaKey(name corev1.ResourceName) bool {
+	switch name {
+	case corev1.ResourceServices, corev1.ResourceServicesLoadBalancers, corev1.ResourceServicesNodePorts,
+		corev1.ResourceConfigMaps, corev1.ResourceSecrets, corev1.ResourcePersistentVolumeClaims,
+		corev1.ResourceReplicationControllers, corev1.ResourceQuotas:
+		return true
+	}
+	key := string(name)
+	return strings.HasPrefix(key, "requests.") || strings.HasPrefix(key, "limits.") || strings.HasPrefix(key, "count/") ||
+		strings.Contains(key, ".storageclass.storage.k8s.io/") || strings.Contains(key, ".deviceclass.resource.k8s.io/")
+}

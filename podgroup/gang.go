@@ -1,0 +1,132 @@
+package podgroup
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// A Gang is what a job wants. Only Roles is required. The Manager never changes
+// a Gang or anything that it points to.
+type Gang struct {
+	// Mode opts one job out of gang scheduling.
+	Mode Mode
+	// Name is the group's name, used as given. The default is [GroupName] of the
+	// owner's name. An owner with several groups gives each its own name.
+	Name string
+	// Roles lists the job's kinds of pod, the most important first.
+	Roles []Role
+
+	// MinMember is how many pods must start together. The default is the sum of
+	// the roles' minimums. When set, it takes the roles' explicit minimums first,
+	// then pods in the order of Roles. A gang with any pod needs at least one, so
+	// zero counts as one.
+	MinMember *int32
+	// MinResources is the total that the scheduler checks before it places any
+	// pod. When nil, it is computed from the pods that make up the minimum.
+	MinResources corev1.ResourceList
+	// OmitResources writes no total, so that a gang which is too large for the
+	// cluster still gets pending pods for a node autoscaler to react to.
+	OmitResources bool
+
+	// Queue is the scheduler's queue. When empty, a stored group keeps its queue.
+	Queue string
+	// PriorityClassName is the priority of the group as a whole.
+	PriorityClassName string
+	// ScheduleTimeout is how long the scheduler holds room for a partly placed
+	// gang, rounded up to seconds. Zero means the scheduler's default.
+	ScheduleTimeout time.Duration
+	// Topology keeps all of the pods close together.
+	Topology *Topology
+	// RunID tells one run of the job from the next, for schedulers that store no
+	// group. It must be a label value, unique in the cluster. The default is the
+	// owner's UID.
+	RunID string
+
+	// Labels and Annotations are put on the group, not on its pods.
+	Labels, Annotations map[string]string
+	// InheritAnnotations also copies the owner's annotations to the group, except
+	// for those of kubectl and gangkit.
+	InheritAnnotations bool
+	// Extensions set native fields that this model lacks. Each backend's package
+	// makes them with Customize, and each backend ignores those of the others.
+	Extensions []Extension
+}
+
+// A Role is a set of identical pods.
+type Role struct {
+	// Name must be a label value. Case is ignored: schedulers get it in lower case.
+	Name string
+	// Replicas is the number of pods.
+	Replicas int32
+	// MinMember is how many of them the gang cannot start without. Nil means all.
+	MinMember *int32
+
+	// Template is what one pod is sized from.
+	Template *corev1.PodTemplateSpec
+	// PodResources are the requests of one pod. Resource by resource, they win
+	// over the template's.
+	PodResources corev1.ResourceList
+
+	// Late marks pods that are created only after the others run. Their resources
+	// count towards the total, but the gang does not wait for them.
+	Late bool
+	// Subgroup splits the role into sets of pods that are only useful whole.
+	Subgroup *Subgroup
+
+	// Live is how many of the role's pods exist and are neither finished nor
+	// terminating. A gang with live pods is not held for admission again.
+	Live int32
+	// Succeeded is how many of the role's pods exist and have succeeded. Most
+	// schedulers forget those, and would let a replacement wait for them for ever.
+	Succeeded int32
+}
+
+// A Subgroup describes a replica that spans several pods.
+type Subgroup struct {
+	// Size is the number of pods in one subgroup. The role's Replicas and
+	// MinMember must be multiples of it.
+	Size int32
+	// IndexLabel is the key of a pod label, set by the operator, whose value is
+	// the same within a subgroup and differs between subgroups.
+	IndexLabel string
+	// Topology keeps the pods of each subgroup close together.
+	Topology *Topology
+}
+
+// A Topology asks for pods to be placed within one network domain.
+type Topology struct {
+	// Level is the scheduler's name for the widest domain allowed: a tier's name
+	// or number on Volcano, a node label's key elsewhere.
+	Level string
+	// Required makes the gang wait rather than spread further. It needs a Level,
+	// and is never dropped.
+	Required bool
+}
+
+// A Mode says how much of gang scheduling a job gets.
+type Mode string
+
+const (
+	// ModeGang keeps a group and ties the pods to it.
+	ModeGang Mode = ""
+	// ModeSchedulerOnly gives pods the backend's scheduler name, and no group.
+	ModeSchedulerOnly Mode = "SchedulerOnly"
+	// ModeOff leaves pods as they are.
+	ModeOff Mode = "Off"
+)
+
+// An Extension carries settings for one backend.
+type Extension interface {
+	// BackendName is the [Description.Name] of the backend that it is meant for.
+	BackendName() string
+}
+
+// Limits on a Gang. Input beyond them is refused before any other work.
+const (
+	// MaxRoles is the most roles in a gang.
+	MaxRoles = 1000
+	// MaxMetadataBytes is the most that the keys and values of a group's labels
+	// and annotations may add up to, inherited ones included.
+	MaxMetadataBytes = 128 << 10
+)

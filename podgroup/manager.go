@@ -1,0 +1,128 @@
+package podgroup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/decorate"
+)
+
+// Options configure a [Manager]. The zero value suits a controller-runtime operator.
+type Options struct {
+	// Strict refuses a gang with [errors.ErrUnsupported] where the default is to
+	// drop the setting that the backend cannot express and to warn of it.
+	Strict bool
+	// SchedulerPolicy applies to a template that names another scheduler.
+	SchedulerPolicy decorate.SchedulerPolicy
+	// Lookups makes sizing apply LimitRange defaults and RuntimeClass overhead.
+	// Pass the operator's cache.
+	Lookups client.Reader
+
+	// OwnerKind is the kind of every owner. By default the kind comes from the
+	// owner's own type fields, or else from Scheme.
+	OwnerKind schema.GroupVersionKind
+	// Scheme defaults to that of the backend's cluster.
+	Scheme *runtime.Scheme
+	// Recorder gets one event on the owner each time a gang's warnings change. It
+	// defaults to one from the backend's cluster.
+	Recorder events.EventRecorder
+	// Metrics is where to register the Manager's metrics. Nil means no metrics.
+	// One registerer takes one Manager for each backend.
+	Metrics prometheus.Registerer
+}
+
+// A Manager keeps the groups of an operator's jobs. It is safe for concurrent use,
+// so controllers can share one.
+type Manager struct {
+	backend     Backend
+	description Description
+	options     Options
+	off         bool
+	stores      bool
+	lacking     []setting
+	notes       notebook
+	metrics     *metrics
+}
+
+// NewManager returns a Manager on a backend. It makes no request.
+func NewManager(backend Backend, options Options) (*Manager, error) {
+	if isNil(backend) {
+		return nil, errors.New("backend: must not be nil; podgroup.Off() turns gang scheduling off")
+	}
+	if _, err := options.SchedulerPolicy.Resolve("", ""); err != nil {
+		return nil, fmt.Errorf("options.SchedulerPolicy: %w", err)
+	}
+	if kind := options.OwnerKind; !kind.Empty() && (kind.Kind == "" || kind.Version == "") {
+		return nil, fmt.Errorf("options.OwnerKind: %q needs a version and a kind", kind)
+	}
+	if connected, ok := backend.(Connected); ok && connected.Cluster() != nil {
+		if options.Scheme == nil {
+			options.Scheme = connected.Cluster().GetClient().Scheme()
+		}
+		if options.Recorder == nil {
+			options.Recorder = connected.Cluster().GetEventRecorder("gangkit")
+		}
+	}
+
+	m := &Manager{backend: backend, description: backend.Describe(), options: options}
+	m.notes.seed = maphash.MakeSeed()
+	_, m.off = backend.(off)
+	m.stores = m.description.Has(FeatureStorage)
+	for _, s := range settings {
+		if !m.description.Has(s.feature) {
+			m.lacking = append(m.lacking, s)
+		}
+	}
+	if options.Metrics != nil {
+		m.metrics = newMetrics(m)
+		if err := options.Metrics.Register(m.metrics); err != nil {
+			return nil, fmt.Errorf("options.Metrics: %w", err)
+		}
+	}
+	return m, nil
+}
+
+// Describe returns the backend's description. Its Rules also hold the rights
+// that the Manager uses for events and look-ups.
+func (m *Manager) Describe() Description {
+	description := m.description
+	description.Features = slices.Clone(description.Features)
+	description.Rules = nil
+	if m.off {
+		return description
+	}
+	for _, rule := range m.description.Rules {
+		description.Rules = append(description.Rules, *rule.DeepCopy())
+	}
+	allow := func(group, resource string, verbs ...string) {
+		description.Rules = append(description.Rules,
+			rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs})
+	}
+	allow("events.k8s.io", "events", "create", "patch")
+	if m.options.Lookups != nil {
+		allow("", "limitranges", "list", "watch")
+		allow("node.k8s.io", "runtimeclasses", "get", "list", "watch")
+	}
+	return description
+}
+
+// Check tells whether the backend will work, and needs no running cache and no
+// right to read CRDs. It returns [ErrNotInstalled], [ErrUnavailable], an error for
+// which apierrors.IsForbidden holds and which lists the missing verbs, or nil. It
+// cannot tell whether a scheduler is running.
+func (m *Manager) Check(ctx context.Context, request CheckRequest) error {
+	if checker, ok := m.backend.(Checker); ok {
+		return checker.Check(ctx, request)
+	}
+	return nil
+}

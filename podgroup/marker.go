@@ -1,0 +1,92 @@
+package podgroup
+
+import (
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gangkit/gangkit/decorate"
+)
+
+// A marker decorates the pods of one gang. The zero value refuses to.
+type marker struct {
+	manager *Manager
+	mode    Mode
+	// group is nil unless mode is ModeGang.
+	group *PodGroup
+	// anyRole is set for a group read from storage, which may not list its roles.
+	anyRole bool
+}
+
+func (k marker) decorate(template *corev1.PodTemplateSpec, role string) error {
+	switch {
+	case k.manager == nil:
+		return errors.New("there is no gang to decorate a pod for")
+	case k.mode == ModeOff:
+		return nil
+	case k.mode == ModeSchedulerOnly:
+		return decorate.Apply(template, decorate.SchedulerName(k.manager.description.SchedulerName, k.manager.options.SchedulerPolicy))
+	case !k.anyRole && k.group.Spec.Role(role) == nil:
+		return invalid(field.NotFound(field.NewPath("role"), role))
+	}
+	return k.manager.Decorate(template, Member{Group: k.group.Key(), Role: role, Spec: &k.group.Spec})
+}
+
+// tryTemplates finds a template that cannot be decorated, so that no room is
+// reserved for a gang whose pods will never exist.
+func (k marker) tryTemplates() error {
+	if k.group == nil {
+		return nil
+	}
+	for i, role := range k.group.Spec.Roles {
+		if role.Template == nil {
+			continue
+		}
+		if err := k.decorate(role.Template.DeepCopy(), role.Name); errors.Is(err, decorate.ErrConflict) {
+			return templateConflict(i, err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Decorate ties a template to a group with no I/O, for a caller that has no
+// [Result], such as a pod webhook. It needs only member's Group and Role. Marks that
+// depend on the rest of the gang need a [Plan]: those for subgroups, the native
+// backend's priority, and all of YuniKorn's.
+func (m *Manager) Decorate(template *corev1.PodTemplateSpec, member Member) error {
+	if m.off {
+		return nil
+	}
+	var v validator
+	if template == nil {
+		v.errs = append(v.errs, field.Required(field.NewPath("template"), ""))
+	}
+	if member.Group.Name == "" {
+		v.errs = append(v.errs, field.Required(field.NewPath("group", "name"), ""))
+	}
+	if member.Role == "" {
+		v.errs = append(v.errs, field.Required(field.NewPath("role"), ""))
+	}
+	v.text(root("group.name"), member.Group.Name, validation.IsDNS1123Subdomain)
+	v.text(root("role"), member.Role, validation.IsValidLabelValue)
+	if len(v.errs) > 0 {
+		return invalid(v.errs...)
+	}
+	member.SchedulerPolicy = m.options.SchedulerPolicy
+	return m.backend.Decorate(template, member)
+}
+
+// DecoratePod is [Manager.Decorate] for a Pod that has not been created yet.
+func (m *Manager) DecoratePod(pod *corev1.Pod, member Member) error {
+	if pod == nil {
+		return invalid(field.Required(field.NewPath("pod"), ""))
+	}
+	template := corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
+	err := m.Decorate(&template, member)
+	pod.ObjectMeta, pod.Spec = template.ObjectMeta, template.Spec
+	return err
+}

@@ -1,0 +1,76 @@
+package podgroup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// A Plan is what [Manager.Ensure] would create for a gang.
+type Plan struct {
+	// Group is nil if the gang needs none.
+	Group    *PodGroup
+	Warnings []Warning
+
+	marker marker
+}
+
+// Plan works a gang out and writes nothing. It reads nothing either, unless
+// [Options.Lookups] is set. The owner need not exist yet; the group then has no
+// owner reference.
+func (m *Manager) Plan(ctx context.Context, owner client.Object, gang Gang) (Plan, error) {
+	r, err := m.resolve(ctx, owner, &gang, m.options.Lookups)
+	if err != nil {
+		return Plan{}, err
+	}
+	if err := r.tryTemplates(); err != nil {
+		return Plan{}, err
+	}
+	plan := Plan{Warnings: r.warnings, marker: r.marker}
+	if r.quorum == 0 {
+		return plan, nil
+	}
+	plan.Group = r.group
+	if owner.GetUID() != "" {
+		reference, err := m.referenceTo(owner)
+		if err != nil {
+			return Plan{}, err
+		}
+		plan.Group.OwnerReferences = []metav1.OwnerReference{reference}
+	}
+	return plan, nil
+}
+
+// Decorate is as [Result.Decorate].
+func (p Plan) Decorate(template *corev1.PodTemplateSpec, role string) error {
+	return p.marker.decorate(template, role)
+}
+
+// Objects returns the native objects, for an operator that applies them itself.
+// There are none if the gang needs no group or the backend stores none.
+func (p Plan) Objects() ([]client.Object, error) {
+	if p.Group == nil || p.marker.manager == nil || !p.marker.manager.stores {
+		return nil, nil
+	}
+	manager := p.marker.manager
+	renderer, ok := manager.backend.(Renderer)
+	if !ok {
+		return nil, fmt.Errorf("%w: the %s backend cannot render its objects", errors.ErrUnsupported, manager.description.Name)
+	}
+	return renderer.Render(p.Group)
+}
+
+// Validate returns the warnings, and the error, that the gang itself would cause
+// in Ensure. It does no I/O and takes an owner that is not stored yet, so an
+// admission webhook can call it.
+func (m *Manager) Validate(ctx context.Context, owner client.Object, gang Gang) ([]Warning, error) {
+	r, err := m.resolve(ctx, owner, &gang, nil)
+	if err != nil {
+		return nil, err
+	}
+	return r.warnings, r.tryTemplates()
+}

@@ -1,0 +1,120 @@
+package podgroup
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// A PodGroup is a scheduler's group object in neutral terms.
+type PodGroup struct {
+	metav1.ObjectMeta
+	Spec   Spec
+	Status Status
+	// Native is a copy of the stored object, set by Get and List. Each backend's
+	// package has an Object function that gives it a type.
+	Native *unstructured.Unstructured
+}
+
+// A Spec is a [Gang] with every default resolved. Read back from a backend, it
+// holds as much as the native object does.
+type Spec struct {
+	// MinMember is how many pods must start together. It is at least 1.
+	MinMember int32
+	// MinResources is empty when there is no total.
+	MinResources corev1.ResourceList
+	Roles        []RoleSpec
+	// NeedsRoleMinimums is set when the job asked for a role's minimum that
+	// MinMember alone does not guarantee.
+	NeedsRoleMinimums bool
+	// Adopted is set on a group that other code created without per-role minimums.
+	// Its running pods may not name their roles, so it never gets any, nor subgroups.
+	Adopted bool
+
+	Queue             string
+	PriorityClassName string
+	// ScheduleTimeout is in whole seconds.
+	ScheduleTimeout time.Duration
+	Topology        *Topology
+	RunID           string
+	Extensions      []Extension
+}
+
+// A RoleSpec is a resolved [Role].
+type RoleSpec struct {
+	// Name is in lower case.
+	Name     string
+	Replicas int32
+	// MinMember is the role's share of the gang. The shares of the roles that
+	// are not late add up to the group's MinMember.
+	MinMember int32
+	Late      bool
+	// PodResources are the effective requests of one pod.
+	PodResources corev1.ResourceList
+	Subgroup     *Subgroup
+	// Template is the caller's own, or nil. A backend may read it during a call,
+	// and must neither change nor keep it.
+	Template *corev1.PodTemplateSpec
+}
+
+// Key returns the group's namespace and name.
+func (g *PodGroup) Key() types.NamespacedName {
+	return types.NamespacedName{Namespace: g.Namespace, Name: g.Name}
+}
+
+// OwnedBy reports whether the group belongs to the object with that UID: the
+// object is its controller or, if it has no controller, one of its owners.
+func (g *PodGroup) OwnedBy(owner types.UID) bool {
+	if controller := metav1.GetControllerOfNoCopy(g); controller != nil {
+		return controller.UID == owner
+	}
+	return slices.ContainsFunc(g.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == owner })
+}
+
+// Role returns the role of that name, in any case, or nil.
+func (s *Spec) Role(name string) *RoleSpec {
+	for i := range s.Roles {
+		if strings.EqualFold(s.Roles[i].Name, name) {
+			return &s.Roles[i]
+		}
+	}
+	return nil
+}
+
+// DeepCopy returns a copy that shares only the extensions, which are immutable.
+func (g *PodGroup) DeepCopy() *PodGroup {
+	if g == nil {
+		return nil
+	}
+	out := &PodGroup{ObjectMeta: *g.ObjectMeta.DeepCopy(), Spec: g.Spec, Status: g.Status, Native: g.Native.DeepCopy()}
+	out.Spec.MinResources = g.Spec.MinResources.DeepCopy()
+	out.Spec.Topology = g.Spec.Topology.clone()
+	out.Spec.Extensions = slices.Clone(g.Spec.Extensions)
+	out.Spec.Roles = slices.Clone(g.Spec.Roles)
+	for i := range out.Spec.Roles {
+		role := &out.Spec.Roles[i]
+		role.PodResources = role.PodResources.DeepCopy()
+		role.Subgroup = role.Subgroup.clone()
+		role.Template = role.Template.DeepCopy()
+	}
+	return out
+}
+
+func (t *Topology) clone() *Topology {
+	if t == nil {
+		return nil
+	}
+	return new(*t)
+}
+
+func (s *Subgroup) clone() *Subgroup {
+	if s == nil {
+		return nil
+	}
+	return &Subgroup{Size: s.Size, IndexLabel: s.IndexLabel, Topology: s.Topology.clone()}
+}

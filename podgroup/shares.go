@@ -1,0 +1,123 @@
+package podgroup
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// shareOut decides which pods make up the minimum of a valid gang. The minimum is
+// zero only if the gang has no pods.
+func shareOut(gang *Gang) (Spec, error) {
+	// A role cannot be late if there is nothing to come after.
+	anyEarly := slices.ContainsFunc(gang.Roles, func(r Role) bool { return !r.Late && r.Replicas > 0 })
+	spec := Spec{Roles: make([]RoleSpec, len(gang.Roles))}
+	var earlyPods int32
+	for i := range gang.Roles {
+		role := &gang.Roles[i]
+		share := RoleSpec{
+			Name:     strings.ToLower(role.Name),
+			Replicas: role.Replicas,
+			Late:     role.Late && anyEarly,
+			Subgroup: role.Subgroup.clone(),
+			Template: role.Template,
+		}
+		switch {
+		case role.MinMember != nil:
+			share.MinMember = *role.MinMember
+		case gang.MinMember == nil || share.Late:
+			share.MinMember = role.Replicas
+		}
+		if !share.Late {
+			spec.MinMember += share.MinMember
+			earlyPods += role.Replicas
+		}
+		spec.Roles[i] = share
+	}
+	if earlyPods == 0 {
+		return spec, nil
+	}
+
+	spec.NeedsRoleMinimums = !spec.minimumImplies(earlyPods, gang.MinMember)
+	if gang.MinMember != nil {
+		if err := spec.topUp(*gang.MinMember, earlyPods); err != nil {
+			return Spec{}, err
+		}
+	}
+	spec.needOnePod(func(int) bool { return true })
+	return spec, nil
+}
+
+// minimumImplies reports whether any choice of pods that reaches the total also
+// gives each role its present share.
+func (s *Spec) minimumImplies(earlyPods int32, explicitTotal *int32) bool {
+	total := s.MinMember
+	if explicitTotal != nil {
+		total = *explicitTotal
+	}
+	spare := earlyPods - total
+	return !slices.ContainsFunc(s.Roles, func(r RoleSpec) bool {
+		return !r.Late && r.MinMember > max(r.Replicas-spare, 0)
+	})
+}
+
+// topUp raises the shares, in the listed order, until they add up to total.
+func (s *Spec) topUp(total, earlyPods int32) error {
+	refuse := func(format string, bound int32) error {
+		return invalid(field.Invalid(field.NewPath("minMember"), total, fmt.Sprintf(format, bound)))
+	}
+	if total > earlyPods {
+		return refuse("must not exceed the %d pods that start together", earlyPods)
+	}
+	if total < s.MinMember {
+		return refuse("must not be below the roles' own minimums, which add up to %d", s.MinMember)
+	}
+	for i := range s.Roles {
+		if role := &s.Roles[i]; !role.Late {
+			more := min(total-s.MinMember, role.Replicas-role.MinMember)
+			more -= more % role.step()
+			role.MinMember += more
+			s.MinMember += more
+		}
+	}
+	if s.MinMember != total {
+		return refuse("would split a subgroup; whole subgroups reach %d", s.MinMember)
+	}
+	return nil
+}
+
+// needOnePod raises a minimum of zero, which schedulers read as "no gang, no
+// queue", by giving a share to the first eligible role.
+func (s *Spec) needOnePod(eligible func(role int) bool) {
+	for i := range s.Roles {
+		if role := &s.Roles[i]; s.MinMember == 0 && !role.Late && role.Replicas > 0 && eligible(i) {
+			role.MinMember = role.step()
+			s.MinMember = role.MinMember
+		}
+	}
+}
+
+// discountSucceeded takes succeeded pods out of the shares, for a scheduler that
+// no longer sees them.
+func (s *Spec) discountSucceeded(roles []Role) {
+	for i := range s.Roles {
+		role := &s.Roles[i]
+		done := min(roles[i].Succeeded, role.MinMember)
+		role.MinMember -= done
+		if !role.Late {
+			s.MinMember -= done
+		}
+	}
+	s.needOnePod(func(i int) bool { return roles[i].Succeeded < roles[i].Replicas })
+	s.needOnePod(func(int) bool { return true })
+}
+
+// step is the number of pods by which the role's share can grow.
+func (r *RoleSpec) step() int32 {
+	if r.Subgroup == nil {
+		return 1
+	}
+	return r.Subgroup.Size
+}

@@ -1,0 +1,88 @@
+package podgroup
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/internal/podsize"
+)
+
+// lookupTimeout bounds a read from a cache that cannot sync, which otherwise blocks.
+const lookupTimeout = 30 * time.Second
+
+// sizePods fills in the requests of one pod of each role. lookups may be nil.
+func sizePods(ctx context.Context, lookups client.Reader, namespace string, roles []Role, spec *Spec) error {
+	var limitRange corev1.ResourceList
+	if lookups != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, lookupTimeout)
+		defer cancel()
+		var err error
+		if limitRange, err = podsize.LimitRangeRequests(ctx, lookups, namespace); err != nil {
+			return fmt.Errorf("list limitranges in %s: %w", namespace, err)
+		}
+	}
+	for i := range roles {
+		role := &roles[i]
+		var requests corev1.ResourceList
+		if role.Template != nil && role.Replicas > 0 {
+			defaults := podsize.Defaults{ContainerRequests: limitRange}
+			if class := role.Template.Spec.RuntimeClassName; lookups != nil && class != nil && *class != "" {
+				var err error
+				if defaults.Overhead, err = podsize.RuntimeClassOverhead(ctx, lookups, *class); err != nil {
+					return fmt.Errorf("roles[%d].template.spec.runtimeClassName: %w", i, err)
+				}
+			}
+			requests = podsize.Requests(&role.Template.Spec, defaults)
+		}
+		spec.Roles[i].PodResources = overlaid(requests, role.PodResources)
+	}
+	return nil
+}
+
+// overlaid sets each of the explicit amounts in list, where zero removes one.
+func overlaid(list, explicit corev1.ResourceList) corev1.ResourceList {
+	if list == nil && len(explicit) > 0 {
+		list = corev1.ResourceList{}
+	}
+	for name, amount := range explicit {
+		if amount.IsZero() {
+			delete(list, name)
+		} else {
+			list[name] = podsize.Rounded(amount)
+		}
+	}
+	return list
+}
+
+// total adds up the pods in the roles' shares.
+func total(roles []RoleSpec) (corev1.ResourceList, error) {
+	sum := corev1.ResourceList{}
+	for i := range roles {
+		podsize.AddTimes(sum, roles[i].PodResources, roles[i].MinMember)
+	}
+	for name, amount := range sum {
+		if !podsize.InRange(name, amount) {
+			return nil, overflow(sum)
+		}
+	}
+	return sum, nil
+}
+
+func overflow(sum corev1.ResourceList) error {
+	var errs field.ErrorList
+	for _, name := range slices.Sorted(maps.Keys(sum)) {
+		if !podsize.InRange(name, sum[name]) {
+			errs = append(errs, field.Invalid(field.NewPath("roles"), field.OmitValueType{},
+				fmt.Sprintf("the total of %s must be below %.2g", name, podsize.Limit(name))))
+		}
+	}
+	return invalid(errs...)
+}

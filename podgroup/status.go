@@ -1,0 +1,133 @@
+package podgroup
+
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// ConditionType is the type of the condition that [Result.Condition] and
+// [Explanation.Condition] return.
+const ConditionType = "GangScheduled"
+
+// A Status says how far a gang has come, and why no further.
+type Status struct {
+	State  State
+	Reason Reason
+	// Message is for people. Where the scheduler gave one, it is the scheduler's.
+	Message string
+}
+
+// A State is a stage in a gang's life.
+type State string
+
+const (
+	// StatePending means that the gang is not admitted.
+	StatePending State = "Pending"
+	// StateAdmitted means that the gang's pods may be created and are not known
+	// to be placed. On a scheduler without admission, every group starts here.
+	StateAdmitted State = "Admitted"
+	// StateScheduled means that the gang's minimum is bound to nodes, or that the
+	// job needs no gang.
+	StateScheduled State = "Scheduled"
+)
+
+// A Reason is a stable word for a Status, fit for a condition or a metric label.
+// Later releases may add reasons.
+type Reason string
+
+// Reasons of a gang that does not wait.
+const (
+	// ReasonScheduled: the gang's minimum is bound.
+	ReasonScheduled Reason = "Scheduled"
+	// ReasonNotRequired: gang scheduling is off, or the job has no pods.
+	ReasonNotRequired Reason = "NotRequired"
+	// ReasonAdmitted: pods may be created, and the scheduler has said no more.
+	ReasonAdmitted Reason = "Admitted"
+)
+
+// Reasons of a gang that waits.
+const (
+	// ReasonAwaitingScheduler: no scheduler has looked at the group yet.
+	ReasonAwaitingScheduler Reason = "AwaitingScheduler"
+	// ReasonSchedulerNotResponding: that has lasted longer than a running scheduler takes.
+	ReasonSchedulerNotResponding Reason = "SchedulerNotResponding"
+	// ReasonAwaitingAdmission: the scheduler has seen the group and not admitted it.
+	ReasonAwaitingAdmission Reason = "AwaitingAdmission"
+	// ReasonOverCapacity: the cluster, the queue or a quota has too little left.
+	ReasonOverCapacity Reason = "OverCapacity"
+	// ReasonQueueNotFound: the gang's queue does not exist.
+	ReasonQueueNotFound Reason = "QueueNotFound"
+	// ReasonQueueClosed: the gang's queue takes no work.
+	ReasonQueueClosed Reason = "QueueClosed"
+	// ReasonAwaitingPods: fewer pods exist than the gang's minimum.
+	ReasonAwaitingPods Reason = "AwaitingPods"
+	// ReasonUnschedulable: the scheduler tried the pods, and they do not all fit.
+	ReasonUnschedulable Reason = "Unschedulable"
+	// ReasonSchedulerError: the scheduler could not try the pods.
+	ReasonSchedulerError Reason = "SchedulerError"
+	// ReasonGroupTerminating: the group is being deleted, and will be made anew.
+	ReasonGroupTerminating Reason = "GroupTerminating"
+	// ReasonPreviousGroupExists: an earlier job of this name still has the group.
+	ReasonPreviousGroupExists Reason = "PreviousGroupExists"
+	// ReasonGroupNotFound: the group given to [Manager.Observe] does not exist.
+	ReasonGroupNotFound Reason = "GroupNotFound"
+	// ReasonOwnerDeleted: the job is being deleted.
+	ReasonOwnerDeleted Reason = "OwnerDeleted"
+	// ReasonNotEnsured: the [Result] is the zero value.
+	ReasonNotEnsured Reason = "NotEnsured"
+)
+
+// Reasons that come with an error.
+const (
+	// ReasonInvalid goes with [ErrInvalid] and a conflict in a template.
+	ReasonInvalid Reason = "Invalid"
+	// ReasonUnsupported goes with [errors.ErrUnsupported].
+	ReasonUnsupported Reason = "Unsupported"
+	// ReasonImmutable goes with [ErrImmutable].
+	ReasonImmutable Reason = "Immutable"
+	// ReasonNotOwned goes with [ErrNotOwned].
+	ReasonNotOwned Reason = "NotOwned"
+	// ReasonNotInstalled goes with [ErrNotInstalled].
+	ReasonNotInstalled Reason = "NotInstalled"
+	// ReasonForbidden goes with an error for which apierrors.IsForbidden holds.
+	ReasonForbidden Reason = "Forbidden"
+	// ReasonRequestFailed goes with any other error.
+	ReasonRequestFailed Reason = "RequestFailed"
+)
+
+// maxMessageBytes is the API server's limit for an event's note. That for a
+// condition's message is higher, and operators use one text for both.
+const maxMessageBytes = 1024
+
+func (s Status) condition(generation int64) metav1.Condition {
+	if s.Reason == "" {
+		s = Status{Reason: ReasonNotEnsured, Message: "the gang has not been ensured"}
+	}
+	status := metav1.ConditionFalse
+	switch {
+	case s.State == StateScheduled:
+		status = metav1.ConditionTrue
+	case s.Reason == ReasonAdmitted:
+		status = metav1.ConditionUnknown
+	}
+	return metav1.Condition{
+		Type:               ConditionType,
+		Status:             status,
+		Reason:             string(s.Reason),
+		Message:            truncated(s.Message),
+		ObservedGeneration: generation,
+	}
+}
+
+func (s Status) waits() bool {
+	return s.State != StateScheduled && s.Reason != ReasonAdmitted
+}
+
+func truncated(message string) string {
+	const ellipsis = "..."
+	if len(message) <= maxMessageBytes {
+		return message
+	}
+	return strings.ToValidUTF8(message[:maxMessageBytes-len(ellipsis)], "") + ellipsis
+}

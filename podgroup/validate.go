@@ -1,0 +1,246 @@
+package podgroup
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gangkit/gangkit/internal/keys"
+	"github.com/gangkit/gangkit/internal/podsize"
+)
+
+// A validator collects what is wrong or doubtful in a Gang. It runs on every
+// reconcile, so paths are functions: a valid gang builds none.
+type validator struct {
+	errs     field.ErrorList
+	warnings []Warning
+}
+
+type path func() *field.Path
+
+func root(name string) path { return func() *field.Path { return field.NewPath(name) } }
+
+func (p path) child(name string) path { return func() *field.Path { return p().Child(name) } }
+
+func (p path) index(i int) path { return func() *field.Path { return p().Index(i) } }
+
+// validate checks a gang whose group will get the given annotations.
+func validate(gang *Gang, annotations map[string]string) ([]Warning, error) {
+	if len(gang.Roles) > MaxRoles {
+		return nil, invalid(field.TooMany(field.NewPath("roles"), len(gang.Roles), MaxRoles))
+	}
+	if labels := textSize(gang.Labels); labels > MaxMetadataBytes {
+		return nil, invalid(field.TooLong(field.NewPath("labels"), "", MaxMetadataBytes))
+	} else if labels+textSize(annotations) > MaxMetadataBytes {
+		return nil, invalid(field.TooLong(field.NewPath("annotations"), "", MaxMetadataBytes))
+	}
+
+	var v validator
+	v.settings(gang)
+	v.metadata(gang.Labels, annotations)
+	v.roles(gang)
+	// Maps are walked in random order, and the message must not change between passes.
+	slices.SortStableFunc(v.errs, func(a, b *field.Error) int { return strings.Compare(a.Error(), b.Error()) })
+	slices.SortFunc(v.warnings, func(a, b Warning) int { return strings.Compare(a.Field, b.Field) })
+	return v.warnings, invalid(v.errs...)
+}
+
+func textSize(m map[string]string) (size int) {
+	for key, value := range m {
+		size += len(key) + len(value)
+	}
+	return size
+}
+
+func (v *validator) settings(gang *Gang) {
+	v.text(root("name"), gang.Name, validation.IsDNS1123Subdomain)
+	v.text(root("queue"), gang.Queue, isQueueName)
+	v.text(root("priorityClassName"), gang.PriorityClassName, validation.IsDNS1123Subdomain)
+	v.text(root("runID"), gang.RunID, validation.IsValidLabelValue)
+	if gang.MinMember != nil {
+		v.count(root("minMember"), *gang.MinMember)
+	}
+	if gang.OmitResources && gang.MinResources != nil {
+		v.errs = append(v.errs, field.Forbidden(field.NewPath("minResources"), "may not be set together with omitResources"))
+	}
+	v.explicitResources(root("minResources"), gang.MinResources)
+	if timeout := gang.ScheduleTimeout; timeout < 0 || timeout > math.MaxInt32*time.Second {
+		v.errs = append(v.errs, field.Invalid(field.NewPath("scheduleTimeout"), timeout.String(),
+			fmt.Sprintf("must be between 0 and %d seconds", math.MaxInt32)))
+	}
+	v.topology(root("topology"), gang.Topology)
+}
+
+// isQueueName allows what any scheduler does. Each backend narrows it.
+func isQueueName(name string) []string {
+	if len(name) > validation.DNS1123SubdomainMaxLength {
+		return []string{validation.MaxLenError(validation.DNS1123SubdomainMaxLength)}
+	}
+	return nil
+}
+
+func (v *validator) metadata(labels, annotations map[string]string) {
+	if len(labels) > 0 {
+		v.errs = append(v.errs, metav1validation.ValidateLabels(labels, field.NewPath("labels"))...)
+	}
+	if len(annotations) > 0 {
+		v.errs = append(v.errs, apivalidation.ValidateAnnotations(annotations, field.NewPath("annotations"))...)
+	}
+	for key := range annotations {
+		if strings.HasPrefix(key, keys.Prefix) {
+			v.errs = append(v.errs, field.Forbidden(field.NewPath("annotations").Key(key), "the prefix is reserved"))
+		}
+	}
+}
+
+func (v *validator) roles(gang *Gang) {
+	if len(gang.Roles) == 0 {
+		v.errs = append(v.errs, field.Required(field.NewPath("roles"), ""))
+	}
+	totalIsComputed := gang.MinResources == nil && !gang.OmitResources
+	seen := make(map[string]bool, len(gang.Roles))
+	var pods int64
+	for i := range gang.Roles {
+		role := &gang.Roles[i]
+		at := path(func() *field.Path { return field.NewPath("roles").Index(i) })
+		v.role(at, role)
+		if name := strings.ToLower(role.Name); seen[name] {
+			v.errs = append(v.errs, field.Duplicate(at().Child("name"), role.Name))
+		} else {
+			seen[name] = true
+		}
+		if totalIsComputed && role.Replicas > 0 && role.Template == nil && role.PodResources == nil {
+			v.errs = append(v.errs, field.Required(at().Child("template"), "a template or podResources is needed to compute the total"))
+		}
+		pods += int64(max(role.Replicas, 0))
+	}
+	if pods > math.MaxInt32 {
+		v.errs = append(v.errs, field.Invalid(field.NewPath("roles"), pods, fmt.Sprintf("replicas must add up to at most %d", math.MaxInt32)))
+	}
+}
+
+func (v *validator) role(at path, role *Role) {
+	if role.Name == "" {
+		v.errs = append(v.errs, field.Required(at().Child("name"), ""))
+	}
+	v.text(at.child("name"), role.Name, validation.IsValidLabelValue)
+	v.count(at.child("replicas"), role.Replicas)
+	v.count(at.child("live"), role.Live)
+	v.count(at.child("succeeded"), role.Succeeded)
+	if role.MinMember != nil {
+		v.count(at.child("minMember"), *role.MinMember)
+		if role.Replicas >= 0 && *role.MinMember > role.Replicas {
+			v.errs = append(v.errs, field.Invalid(at().Child("minMember"), *role.MinMember,
+				fmt.Sprintf("must not exceed the role's %d replicas", role.Replicas)))
+		}
+	}
+	v.explicitResources(at.child("podResources"), role.PodResources)
+	if role.Template != nil {
+		v.podSpec(at.child("template.spec"), &role.Template.Spec)
+	}
+	if role.Subgroup != nil {
+		v.subgroup(at, role)
+	}
+}
+
+func (v *validator) subgroup(at path, role *Role) {
+	subgroup := role.Subgroup
+	if subgroup.IndexLabel == "" {
+		v.errs = append(v.errs, field.Required(at().Child("subgroup", "indexLabel"), ""))
+	}
+	v.text(at.child("subgroup.indexLabel"), subgroup.IndexLabel, validation.IsQualifiedName)
+	v.topology(at.child("subgroup.topology"), subgroup.Topology)
+	if subgroup.Size < 1 {
+		v.errs = append(v.errs, field.Invalid(at().Child("subgroup", "size"), subgroup.Size, "must be at least 1"))
+		return
+	}
+	const wholeSubgroups = "must be a multiple of the subgroup's size"
+	if role.Replicas%subgroup.Size != 0 {
+		v.errs = append(v.errs, field.Invalid(at().Child("replicas"), role.Replicas, wholeSubgroups))
+	}
+	if role.MinMember != nil && *role.MinMember%subgroup.Size != 0 {
+		v.errs = append(v.errs, field.Invalid(at().Child("minMember"), *role.MinMember, wholeSubgroups))
+	}
+}
+
+func (v *validator) topology(at path, topology *Topology) {
+	if topology == nil {
+		return
+	}
+	if topology.Required && topology.Level == "" {
+		v.errs = append(v.errs, field.Required(at().Child("level"), "a required topology needs a level"))
+	}
+	v.text(at.child("level"), topology.Level, validation.IsQualifiedName)
+}
+
+func (v *validator) podSpec(at path, spec *corev1.PodSpec) {
+	for i := range spec.Containers {
+		v.requirements(at.child("containers").index(i), &spec.Containers[i].Resources)
+	}
+	for i := range spec.InitContainers {
+		v.requirements(at.child("initContainers").index(i), &spec.InitContainers[i].Resources)
+	}
+	if spec.Resources != nil {
+		v.requirements(at, spec.Resources)
+	}
+	v.amounts(at.child("overhead"), spec.Overhead)
+}
+
+func (v *validator) requirements(at path, requirements *corev1.ResourceRequirements) {
+	v.amounts(at.child("resources.requests"), requirements.Requests)
+	v.amounts(at.child("resources.limits"), requirements.Limits)
+}
+
+// explicitResources also checks names, because no pod validation will.
+func (v *validator) explicitResources(at path, list corev1.ResourceList) {
+	for name := range list {
+		for _, problem := range validation.IsQualifiedName(string(name)) {
+			v.errs = append(v.errs, field.Invalid(at(), string(name), problem))
+		}
+	}
+	v.amounts(at, list)
+}
+
+func (v *validator) amounts(at path, list corev1.ResourceList) {
+	for name, amount := range list {
+		countsBytes := name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage
+		switch {
+		case !podsize.InRange(name, amount):
+			v.errs = append(v.errs, outOfRange(at().Key(string(name)), name))
+		case countsBytes && !amount.IsZero() && amount.AsApproximateFloat64() < 1024:
+			v.warnings = append(v.warnings, Warning{
+				Reason:  WarningTinyQuantity,
+				Field:   at().Key(string(name)).String(),
+				Message: fmt.Sprintf("this is only %.4g bytes: the suffix m means thousandths, and mebibytes are Mi", amount.AsApproximateFloat64()),
+			})
+		}
+	}
+}
+
+func outOfRange(at *field.Path, name corev1.ResourceName) *field.Error {
+	return field.Invalid(at, field.OmitValueType{}, fmt.Sprintf("must be at least 0 and below %.2g", podsize.Limit(name)))
+}
+
+func (v *validator) count(at path, n int32) {
+	if n < 0 {
+		v.errs = append(v.errs, field.Invalid(at(), n, "must not be negative"))
+	}
+}
+
+// text checks a value that may be empty.
+func (v *validator) text(at path, value string, check func(string) []string) {
+	if value == "" {
+		return
+	}
+	for _, problem := range check(value) {
+		v.errs = append(v.errs, field.Invalid(at(), value, problem))
+	}
+}

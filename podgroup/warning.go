@@ -1,0 +1,31 @@
+package podgroup
+
+// A Warning is something that the job's author should know, and that does not
+// stop the job.
+type Warning struct {
+	Reason WarningReason
+	// Field is a path in the [Gang], such as queue or roles[0].template. For
+	// WarningUnkept it is a path in the native object.
+	Field string
+	// Feature is what was lost, if anything.
+	Feature Feature
+	Message string
+}
+
+func (w Warning) String() string { return w.Field + ": " + w.Message }
+
+// A WarningReason is a stable word for a kind of [Warning].
+type WarningReason string
+
+const (
+	// WarningUnsupported: a setting was dropped because the backend lacks its feature.
+	WarningUnsupported WarningReason = "Unsupported"
+	// WarningUnkept: the server dropped or altered a field that was written.
+	WarningUnkept WarningReason = "Unkept"
+	// WarningSchedulerKept: a template keeps a scheduler that may not know the gang.
+	WarningSchedulerKept WarningReason = "SchedulerKept"
+	// WarningTinyQuantity: an amount of bytes looks like a mistyped unit.
+	WarningTinyQuantity WarningReason = "TinyQuantity"
+	// WarningNoRequests: the scheduler does not gang-schedule pods that request nothing.
+	WarningNoRequests WarningReason = "NoRequests"
+)

@@ -1,0 +1,152 @@
+// Package schedulerplugins is the backend for the coscheduling plugin of
+// kubernetes-sigs/scheduler-plugins (scheduling.x-k8s.io/v1alpha1).
+//
+// # Group
+//
+// A PodGroup holds the minimum, the resource total and the schedule timeout.
+//
+// # Pods
+//
+// Pods get the scheduler name and a label with the group's name. Their creation is
+// never delayed: the plugin looks at a group only through its pods.
+//
+// # Limits
+//
+// There are no queues, group priorities, per-role minimums or topologies. The plugin
+// does not notice new nodes or freed room for up to five minutes unless the operator
+// calls Manager.Nudge.
+package schedulerplugins
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/extension"
+	"github.com/gangkit/gangkit/internal/keys"
+	"github.com/gangkit/gangkit/internal/rules"
+	"github.com/gangkit/gangkit/internal/store"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// Name is the backend's name in flags and metrics.
+const Name = "scheduler-plugins"
+
+// nudgeInterval is the scheduler's longest back-off for a pod.
+const nudgeInterval = 10 * time.Second
+
+// Options configure the backend. The zero value suits the Helm chart, which installs
+// a second scheduler.
+type Options struct {
+	// SchedulerName defaults to "scheduler-plugins-scheduler". Where the plugin
+	// runs in the only scheduler, it is "default-scheduler".
+	SchedulerName string
+}
+
+type backend struct {
+	*store.Store[v1alpha1.PodGroupSpec, v1alpha1.PodGroupStatus]
+	schedulerName string
+}
+
+// New returns the backend, and makes no request. With a nil cluster it can only
+// plan, validate and decorate.
+func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
+	schedulerName, err := rules.SchedulerName(options.SchedulerName, "scheduler-plugins-scheduler")
+	if err != nil {
+		return nil, err
+	}
+	return &backend{schedulerName: schedulerName, Store: store.New(cluster, store.Kind[v1alpha1.PodGroupSpec, v1alpha1.PodGroupStatus]{
+		Description: podgroup.Description{
+			Name:          Name,
+			SchedulerName: schedulerName,
+			Features: []podgroup.Feature{
+				podgroup.FeatureStorage, podgroup.FeatureUpdate, podgroup.FeatureMinResources, podgroup.FeatureScheduleTimeout,
+			},
+		},
+		Version: v1alpha1.SchemeGroupVersion,
+		Fields: map[string]podgroup.Feature{
+			"minResources":           podgroup.FeatureMinResources,
+			"scheduleTimeoutSeconds": podgroup.FeatureScheduleTimeout,
+		},
+		Encode:       encode,
+		Decode:       decode,
+		DecodeStatus: decodeStatus,
+	})}, nil
+}
+
+// Customize returns an extension that edits the native spec after gangkit has filled
+// it in. edit must give the same result each time.
+func Customize(edit func(*v1alpha1.PodGroupSpec)) podgroup.Extension {
+	return extension.New(Name, edit)
+}
+
+// Object returns the native object of a group from Manager.Observe, Get or List.
+func Object(group *podgroup.PodGroup) (*v1alpha1.PodGroup, error) {
+	return store.Object[v1alpha1.PodGroup](group, v1alpha1.SchemeGroupVersion)
+}
+
+func encode(spec *podgroup.Spec) v1alpha1.PodGroupSpec {
+	native := v1alpha1.PodGroupSpec{MinMember: spec.MinMember, MinResources: spec.MinResources.DeepCopy()}
+	if spec.ScheduleTimeout > 0 {
+		native.ScheduleTimeoutSeconds = new(int32(spec.ScheduleTimeout / time.Second))
+	}
+	return native
+}
+
+func decode(native *v1alpha1.PodGroupSpec) podgroup.Spec {
+	return podgroup.Spec{
+		MinMember:       native.MinMember,
+		MinResources:    native.MinResources,
+		ScheduleTimeout: time.Duration(ptr.Deref(native.ScheduleTimeoutSeconds, 0)) * time.Second,
+	}
+}
+
+// decodeStatus trusts no phase. The controller that writes it is optional, mixes up
+// groups of one name in different namespaces, and freezes at Failed.
+func decodeStatus(*v1alpha1.PodGroupStatus) podgroup.Status {
+	return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonAdmitted, Message: "pods may be created"}
+}
+
+func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Member) error {
+	if err := rules.Text("name", member.Group.Name, validation.IsValidLabelValue); err != nil {
+		return err
+	}
+	return decorate.Apply(template,
+		decorate.SchedulerName(b.schedulerName, member.SchedulerPolicy),
+		decorate.Label(v1alpha1.PodGroupLabel, member.Group.Name))
+}
+
+func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {
+	if len(group.Name) <= validation.LabelValueMaxLength {
+		return nil, nil
+	}
+	return nil, rules.Text("name", group.Name, validation.IsValidLabelValue)
+}
+
+// Nudge rewrites an annotation, since any update of a group requeues its pods. The
+// annotation holds the time, so the rate stays bounded across restarts.
+func (b *backend) Nudge(ctx context.Context, group *podgroup.PodGroup) (time.Duration, error) {
+	due := nudgeInterval
+	err := b.Annotate(ctx, group, keys.NudgedAt, func(held string) string {
+		last, err := time.Parse(time.RFC3339Nano, held)
+		if err != nil {
+			last = group.CreationTimestamp.Time
+		}
+		// A time far ahead is another clock's, and must not stop the nudges.
+		if wait := nudgeInterval - time.Since(last); wait > 0 && wait <= 2*nudgeInterval {
+			due = wait
+			return held
+		}
+		return time.Now().UTC().Format(time.RFC3339Nano)
+	})
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return due, nil // someone else's write has woken the pods
+	}
+	return due, err
+}

@@ -1,0 +1,136 @@
+package volcano
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"volcano.sh/apis/pkg/apis/scheduling/v1beta1"
+
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+func (o Options) encode(spec *podgroup.Spec) v1beta1.PodGroupSpec {
+	native := v1beta1.PodGroupSpec{
+		MinMember:         spec.MinMember,
+		Queue:             spec.Queue,
+		PriorityClassName: spec.PriorityClassName,
+		NetworkTopology:   encodeTopology(spec.Topology),
+	}
+	if len(spec.MinResources) > 0 {
+		native.MinResources = new(spec.MinResources.DeepCopy())
+		if o.QuotaKeys {
+			addQuotaKeys(*native.MinResources, spec)
+		}
+	}
+	if o.OmitTaskNames || spec.Adopted {
+		return native
+	}
+	// The shares add up to minMember. Were it less, Volcano would ignore them all.
+	native.MinTaskMember = map[string]int32{}
+	for _, role := range spec.Roles {
+		share := role.MinMember
+		if role.Late {
+			share = 0
+		}
+		if share > 0 {
+			native.MinTaskMember[role.Name] = share
+		}
+		if subgroup := role.Subgroup; subgroup != nil && subgroup.Size > 0 {
+			native.SubGroupPolicy = append(native.SubGroupPolicy, v1beta1.SubGroupPolicySpec{
+				Name:            role.Name,
+				SubGroupSize:    new(subgroup.Size),
+				MinSubGroups:    new(share / subgroup.Size),
+				LabelSelector:   &metav1.LabelSelector{MatchLabels: map[string]string{taskKey: role.Name}},
+				MatchLabelKeys:  []string{subgroup.IndexLabel},
+				NetworkTopology: encodeTopology(subgroup.Topology),
+			})
+		}
+	}
+	return native
+}
+
+func addQuotaKeys(total corev1.ResourceList, spec *podgroup.Spec) {
+	pods := int64(spec.MinMember)
+	for _, role := range spec.Roles {
+		if role.Late {
+			pods += int64(role.MinMember)
+		}
+	}
+	added := corev1.ResourceList{
+		corev1.ResourcePods: *resource.NewQuantity(pods, resource.DecimalSI),
+		"count/pods":        *resource.NewQuantity(pods, resource.DecimalSI),
+	}
+	for name, amount := range total {
+		isQuotaKey := slices.ContainsFunc([]string{"requests.", "limits.", "count/"}, func(prefix string) bool {
+			return strings.HasPrefix(string(name), prefix)
+		})
+		if !isQuotaKey && name != corev1.ResourcePods {
+			added[corev1.DefaultResourceRequestsPrefix+name] = amount
+		}
+	}
+	for name, amount := range added {
+		if _, given := total[name]; !given {
+			total[name] = amount
+		}
+	}
+}
+
+func encodeTopology(topology *podgroup.Topology) *v1beta1.NetworkTopologySpec {
+	if topology == nil {
+		return nil
+	}
+	native := &v1beta1.NetworkTopologySpec{Mode: v1beta1.SoftNetworkTopologyMode}
+	if topology.Required {
+		native.Mode = v1beta1.HardNetworkTopologyMode
+	}
+	if tier, err := strconv.Atoi(topology.Level); err == nil {
+		native.HighestTierAllowed = &tier
+	} else {
+		native.HighestTierName = topology.Level
+	}
+	return native
+}
+
+func decode(native *v1beta1.PodGroupSpec) podgroup.Spec {
+	spec := podgroup.Spec{
+		MinMember:         native.MinMember,
+		MinResources:      ptr.Deref(native.MinResources, nil),
+		Queue:             native.Queue,
+		PriorityClassName: native.PriorityClassName,
+		Topology:          decodeTopology(native.NetworkTopology),
+	}
+	for _, task := range slices.Sorted(maps.Keys(native.MinTaskMember)) {
+		spec.Roles = append(spec.Roles, podgroup.RoleSpec{Name: task, MinMember: native.MinTaskMember[task]})
+	}
+	for _, policy := range native.SubGroupPolicy {
+		if policy.LabelSelector == nil || policy.LabelSelector.MatchLabels[taskKey] != policy.Name || len(policy.MatchLabelKeys) != 1 {
+			continue // not a role's subgroups
+		}
+		if spec.Role(policy.Name) == nil {
+			spec.Roles = append(spec.Roles, podgroup.RoleSpec{Name: policy.Name})
+		}
+		spec.Role(policy.Name).Subgroup = &podgroup.Subgroup{
+			Size:       ptr.Deref(policy.SubGroupSize, 1),
+			IndexLabel: policy.MatchLabelKeys[0],
+			Topology:   decodeTopology(policy.NetworkTopology),
+		}
+	}
+	return spec
+}
+
+func decodeTopology(native *v1beta1.NetworkTopologySpec) *podgroup.Topology {
+	if native == nil {
+		return nil
+	}
+	topology := &podgroup.Topology{Level: native.HighestTierName, Required: native.Mode != v1beta1.SoftNetworkTopologyMode}
+	if topology.Level == "" && native.HighestTierAllowed != nil {
+		topology.Level = strconv.Itoa(*native.HighestTierAllowed)
+	}
+	return topology
+}

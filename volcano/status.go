@@ -1,0 +1,41 @@
+package volcano
+
+import (
+	"regexp"
+
+	corev1 "k8s.io/api/core/v1"
+	"volcano.sh/apis/pkg/apis/scheduling/v1beta1"
+
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// decodeStatus goes by the phase. Volcano never clears a condition, so
+// Unschedulable stays True on a group that has long been running.
+func decodeStatus(native *v1beta1.PodGroupStatus) podgroup.Status {
+	switch native.Phase {
+	case "":
+		return podgroup.Status{
+			State: podgroup.StatePending, Reason: podgroup.ReasonAwaitingScheduler,
+			Message: "Volcano has not looked at the group; if this lasts, its scheduler is down or the queue does not exist",
+		}
+	case v1beta1.PodGroupPending:
+		return podgroup.Status{
+			State: podgroup.StatePending, Reason: podgroup.ReasonAwaitingAdmission,
+			Message: "Volcano has not admitted the group to its queue",
+		}
+	case v1beta1.PodGroupRunning, v1beta1.PodGroupCompleted:
+		return podgroup.Status{State: podgroup.StateScheduled, Reason: podgroup.ReasonScheduled, Message: "the gang's minimum is bound to nodes"}
+	}
+	// Inqueue, or Unknown: some pods run, and only replacements can mend the gang.
+	for _, condition := range native.Conditions {
+		if condition.Type == v1beta1.PodGroupUnschedulableType && condition.Status == corev1.ConditionTrue {
+			message := examplePod.ReplaceAllString(condition.Message, "Origin reason is: ")
+			return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonUnschedulable, Message: message}
+		}
+	}
+	return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonAdmitted, Message: "Volcano has admitted the group to its queue"}
+}
+
+// examplePod is the pod that Volcano picks to quote, at random in every cycle. Left
+// in, it would wake the owner and change the job's status every second.
+var examplePod = regexp.MustCompile(`Origin reason is \S+: `)

@@ -1,0 +1,142 @@
+// Package volcano is the backend for Volcano (scheduling.volcano.sh/v1beta1).
+//
+// # Group
+//
+// A PodGroup holds the minimum, each role's share of it, the resource total, the
+// queue, the priority class, the topology and the subgroups.
+//
+// # Pods
+//
+// Pods get the scheduler name, and annotations with the group's and the role's names.
+// Those of a role with subgroups also get the role's name as a label. Their creation
+// is delayed until Volcano has admitted the group to its queue.
+//
+// # Limits
+//
+// Volcano has no schedule timeout. It does not gang-schedule pods without requests.
+// Topology needs its network-topology-aware plugin, quota keys its resourcequota
+// plugin, and subgroups or a tier's name v1.14 or later.
+package volcano
+
+import (
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"volcano.sh/apis/pkg/apis/scheduling/v1beta1"
+
+	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/extension"
+	"github.com/gangkit/gangkit/internal/rules"
+	"github.com/gangkit/gangkit/internal/store"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// Name is the backend's name in flags and metrics.
+const Name = "volcano"
+
+// taskKey names a pod's role. Its constant is in Volcano's batch API, which would
+// be a large import for one string.
+const taskKey = "volcano.sh/task-spec"
+
+// Options configure the backend. The zero value suits a stock install.
+type Options struct {
+	// SchedulerName defaults to "volcano".
+	SchedulerName string
+	// OmitTaskNames writes neither roles on pods nor per-role minimums and subgroups
+	// on the group. Use it where adding an annotation to a template would restart pods.
+	OmitTaskNames bool
+	// QuotaKeys repeats the total under the keys of a ResourceQuota: pods,
+	// count/pods and requests.<resource>. The resourcequota plugin matches only those.
+	QuotaKeys bool
+}
+
+type backend struct {
+	*store.Store[v1beta1.PodGroupSpec, v1beta1.PodGroupStatus]
+	options Options
+}
+
+// New returns the backend, and makes no request. With a nil cluster it can only
+// plan, validate and decorate.
+func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
+	var err error
+	if options.SchedulerName, err = rules.SchedulerName(options.SchedulerName, "volcano"); err != nil {
+		return nil, err
+	}
+	features := []podgroup.Feature{
+		podgroup.FeatureStorage, podgroup.FeatureUpdate, podgroup.FeatureAdmission,
+		podgroup.FeatureMinResources, podgroup.FeatureQuotaKeys, podgroup.FeatureQueue, podgroup.FeaturePriority,
+		podgroup.FeatureRequiredTopology, podgroup.FeaturePreferredTopology,
+	}
+	if !options.OmitTaskNames {
+		features = append(features, podgroup.FeatureRoleMinimums, podgroup.FeatureSubgroups)
+	}
+	return &backend{options: options, Store: store.New(cluster, store.Kind[v1beta1.PodGroupSpec, v1beta1.PodGroupStatus]{
+		Description: podgroup.Description{
+			Name:                Name,
+			SchedulerName:       options.SchedulerName,
+			Features:            features,
+			CountsSucceededPods: true,
+			Rules: []rbacv1.PolicyRule{
+				{APIGroups: []string{v1beta1.GroupName}, Resources: []string{"queues"}, Verbs: []string{"get"}},
+				{APIGroups: []string{corev1.GroupName}, Resources: []string{"events"}, Verbs: []string{"list"}},
+			},
+		},
+		Version: v1beta1.SchemeGroupVersion,
+		Fields: map[string]podgroup.Feature{
+			"minResources":      podgroup.FeatureMinResources,
+			"minTaskMember":     podgroup.FeatureRoleMinimums,
+			"queue":             podgroup.FeatureQueue,
+			"priorityClassName": podgroup.FeaturePriority,
+			"networkTopology":   podgroup.FeatureRequiredTopology,
+			"subGroupPolicy":    podgroup.FeatureSubgroups,
+		},
+		Encode:       options.encode,
+		Decode:       decode,
+		DecodeStatus: decodeStatus,
+		Refusal:      webhookRefusal,
+	})}, nil
+}
+
+// Customize returns an extension that edits the native spec after gangkit has filled
+// it in. edit must give the same result each time.
+func Customize(edit func(*v1beta1.PodGroupSpec)) podgroup.Extension { return extension.New(Name, edit) }
+
+// Object returns the native object of a group from Manager.Observe, Get or List.
+func Object(group *podgroup.PodGroup) (*v1beta1.PodGroup, error) {
+	return store.Object[v1beta1.PodGroup](group, v1beta1.SchemeGroupVersion)
+}
+
+func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Member) error {
+	edits := []decorate.Edit{
+		decorate.SchedulerName(b.options.SchedulerName, member.SchedulerPolicy),
+		decorate.Annotation(v1beta1.KubeGroupNameAnnotationKey, member.Group.Name),
+	}
+	if task := strings.ToLower(member.Role); !b.options.OmitTaskNames {
+		edits = append(edits, decorate.Annotation(taskKey, task))
+		if member.Spec != nil && hasSubgroups(member.Spec.Role(task)) {
+			// A subgroup policy selects by labels alone.
+			edits = append(edits, decorate.Label(taskKey, task))
+		}
+	}
+	return decorate.Apply(template, edits...)
+}
+
+func hasSubgroups(role *podgroup.RoleSpec) bool { return role != nil && role.Subgroup != nil }
+
+func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {
+	var warnings []podgroup.Warning
+	for i := range group.Spec.Roles {
+		role := &group.Spec.Roles[i]
+		if role.Template != nil && role.MinMember > 0 && !role.Late && len(role.PodResources) == 0 {
+			warnings = append(warnings, podgroup.Warning{
+				Reason:  podgroup.WarningNoRequests,
+				Field:   fmt.Sprintf("roles[%d].template", i),
+				Message: "these pods request no resources, so Volcano will not place them all-or-nothing",
+			})
+		}
+	}
+	return warnings, rules.Text("queue", group.Spec.Queue, validation.IsDNS1123Subdomain)
+}
