@@ -1,0 +1,263 @@
+// Package kubeflow reads Kubeflow's training jobs as gangs. It takes unstructured
+// objects, so that one malformed job is an error about that job alone.
+package kubeflow
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// Group is the API group of every job kind.
+const Group = "kubeflow.org"
+
+// JobLabel is on each of a job's pods. Its value is [podgroup.GroupName] of the job's name.
+const JobLabel = "training.kubeflow.org/job-name"
+
+// RoleLabel holds a pod's role, in lower case.
+const RoleLabel = "training.kubeflow.org/replica-type"
+
+var replicaFields = map[string]string{
+	"JAXJob":     "jaxReplicaSpecs",
+	"MPIJob":     "mpiReplicaSpecs",
+	"PaddleJob":  "paddleReplicaSpecs",
+	"PyTorchJob": "pytorchReplicaSpecs",
+	"TFJob":      "tfReplicaSpecs",
+	"XGBoostJob": "xgbReplicaSpecs",
+}
+
+// roleOrder decides which pods a partial minimum takes. Other roles follow by name.
+var roleOrder = []string{"master", "chief", "launcher", "ps", "worker"}
+
+// Kinds returns the job kinds.
+func Kinds() []string { return slices.Sorted(maps.Keys(replicaFields)) }
+
+// IsJob reports whether an object is meant as a job, even one with a wrong apiVersion.
+func IsJob(object *unstructured.Unstructured) bool {
+	group, _, _ := strings.Cut(object.GetAPIVersion(), "/")
+	return replicaFields[object.GetKind()] != "" && (group == Group || !strings.Contains(object.GetAPIVersion(), "/"))
+}
+
+// A Job is a job's spec in gangkit's terms.
+type Job struct {
+	Object *unstructured.Unstructured
+	// Gang's roles are in order of importance. The first decides when the job is done.
+	Gang      podgroup.Gang
+	Suspended bool
+	// ManagedElsewhere is set if runPolicy.managedBy names another controller.
+	ManagedElsewhere bool
+	// UnknownFields are paths in the replica specs and the scheduling policy that
+	// mean nothing, and so are likely to be typing errors.
+	UnknownFields []string
+}
+
+type replicaSpec struct {
+	Replicas      *int32                 `json:"replicas"`
+	Template      corev1.PodTemplateSpec `json:"template"`
+	RestartPolicy string                 `json:"restartPolicy"`
+}
+
+type schedulingPolicy struct {
+	MinAvailable           *int32              `json:"minAvailable"`
+	Queue                  string              `json:"queue"`
+	MinResources           corev1.ResourceList `json:"minResources"`
+	PriorityClass          string              `json:"priorityClass"`
+	ScheduleTimeoutSeconds int32               `json:"scheduleTimeoutSeconds"`
+}
+
+type jobSpec struct {
+	RunPolicy struct {
+		Suspend   bool   `json:"suspend"`
+		ManagedBy string `json:"managedBy"`
+	} `json:"runPolicy"`
+	ElasticPolicy struct {
+		MinReplicas *int32 `json:"minReplicas"`
+		MaxReplicas *int32 `json:"maxReplicas"`
+	} `json:"elasticPolicy"`
+	LauncherCreationPolicy string `json:"launcherCreationPolicy"`
+}
+
+// Read returns an error that names the field if the job is malformed. What gangkit
+// checks, such as a minimum above the replicas, is left to it; see [Job.Locate].
+func Read(object *unstructured.Unstructured) (*Job, error) {
+	isMPIv2 := object.GetKind() == "MPIJob" && object.GetAPIVersion() == Group+"/v2beta1"
+	if !IsJob(object) || (object.GetAPIVersion() != Group+"/v1" && !isMPIv2) {
+		return nil, field.Invalid(field.NewPath("apiVersion"), object.GetAPIVersion(), "is not a version of "+object.GetKind()+" that is supported")
+	}
+	if _, _, err := decodeField[metav1.ObjectMeta](object, "metadata"); err != nil {
+		return nil, err
+	}
+	spec, _, err := decodeField[jobSpec](object, "spec")
+	if err != nil {
+		return nil, err
+	}
+	policy, unknown, err := decodeField[schedulingPolicy](object, "spec", "runPolicy", "schedulingPolicy")
+	if err != nil {
+		return nil, err
+	}
+	managedBy := spec.RunPolicy.ManagedBy
+	job := &Job{
+		Object:           object,
+		Suspended:        spec.RunPolicy.Suspend,
+		ManagedElsewhere: managedBy != "" && !strings.HasPrefix(managedBy, Group+"/"),
+		UnknownFields:    unknown,
+		Gang: podgroup.Gang{
+			MinMember:         policy.MinAvailable,
+			MinResources:      policy.MinResources,
+			Queue:             policy.Queue,
+			PriorityClassName: policy.PriorityClass,
+			ScheduleTimeout:   time.Duration(policy.ScheduleTimeoutSeconds) * time.Second,
+		},
+	}
+	if err := job.readRoles(&spec); err != nil {
+		return nil, err
+	}
+	if isMPIv2 {
+		job.Gang.Queue = cmp.Or(job.Gang.Queue, object.GetAnnotations()["scheduling.volcano.sh/queue-name"])
+		for _, role := range job.Gang.Roles {
+			job.Gang.PriorityClassName = cmp.Or(job.Gang.PriorityClassName, role.Template.Spec.PriorityClassName)
+		}
+	}
+	return job, nil
+}
+
+func (j *Job) readRoles(spec *jobSpec) error {
+	kind := j.Object.GetKind()
+	at := field.NewPath("spec", replicaFields[kind])
+	replicas, unknown, err := decodeField[map[string]replicaSpec](j.Object, "spec", replicaFields[kind])
+	switch {
+	case err != nil:
+		return err
+	case len(replicas) == 0:
+		return field.Required(at, "")
+	case len(replicas) > podgroup.MaxRoles:
+		return field.TooMany(at, len(replicas), podgroup.MaxRoles)
+	}
+	j.UnknownFields = append(j.UnknownFields, unknown...)
+	for _, name := range slices.SortedFunc(maps.Keys(replicas), byImportance) {
+		replica := replicas[name]
+		if len(replica.Template.Spec.Containers) == 0 {
+			return field.Required(at.Child(name, "template", "spec", "containers"), "")
+		}
+		if problems := validation.IsDNS1123Label(strings.ToLower(name)); len(problems) > 0 {
+			return field.Invalid(at, name, "a role's name is part of its pods' names: "+problems[0])
+		}
+		// ExitCode is Kubeflow's own policy, under which the operator does the restarting.
+		replica.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
+		if policy := corev1.RestartPolicy(replica.RestartPolicy); policy == corev1.RestartPolicyAlways || policy == corev1.RestartPolicyOnFailure {
+			replica.Template.Spec.RestartPolicy = policy
+		}
+
+		role := podgroup.Role{Name: name, Replicas: ptr.Deref(replica.Replicas, 1), Template: &replica.Template}
+		switch isWorker := strings.EqualFold(name, "worker"); {
+		case kind == "MPIJob" && isWorker:
+			role.Replicas = ptr.Deref(replica.Replicas, 0)
+		case kind == "MPIJob":
+			role.Late = spec.LauncherCreationPolicy == "WaitForWorkersReady"
+		case isWorker && (kind == "PyTorchJob" || kind == "PaddleJob"):
+			role.MinMember = spec.ElasticPolicy.MinReplicas
+			if most := spec.ElasticPolicy.MaxReplicas; role.MinMember == nil && most != nil {
+				role.MinMember = new(max(min(*most, role.Replicas), 0)) // a missing bound copies the other
+			}
+		}
+		j.Gang.Roles = append(j.Gang.Roles, role)
+	}
+	return nil
+}
+
+func byImportance(a, b string) int {
+	rank := func(name string) int {
+		if i := slices.Index(roleOrder, strings.ToLower(name)); i >= 0 {
+			return i
+		}
+		return len(roleOrder)
+	}
+	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a, b))
+}
+
+// PodName returns the name of one of a role's pods.
+func (j *Job) PodName(role podgroup.Role, index int32) string {
+	return fmt.Sprintf("%s-%s-%d", podgroup.GroupName(j.Object.GetName()), strings.ToLower(role.Name), index)
+}
+
+// NewPod returns one of a role's pods. decorate is a Result's or a Plan's Decorate.
+func (j *Job) NewPod(role podgroup.Role, index int32, decorate func(*corev1.PodTemplateSpec, string) error) (*corev1.Pod, error) {
+	template := role.Template.DeepCopy()
+	if err := decorate(template, role.Name); err != nil {
+		return nil, err
+	}
+	pod := &corev1.Pod{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: j.Object.GetNamespace(), Name: j.PodName(role, index),
+			Labels: template.Labels, Annotations: template.Annotations,
+		},
+		Spec: template.Spec,
+	}
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, JobLabel, podgroup.GroupName(j.Object.GetName()))
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, RoleLabel, strings.ToLower(role.Name))
+	if j.Object.GetUID() != "" {
+		pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(j.Object, j.Object.GroupVersionKind())}
+	}
+	return pod, nil
+}
+
+var rolePath = regexp.MustCompile(`^roles\[(\d+)\](.*)`)
+
+// Field turns a path in the job's Gang into the path in the job.
+func (j *Job) Field(gangPath string) string {
+	const policy = "spec.runPolicy.schedulingPolicy."
+	replicas := "spec." + replicaFields[j.Object.GetKind()]
+	if parts := rolePath.FindStringSubmatch(gangPath); parts != nil {
+		if parts[2] == ".minMember" {
+			return "spec.elasticPolicy.minReplicas"
+		}
+		if i, err := strconv.Atoi(parts[1]); err == nil && i < len(j.Gang.Roles) {
+			return replicas + "." + j.Gang.Roles[i].Name + strings.TrimPrefix(parts[2], ".name")
+		}
+	}
+	switch {
+	case gangPath == "minMember":
+		return policy + "minAvailable"
+	case gangPath == "priorityClassName":
+		return policy + "priorityClass"
+	case gangPath == "scheduleTimeout":
+		return policy + "scheduleTimeoutSeconds"
+	case gangPath == "queue" || strings.HasPrefix(gangPath, "minResources"):
+		return policy + gangPath
+	case strings.HasPrefix(gangPath, "roles"):
+		return replicas
+	default:
+		return gangPath
+	}
+}
+
+// Locate makes gangkit's validation errors name the job's own fields.
+func (j *Job) Locate(err error) error {
+	invalid, ok := errors.AsType[*podgroup.InvalidError](err)
+	if !ok {
+		return err
+	}
+	located := &podgroup.InvalidError{}
+	for _, problem := range invalid.Fields {
+		moved := *problem
+		moved.Field = j.Field(problem.Field)
+		located.Fields = append(located.Fields, &moved)
+	}
+	return located
+}

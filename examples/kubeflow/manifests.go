@@ -1,0 +1,99 @@
+package kubeflow
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/yaml"
+)
+
+// Limits on a manifest file.
+const (
+	MaxManifestBytes = 16 << 20
+	MaxNesting       = 100
+)
+
+// Manifests yields the jobs in a file of YAML or JSON documents and Lists, and an
+// error for each document that cannot be read. It passes over other objects.
+func Manifests(file io.Reader) iter.Seq2[*unstructured.Unstructured, error] {
+	return func(yield func(*unstructured.Unstructured, error) bool) {
+		content, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), MaxManifestBytes+1))
+		if err == nil && len(content) > MaxManifestBytes {
+			err = fmt.Errorf("larger than the limit of %d MiB", MaxManifestBytes>>20)
+		}
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(content), 4096)
+		for number := 1; ; number++ {
+			var document any
+			var text json.RawMessage
+			err := decoder.Decode(&text)
+			if errors.Is(err, io.EOF) {
+				return
+			}
+			// Only YAML has a separator at which reading can start again.
+			_, resumable := errors.AsType[yaml.YAMLSyntaxError](err)
+			resumable = resumable || err == nil
+			if err == nil && len(text) > 0 {
+				err = utiljson.Unmarshal(text, &document)
+			}
+			if (err == nil && nestsDeeper(document, MaxNesting)) || (err != nil && strings.Contains(err.Error(), "exceeded max depth")) {
+				err = fmt.Errorf("nested deeper than the limit of %d levels", MaxNesting)
+			}
+			if err != nil {
+				if !yield(nil, fmt.Errorf("document %d: %w", number, err)) || !resumable {
+					return
+				}
+			} else if !yieldJobs(document, yield) {
+				return
+			}
+		}
+	}
+}
+
+func yieldJobs(document any, yield func(*unstructured.Unstructured, error) bool) bool {
+	switch document := document.(type) {
+	case []any:
+		for _, item := range document {
+			if !yieldJobs(item, yield) {
+				return false
+			}
+		}
+	case map[string]any:
+		object := &unstructured.Unstructured{Object: document}
+		if strings.HasSuffix(object.GetKind(), "List") {
+			return yieldJobs(document["items"], yield)
+		}
+		return !IsJob(object) || yield(object, nil)
+	}
+	return true
+}
+
+func nestsDeeper(value any, levels int) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, child := range value {
+			if levels == 0 || nestsDeeper(child, levels-1) {
+				return true
+			}
+		}
+	case []any:
+		for _, child := range value {
+			if levels == 0 || nestsDeeper(child, levels-1) {
+				return true
+			}
+		}
+	}
+	return false
+}

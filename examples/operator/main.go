@@ -1,0 +1,58 @@
+// Command operator runs the pods of Kubeflow's training jobs as gangs. It is the
+// tutorial for embedding gangkit, not a training framework: read package controller.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/gangkit/gangkit/backends"
+	"github.com/gangkit/gangkit/examples/operator/controller"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+func main() {
+	backendName := flag.String("backend", backends.Auto, "one of "+strings.Join(backends.Names(), ", ")+", auto or off")
+	metricsAddress := flag.String("metrics-bind-address", "0", "where to serve metrics, or 0 for nowhere")
+	klog.InitFlags(nil)
+	flag.Parse()
+	ctrl.SetLogger(klog.Background())
+	if err := run(ctrl.SetupSignalHandler(), *backendName, *metricsAddress); err != nil {
+		fmt.Fprintln(os.Stderr, "operator:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, backendName, metricsAddress string) error {
+	config, err := ctrl.GetConfig()
+	if err != nil {
+		return err
+	}
+	mgr, err := ctrl.NewManager(config, ctrl.Options{Metrics: metricsserver.Options{BindAddress: metricsAddress}})
+	if err != nil {
+		return err
+	}
+	backend, err := backends.New(ctx, mgr, backendName, backends.Options{})
+	if err != nil {
+		return err
+	}
+	gangs, err := podgroup.NewManager(backend, podgroup.Options{Lookups: mgr.GetCache(), Metrics: metrics.Registry})
+	if err != nil {
+		return err
+	}
+	if err := gangs.Check(ctx, podgroup.CheckRequest{}); err != nil {
+		return err
+	}
+	if err := controller.Setup(mgr, gangs); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}

@@ -1,0 +1,192 @@
+// Package localcluster runs a Kubernetes control plane and gang schedulers as local
+// processes on loopback. It builds them from the modules under e2e/tools on first use.
+// Nodes are API objects with no kubelet.
+package localcluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+)
+
+// Options say what a cluster has.
+type Options struct {
+	// Backends are those whose CRDs are installed.
+	Backends []string
+	// Schedulers are the backends whose schedulers run; see [MissingScheduler].
+	Schedulers []string
+	// GarbageCollector runs kube-controller-manager.
+	GarbageCollector bool
+	// JobCRDs installs the example operator's CRDs.
+	JobCRDs bool
+	// WithoutTopologyGate leaves Kubernetes' topology-aware gang scheduling off, as it
+	// is by default.
+	WithoutTopologyGate bool
+	// Log gets progress. It defaults to standard error.
+	Log io.Writer
+}
+
+// A Cluster is a running control plane. Its methods that start or stop programs are
+// not for concurrent use.
+type Cluster struct {
+	// Config and Client are an administrator's, with no rate limit.
+	Config *rest.Config
+	Client client.Client
+	// Kubeconfig is the path of a file with Config.
+	Kubeconfig string
+
+	options    Options
+	builder    builder
+	supervisor *supervisor
+	env        *envtest.Environment
+}
+
+// Start returns a cluster that is ready for use. Its processes end with Stop, or with
+// this process.
+func Start(ctx context.Context, options Options) (*Cluster, error) {
+	if options.Log == nil {
+		options.Log = os.Stderr
+	}
+	c := &Cluster{options: options}
+	var err error
+	if c.builder, err = newBuilder(ctx, options.Log); err != nil {
+		return nil, err
+	}
+	if c.supervisor, err = newSupervisor(); err != nil {
+		return nil, err
+	}
+	if err := c.start(ctx); err != nil {
+		return nil, errors.Join(err, c.Stop())
+	}
+	return c, nil
+}
+
+func (c *Cluster) start(ctx context.Context) error {
+	if err := c.startControlPlane(ctx); err != nil {
+		return err
+	}
+	for _, backend := range c.options.Schedulers {
+		if _, err := c.StartScheduler(ctx, backend); err != nil {
+			return fmt.Errorf("start the %s scheduler: %w", backend, err)
+		}
+	}
+	if !c.options.GarbageCollector {
+		return nil
+	}
+	_, err := c.runBuilt(ctx, controllerManager, "--kubeconfig="+c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
+		"--feature-gates="+c.featureGates(), "--kube-api-qps=200", "--kube-api-burst=400",
+		"--controllers=garbage-collector-controller,namespace-controller,resourcequota-controller,podgroup-protection-controller")
+	return err
+}
+
+func (c *Cluster) featureGates() string {
+	return fmt.Sprintf("GenericWorkload=true,TopologyAwareWorkloadScheduling=%t", !c.options.WithoutTopologyGate)
+}
+
+func (c *Cluster) startControlPlane(ctx context.Context) (err error) {
+	dir := c.supervisor.dir
+	server := &envtest.APIServer{CertDir: dir}
+	database := &envtest.Etcd{DataDir: filepath.Join(dir, "etcd")}
+	if server.Path, server.Err, err = c.prepare(ctx, apiServer); err != nil {
+		return err
+	}
+	if database.Path, database.Err, err = c.prepare(ctx, etcd); err != nil {
+		return err
+	}
+	server.Configure().
+		Set("feature-gates", c.featureGates()).
+		Set("runtime-config", "scheduling.k8s.io/v1beta1=true").
+		// Nothing here creates service accounts or untaints a node.
+		Set("disable-admission-plugins", "ServiceAccount", "TaintNodesByCondition").
+		Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
+
+	env := &envtest.Environment{
+		ControlPlane:             envtest.ControlPlane{APIServer: server, Etcd: database},
+		UseExistingCluster:       new(false),
+		ErrorIfCRDPathMissing:    true,
+		ControlPlaneStartTimeout: 2 * time.Minute,
+		CRDInstallOptions:        envtest.CRDInstallOptions{MaxTime: time.Minute},
+	}
+	for _, backend := range c.options.Backends {
+		paths, err := c.builder.crdsOf(ctx, backend)
+		if err != nil {
+			return err
+		}
+		env.CRDDirectoryPaths = append(env.CRDDirectoryPaths, paths...)
+	}
+	if c.options.JobCRDs {
+		env.CRDDirectoryPaths = append(env.CRDDirectoryPaths, filepath.Join(c.builder.root, "examples", "operator", "config", "crds.yaml"))
+	}
+	if c.Config, err = env.Start(); err != nil {
+		return fmt.Errorf("%w\nthe API server's log ends:\n%s", err, c.supervisor.logTail(apiServer.name))
+	}
+	c.env = env
+	c.Config.QPS = -1
+	c.Kubeconfig = filepath.Join(dir, "kubeconfig")
+	if err := os.WriteFile(c.Kubeconfig, env.KubeConfig, 0o600); err != nil {
+		return err
+	}
+	c.Client, err = client.New(c.Config, client.Options{})
+	return errors.Join(err, ctx.Err())
+}
+
+// prepare builds a program that envtest will start, and returns its launcher and log.
+func (c *Cluster) prepare(ctx context.Context, p program) (string, io.Writer, error) {
+	path, err := c.builder.build(ctx, p)
+	if err != nil {
+		return "", nil, err
+	}
+	launcher, err := c.supervisor.launcher(p.name, path)
+	if err != nil {
+		return "", nil, err
+	}
+	log, err := c.supervisor.logFile(p.name)
+	return launcher, log, err
+}
+
+func (c *Cluster) runBuilt(ctx context.Context, p program, args ...string) (*Process, error) {
+	path, err := c.builder.build(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	return c.Run(p.name, path, args...)
+}
+
+// AddUser returns the configuration of a new user who has no rights.
+func (c *Cluster) AddUser(name string) (*rest.Config, error) {
+	user, err := c.env.AddUser(envtest.User{Name: name}, &rest.Config{QPS: -1})
+	if err != nil {
+		return nil, err
+	}
+	return user.Config(), nil
+}
+
+// CrashAPIServer kills the API server, and starts it again on the same address.
+func (c *Cluster) CrashAPIServer(downtime time.Duration) error {
+	if err := c.supervisor.kill(apiServer.name); err != nil {
+		return err
+	}
+	time.Sleep(downtime)
+	return c.env.ControlPlane.APIServer.Start()
+}
+
+// Err reports every scheduler or controller that has ended by itself.
+func (c *Cluster) Err() error {
+	var errs []error
+	for _, process := range c.supervisor.processes {
+		errs = append(errs, process.Err())
+	}
+	return errors.Join(errs...)
+}
+
+// Stop kills the cluster's processes and removes its files. None of it is worth a
+// graceful shutdown.
+func (c *Cluster) Stop() error { return c.supervisor.stop() }
