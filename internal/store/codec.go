@@ -117,13 +117,13 @@ func (s *Store[Spec, Status]) specOf(object *unstructured.Unstructured) (podgrou
 		return podgroup.Spec{}, nil, fmt.Errorf("read the spec of %s %s: %w", s.api.resource(), keyOf(object), err)
 	}
 	spec := s.kind.Decode(&native)
-	owned, err := recordOf(object)
+	owned := recordOf(object)
 	if owned != nil {
 		spec.Adopted = owned.Adopted
 	} else {
 		spec.Adopted = len(spec.Roles) == 0 && s.kind.Description.Has(podgroup.FeatureRoleMinimums)
 	}
-	return spec, owned, err
+	return spec, owned, nil
 }
 
 func (s *Store[Spec, Status]) statusOf(object *unstructured.Unstructured) podgroup.Status {

@@ -4,8 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
-	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -30,17 +28,16 @@ type record struct {
 }
 
 // recordOf returns nil for a group that gangkit has not written, or whose record
-// someone has mangled. Either is taken over.
-func recordOf(object *unstructured.Unstructured) (*record, error) {
+// someone has mangled. Either is taken over. Of a newer record it returns only the version.
+func recordOf(object *unstructured.Unstructured) *record {
 	text, _, _ := unstructured.NestedString(object.Object, "metadata", "annotations", keys.Owned)
 	var r record
 	wellFormed := json.Unmarshal([]byte(text), &r) == nil
 	if r.Version > recordVersion {
-		return nil, fmt.Errorf("%w: annotation %s of %s has version %d, from a newer gangkit",
-			errors.ErrUnsupported, keys.Owned, keyOf(object), r.Version)
+		return &record{Version: r.Version}
 	}
 	if !wellFormed || r.Version != recordVersion {
-		return nil, nil
+		return nil
 	}
 	// The annotation is open to edits, and must not lead to more than gangkit can set.
 	metadata := r.Fields["metadata"]
@@ -48,7 +45,7 @@ func recordOf(object *unstructured.Unstructured) (*record, error) {
 		"spec":     r.Fields["spec"],
 		"metadata": branches(fieldSet{"labels": metadata["labels"], "annotations": metadata["annotations"]}),
 	})
-	return &r, nil
+	return &r
 }
 
 func branches(fields fieldSet) fieldSet {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/internal/extension"
+	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -57,6 +59,10 @@ func (s *Store[Spec, Status]) Update(ctx context.Context, group *podgroup.PodGro
 	storedSpec, previous, err := s.specOf(stored.object)
 	if err != nil {
 		return podgroup.WriteResult{}, err
+	}
+	if previous != nil && previous.Version > recordVersion {
+		return podgroup.WriteResult{}, fmt.Errorf("%w: a newer gangkit has written %s: annotation %s has version %d",
+			errors.ErrUnsupported, group.Key(), keys.Owned, previous.Version)
 	}
 	want, owned, err := s.encode(group, storedSpec.Adopted)
 	if err != nil {
@@ -105,9 +111,9 @@ func (s *Store[Spec, Status]) removeUnwanted(object tree, previous, next *record
 	}
 	metadata := branch(object["metadata"])
 	remove(spec, previous.Fields["spec"], next.Fields["spec"])
-	for name, keys := range previous.Fields["metadata"] {
+	for name, set := range previous.Fields["metadata"] {
 		// Key by key: the cache may be set to hide some of what the map holds.
-		remove(branch(metadata[name]), keys, next.Fields["metadata"][name])
+		remove(branch(metadata[name]), set, next.Fields["metadata"][name])
 	}
 }
 

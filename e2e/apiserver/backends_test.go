@@ -1,0 +1,204 @@
+package apiserver_test
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+	"volcano.sh/apis/pkg/apis/scheduling/v1beta1"
+
+	"github.com/gangkit/gangkit/e2e/internal/harness"
+	"github.com/gangkit/gangkit/kai"
+	"github.com/gangkit/gangkit/native"
+	"github.com/gangkit/gangkit/podgroup"
+	"github.com/gangkit/gangkit/schedulerplugins"
+	"github.com/gangkit/gangkit/volcano"
+)
+
+func TestVolcanoPhases(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "volcano")
+	o.ensure(harness.Workers(2))
+	const stale = `"conditions":[{"type":"Unschedulable","status":"True","message":"1/2 tasks. Origin reason is job-worker-1: no room"}]`
+	for _, step := range []struct {
+		status string
+		delay  bool
+		reason podgroup.Reason
+	}{
+		{`{}`, true, podgroup.ReasonAwaitingScheduler},
+		{`{"phase":"Pending"}`, true, podgroup.ReasonAwaitingAdmission},
+		{`{"phase":"Inqueue"}`, false, podgroup.ReasonAdmitted},
+		{`{"phase":"Inqueue",` + stale + `}`, false, podgroup.ReasonUnschedulable},
+		{`{"phase":"Running"}`, false, podgroup.ReasonScheduled},
+		{`{"phase":"Unknown"}`, false, podgroup.ReasonUnschedulable},
+		{`{"phase":"Completed"}`, false, podgroup.ReasonScheduled},
+	} {
+		o.setStatus(step.status)
+		result := o.ensure(harness.Workers(2))
+		if result.DelayPodCreation() != step.delay || result.Status.Reason != step.reason || strings.Contains(result.Status.Message, "job-worker-1") {
+			t.Errorf("%s: got the delay %t and %+v", step.status, result.DelayPodCreation(), result.Status)
+		}
+	}
+}
+
+func TestVolcanoExplainIsBoundedAndDegrades(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "volcano")
+	gang := harness.Workers(2)
+	gang.Queue = o.key.Namespace
+	harness.Must(t, local.SetVolcanoQueue(t.Context(), gang.Queue, "Open"))
+	group := o.ensure(gang).Group
+	o.setStatus(`{"phase":"Pending"}`)
+	for age, event := range []corev1.Event{
+		{Type: corev1.EventTypeWarning, Message: "the same for every cause"},
+		{Type: corev1.EventTypeNormal, Message: "queue resource quota insufficient"},
+		{Type: corev1.EventTypeNormal, Message: "an earlier cause"},
+	} {
+		event.ObjectMeta = metav1.ObjectMeta{Namespace: o.key.Namespace, GenerateName: "job-"}
+		event.InvolvedObject = corev1.ObjectReference{Namespace: group.Namespace, Name: group.Name, UID: group.UID}
+		event.Reason, event.LastTimestamp = "Unschedulable", metav1.NewTime(time.Now().Add(-time.Duration(age)*time.Minute))
+		harness.Must(t, local.Client.Create(t.Context(), &event))
+	}
+	result := o.ensure(gang)
+	o.wantRequests(2, "explaining", func() {
+		if got := o.gangs.Explain(t.Context(), result, nil).Status; got.Reason != podgroup.ReasonOverCapacity || got.Message != "queue resource quota insufficient" {
+			t.Errorf("got %+v", got)
+		}
+	})
+
+	groupsOnly := slices.DeleteFunc(o.backend.Describe().Rules, func(rule rbacv1.PolicyRule) bool { return rule.Resources[0] != "podgroups" })
+	blind := managerAs(t, harness.User(t, local, groupsOnly), "volcano")
+	if got := blind.Explain(t.Context(), result, nil); got.Status.Reason != podgroup.ReasonAwaitingAdmission || got.RecheckAfter == 0 {
+		t.Errorf("without rights: got %+v", got)
+	}
+
+	o.setStatus(`{"phase":"Running"}`)
+	o.wantRequests(0, "explaining a scheduled gang", func() { o.gangs.Explain(t.Context(), o.ensure(gang), nil) })
+}
+
+func TestNudgesAreBounded(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "scheduler-plugins")
+	o.ensure(harness.Workers(1))
+	harness.Must(t, o.EditMetadata(t.Context(), local.Client, o.key, func(meta *metav1.ObjectMeta) {
+		meta.Annotations["gangkit.github.io/nudged-at"] = time.Now().Add(-time.Hour).Format(time.RFC3339)
+	}))
+	o.catchUp()
+	nudge := func(pod corev1.Pod) (after time.Duration) {
+		for range 20 {
+			var err error
+			after, err = o.gangs.Nudge(t.Context(), o.ensure(harness.Workers(1)), []corev1.Pod{pod})
+			harness.Must(t, err)
+		}
+		return after
+	}
+	o.wantRequests(0, "a bound gang", func() {
+		if after := nudge(corev1.Pod{Spec: corev1.PodSpec{NodeName: "node"}}); after != 0 {
+			t.Errorf("a bound gang is due again after %s", after)
+		}
+	})
+	refused := corev1.Pod{Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse}}}}
+	o.wantRequests(1, "a refused gang", func() {
+		if after := nudge(refused); after <= 0 || after > 10*time.Second {
+			t.Errorf("a refused gang is due again after %s", after)
+		}
+	})
+}
+
+func TestNativeFieldsAreSetReadAndRemoved(t *testing.T) {
+	extensions := []podgroup.Extension{
+		volcano.Customize(func(spec *v1beta1.PodGroupSpec) {
+			spec.SubGroupPolicy = []v1beta1.SubGroupPolicySpec{{Name: "custom"}} // the server fills in two defaults
+		}),
+		schedulerplugins.Customize(func(spec *v1alpha1.PodGroupSpec) { spec.ScheduleTimeoutSeconds = new(int32(0)) }),
+		native.Customize(func(spec *native.PodGroupSpec) { spec.DisruptionMode = &native.DisruptionMode{All: &struct{}{}} }),
+		kai.Customize(func(spec *kai.PodGroupSpec) { spec.Preemptibility = "non-preemptible" }),
+	}
+	isSet := map[string]func(*podgroup.PodGroup) (bool, error){
+		"volcano": func(g *podgroup.PodGroup) (bool, error) {
+			object, err := volcano.Object(g)
+			return err == nil && len(object.Spec.SubGroupPolicy) == 1, err
+		},
+		"scheduler-plugins": func(g *podgroup.PodGroup) (bool, error) {
+			object, err := schedulerplugins.Object(g)
+			return err == nil && object.Spec.ScheduleTimeoutSeconds != nil, err
+		},
+		"native": func(g *podgroup.PodGroup) (bool, error) {
+			object, err := native.Object(g)
+			return err == nil && object.Spec.DisruptionMode.All != nil, err
+		},
+		"kai": func(g *podgroup.PodGroup) (bool, error) {
+			object, err := kai.Object(g)
+			return err == nil && object.Spec.Preemptibility == "non-preemptible", err
+		},
+	}
+	forEachStoring(t, func(t *testing.T, o *operator) {
+		wantSet := func(want bool) {
+			t.Helper()
+			observed, err := o.gangs.Observe(t.Context(), o.key)
+			harness.Must(t, err)
+			if got, err := isSet[o.Backend](observed.Group); got != want || err != nil {
+				t.Errorf("the native field is set: %t, %v; want %t", got, err, want)
+			}
+		}
+		gang := harness.Workers(2)
+		gang.Extensions = extensions
+		o.wantRequests(1, "two passes", func() { o.ensure(gang); o.ensure(gang) })
+		wantSet(true)
+		_, err := o.gangs.Ensure(t.Context(), o.job, harness.Workers(2))
+		if immutable := o.Backend == "native"; errors.Is(err, podgroup.ErrImmutable) != immutable {
+			t.Fatalf("dropping the extension gave %v", err)
+		}
+		wantSet(err != nil)
+	})
+}
+
+func TestKAIReasons(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "kai")
+	o.ensure(harness.Workers(2))
+	wantYAML(t, o.live().Object["spec"].(map[string]any)["queue"], "default-queue")
+	for cause, want := range map[string]podgroup.Reason{
+		"QueueDoesNotExist": podgroup.ReasonQueueNotFound, "OverLimit": podgroup.ReasonOverCapacity,
+		"NonPreemptibleOverQuota": podgroup.ReasonOverCapacity, "PreemptionDelayNotElapsed": podgroup.ReasonUnschedulable,
+	} {
+		o.setStatus(`{"schedulingConditions":[{"type":"UnschedulableOnNodePool","status":"True","message":"why","reasons":[{"reason":"` + cause + `"}]}]}`)
+		if result := o.ensure(harness.Workers(2)); result.Status.Reason != want || result.Status.Message != "why" || result.DelayPodCreation() {
+			t.Errorf("%s: got %+v", cause, result.Status)
+		}
+	}
+}
+
+func TestOwnershipRecordFromElsewhere(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "volcano")
+	o.ensure(harness.Workers(2))
+	setRecord := func(text string) {
+		harness.Must(t, o.EditMetadata(t.Context(), local.Client, o.key, func(meta *metav1.ObjectMeta) { meta.Annotations["gangkit.github.io/owned"] = text }))
+		o.setStatus(`{"phase":"Running"}`)
+	}
+	for i, mangled := range []string{"", "{", `{"v":1,"fields":{"status":{},"metadata":{"ownerReferences":{},"labels":{}}}}`} {
+		setRecord(mangled)
+		replicas := int32(3 + i)
+		o.ensure(harness.Workers(replicas))
+		live := o.live()
+		if tasks, _, _ := unstructured.NestedInt64(live.Object, "spec", "minTaskMember", "worker"); tasks != int64(replicas) ||
+			len(live.GetOwnerReferences()) != 1 || live.Object["status"] == nil {
+			t.Errorf("after the record %q: got %v", mangled, live)
+		}
+	}
+	setRecord(`{"v":2,"fields":[]}`)
+	if _, err := o.gangs.Ensure(t.Context(), o.job, harness.Workers(9)); !errors.Is(err, errors.ErrUnsupported) {
+		t.Errorf("a newer record gave %v", err)
+	}
+	if !o.release() {
+		t.Error("a group with a newer record cannot be released")
+	}
+}

@@ -1,0 +1,335 @@
+package apiserver_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"pgregory.net/rapid"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/e2e/internal/harness"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// TestLifecycleSurvivesFaults runs random histories of one job against the real API
+// server. The make targets set rapid's seed and the number of histories.
+func TestLifecycleSurvivesFaults(t *testing.T) {
+	t.Parallel()
+	for _, scheduler := range harness.Storing() {
+		t.Run(scheduler.Backend, func(t *testing.T) {
+			namespace, histories, tally := harness.Namespace(t, local.Client), 0, map[string]int{}
+			rapid.Check(t, func(t *rapid.T) {
+				histories++
+				m := &model{Scheduler: scheduler, wire: &harness.Wire{}, tally: tally, foreign: map[string]bool{}}
+				m.job = harness.Owner(namespace, fmt.Sprint("job-", histories))
+				m.key = client.ObjectKeyFromObject(m.job)
+				m.gang = harness.Workers(2)
+				m.wire.SetFault(m.inject)
+				m.restart(t)
+				t.Repeat(m.actions())
+				m.converge(t)
+			})
+			t.Logf("%d histories: %v", histories, tally)
+		})
+	}
+}
+
+// A model is a job, its operator, and what the test knows to be true of them.
+type model struct {
+	harness.Scheduler
+	wire  *harness.Wire
+	tally map[string]int
+	key   types.NamespacedName
+	job   *metav1.PartialObjectMetadata
+	// earlier is the job's previous incarnation, which a slow worker may still release.
+	earlier *metav1.PartialObjectMetadata
+	gang    podgroup.Gang
+
+	backend podgroup.Backend
+	gangs   *podgroup.Manager
+	stop    func()
+
+	// foreign holds the labels that others have put on the present group.
+	foreign map[string]bool
+	// admitted holds every group that the scheduler has admitted, and its owner.
+	admitted []grant
+	// deletedByUs holds the groups whose deletion this process asked for and the server carried out.
+	deletedByUs []types.UID
+
+	mu     sync.Mutex
+	faults []string
+}
+
+type grant struct{ group, owner types.UID }
+
+func (m *model) actions() map[string]func(*rapid.T) {
+	actions := map[string]func(*rapid.T){
+		"ensure":          m.ensure,
+		"ensure again":    m.ensure,
+		"resize":          m.resize,
+		"release":         func(t *rapid.T) { m.release(t, m.job) },
+		"late release":    func(t *rapid.T) { m.release(t, m.earlier) },
+		"owner recreated": func(*rapid.T) { m.earlier, m.job = m.job, harness.Owner(m.key.Namespace, m.key.Name) },
+		"collect garbage": m.collectGarbage,
+		"foreign edit":    m.editAsOthers,
+		"foreign delete":  m.deleteAsOthers,
+		"status write":    m.writeStatus,
+		"restart":         m.restart,
+		"stale cache":     func(t *rapid.T) { m.wire.HoldWatches(rapid.Bool().Draw(t, "stale")) },
+	}
+	for name, action := range actions {
+		actions[name] = func(t *rapid.T) { m.tally["steps"]++; action(t) }
+	}
+	return actions
+}
+
+func (m *model) inject(request *http.Request, send func(*http.Request) (*http.Response, error)) (*http.Response, error) {
+	m.mu.Lock()
+	fault := "none"
+	if len(m.faults) > 0 {
+		fault, m.faults = m.faults[0], m.faults[1:]
+		m.tally[fault]++
+	}
+	m.mu.Unlock()
+	refuse := func(code int, reason metav1.StatusReason) (*http.Response, error) {
+		body := fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"reason":%q,"message":"injected"}`, code, reason)
+		return &http.Response{StatusCode: code, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(body))}, nil
+	}
+	switch fault {
+	case "conflict":
+		return refuse(http.StatusConflict, metav1.StatusReasonConflict)
+	case "429":
+		return refuse(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests)
+	case "500":
+		return refuse(http.StatusInternalServerError, metav1.StatusReasonInternalError)
+	case "timeout":
+		return nil, context.DeadlineExceeded
+	case "lost reply":
+		return loseReplies(request, send)
+	case "500 after the write":
+		_, _ = loseReplies(request, send)
+		return refuse(http.StatusInternalServerError, metav1.StatusReasonInternalError)
+	}
+	return send(request)
+}
+
+func (m *model) setFaults(faults []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.faults = faults
+}
+
+// call runs one call of the library under random faults, and checks what must hold
+// whatever it returned.
+func (m *model) call(t *rapid.T, owner client.Object, call func()) (after *unstructured.Unstructured) {
+	kinds := []string{"none", "conflict", "429", "500", "timeout", "lost reply", "500 after the write"}
+	m.setFaults(rapid.SliceOfN(rapid.SampledFrom(kinds), 0, 2).Draw(t, "faults"))
+	before := m.live(t)
+	call()
+	m.setFaults(nil)
+	after = m.live(t)
+	if before == nil {
+		return after
+	}
+	sameGroup := after != nil && after.GetUID() == before.GetUID()
+	if !metav1.IsControlledBy(before, owner) && (!sameGroup || after.GetResourceVersion() != before.GetResourceVersion()) {
+		t.Fatalf("another owner's group was changed from %v to %v", before, after)
+	}
+	if !sameGroup || (before.GetDeletionTimestamp() == nil && after.GetDeletionTimestamp() != nil) {
+		m.deletedByUs = append(m.deletedByUs, before.GetUID())
+	}
+	if sameGroup {
+		for label := range m.foreign {
+			if after.GetLabels()[label] == "" {
+				t.Fatalf("the foreign label %s was lost", label)
+			}
+		}
+		if fmt.Sprint(after.Object["status"], after.GetFinalizers()) != fmt.Sprint(before.Object["status"], before.GetFinalizers()) {
+			t.Fatalf("the status or finalizers changed from %v to %v", before, after)
+		}
+	}
+	return after
+}
+
+// live returns the group as the server has it, or nil.
+func (m *model) live(t *rapid.T) *unstructured.Unstructured {
+	object, err := m.Get(context.Background(), local.Client, m.key)
+	if apierrors.IsNotFound(err) {
+		clear(m.foreign)
+		return nil
+	}
+	harness.Must(t, err)
+	return object
+}
+
+func (m *model) ensure(t *rapid.T) {
+	var result podgroup.Result
+	var err error
+	before := m.live(t)
+	after := m.call(t, m.job, func() { result, err = m.gangs.Ensure(context.Background(), m.job, m.gang) })
+	if before != nil && (after == nil || after.GetUID() != before.GetUID()) {
+		t.Fatalf("Ensure deleted the group")
+	}
+	if after != nil && m.Backend != "volcano" { // the others admit every group
+		m.admitted = append(m.admitted, grant{after.GetUID(), metav1.GetControllerOf(after).UID})
+	}
+	if result.DelayPodCreation() {
+		return
+	}
+	m.tally["go-aheads"]++
+	// Others' writes may not have reached the cache, but the caller's own must count.
+	if err != nil || !slices.Contains(m.admitted, grant{result.Group.UID, m.job.UID}) || slices.Contains(m.deletedByUs, result.Group.UID) {
+		t.Fatalf("pods may be created without a live admitted group of this owner: %+v, %v", result.Group, err)
+	}
+}
+
+func (m *model) resize(t *rapid.T) {
+	m.gang = harness.Workers(rapid.Int32Range(1, 4).Draw(t, "workers"))
+	if rapid.Bool().Draw(t, "with a head") {
+		m.gang.Roles = append(m.gang.Roles, harness.Role("head", 1, "example.com/gpu"))
+		m.gang.Labels = map[string]string{"has-head": "true"}
+	}
+	m.ensure(t)
+}
+
+func (m *model) release(t *rapid.T, owner *metav1.PartialObjectMetadata) {
+	if owner == nil {
+		return
+	}
+	var err error
+	after := m.call(t, owner, func() { _, err = m.gangs.Release(context.Background(), owner) })
+	if err == nil && after != nil && metav1.IsControlledBy(after, owner) && after.GetDeletionTimestamp() == nil {
+		t.Fatalf("Release succeeded and left %v", after)
+	}
+}
+
+func (m *model) editAsOthers(t *rapid.T) {
+	live := m.live(t)
+	if live == nil {
+		return
+	}
+	label := fmt.Sprint("foreign-", rapid.IntRange(0, 3).Draw(t, "label"))
+	m.foreign[label] = true
+	harness.Must(t, m.EditMetadata(context.Background(), local.Client, m.key, func(meta *metav1.ObjectMeta) { metav1.SetMetaDataLabel(meta, label, "x") }))
+	if rapid.Bool().Draw(t, "also the minimum") {
+		harness.Must(t, m.SetMinMember(context.Background(), local.Client, m.key, 9))
+	}
+}
+
+func (m *model) deleteAsOthers(t *rapid.T) {
+	if live := m.live(t); live != nil {
+		harness.Must(t, local.Client.Delete(context.Background(), live))
+		err := m.EditMetadata(context.Background(), local.Client, m.key, func(meta *metav1.ObjectMeta) { meta.Finalizers = nil })
+		harness.Must(t, client.IgnoreNotFound(err))
+		clear(m.foreign)
+	}
+}
+
+// collectGarbage removes an earlier job's group, and finishes a deletion.
+func (m *model) collectGarbage(t *rapid.T) {
+	if live := m.live(t); live != nil && (!metav1.IsControlledBy(live, m.job) || live.GetDeletionTimestamp() != nil) {
+		m.deleteAsOthers(t)
+	}
+}
+
+func (m *model) writeStatus(t *rapid.T) {
+	live := m.live(t)
+	if live == nil {
+		return
+	}
+	n := rapid.IntRange(1, 3).Draw(t, "pods")
+	harness.Must(t, m.PatchStatus(context.Background(), local.Client, m.key, fmt.Sprintf(map[string]string{
+		"volcano":           `{"phase":"Inqueue","running":%d}`,
+		"scheduler-plugins": `{"phase":"Scheduling","running":%d}`,
+		"kai":               `{"schedulingConditions":[{"type":"UnschedulableOnNodePool","status":"True","message":"%d"}]}`,
+		"native": `{"conditions":[{"type":"PodGroupInitiallyScheduled","status":"False","reason":"Unschedulable",
+			"message":"%d","lastTransitionTime":"2026-01-01T00:00:00Z"}]}`,
+	}[m.Backend], n)))
+	m.admitted = append(m.admitted, grant{live.GetUID(), metav1.GetControllerOf(live).UID})
+}
+
+func (m *model) restart(t *rapid.T) {
+	if m.stop != nil {
+		m.stop()
+	}
+	m.wire.HoldWatches(false)
+	m.deletedByUs = nil
+	connection, stop := harness.Connect(t, m.wire.Wrap(userOf(t, m.Backend)), m.key.Namespace)
+	m.backend, m.stop = harness.Backend(t, connection, m.Backend), stop
+	m.gangs = harness.Manager(t, m.backend, podgroup.Options{})
+	_, err := m.backend.List(context.Background(), podgroup.ListRequest{})
+	harness.Must(t, err)
+}
+
+// converge ends the faults, and allows three passes to reach the job's group and three to release it.
+func (m *model) converge(t *rapid.T) {
+	m.collectGarbage(t)
+	m.wire.HoldWatches(false)
+	m.awaitCache(t)
+	var want int32
+	for _, role := range m.gang.Roles {
+		want += role.Replicas
+	}
+	withinThreePasses(t, func() error {
+		result, err := m.gangs.Ensure(context.Background(), m.job, m.gang)
+		live := m.live(t)
+		if err != nil || live == nil || result.Group == nil {
+			return fmt.Errorf("got %+v, %w", result.Status, errors.Join(err, errors.New("no group")))
+		}
+		minMember, _, _ := unstructured.NestedInt64(live.Object, m.MinMember...)
+		total, hasTotal, _ := unstructured.NestedStringMap(live.Object, "spec", "minResources")
+		ours := maps.Clone(live.GetLabels())
+		maps.DeleteFunc(ours, func(label, _ string) bool { return m.foreign[label] })
+		return harness.Unless(minMember == int64(want) && metav1.IsControlledBy(live, m.job) && maps.Equal(ours, m.gang.Labels) &&
+			(!hasTotal || (len(total) == len(m.gang.Roles) && total[string(corev1.ResourceCPU)] == fmt.Sprint(m.gang.Roles[0].Replicas))), "got %v", live)
+	})
+	if requests := m.wire.During(func() { _, _ = m.gangs.Ensure(context.Background(), m.job, m.gang) }); len(requests) > 0 {
+		t.Fatalf("the converged job still costs %v", requests)
+	}
+	withinThreePasses(t, func() error {
+		_, err := m.gangs.Release(context.Background(), m.job)
+		live := m.live(t)
+		return errors.Join(err, harness.Unless(live == nil || live.GetDeletionTimestamp() != nil, "the released group remains"))
+	})
+	m.deleteAsOthers(t)
+}
+
+// awaitCache waits until the cache has had every event so far: they come in order, so
+// a new group's comes last.
+func (m *model) awaitCache(t *rapid.T) {
+	plan, err := m.gangs.Plan(context.Background(), harness.Owner(m.key.Namespace, m.key.Name+"-marker"), harness.Workers(1))
+	harness.Must(t, err)
+	objects, err := plan.Objects()
+	harness.Must(t, err)
+	harness.Must(t, local.Client.Create(context.Background(), objects[0]))
+	key := plan.Group.Key()
+	harness.Eventually(t, func() error {
+		_, err := m.backend.Get(context.Background(), podgroup.GetRequest{Key: key, Brief: true})
+		return err
+	})
+	harness.Must(t, m.EditMetadata(context.Background(), local.Client, key, func(meta *metav1.ObjectMeta) { meta.Finalizers = nil }))
+	harness.Must(t, local.Client.Delete(context.Background(), objects[0]))
+}
+
+func withinThreePasses(t *rapid.T, pass func() error) {
+	var err error
+	for range 3 {
+		if err = pass(); err == nil {
+			return
+		}
+	}
+	t.Fatalf("no convergence in three passes: %v", err)
+}

@@ -1,0 +1,110 @@
+package apiserver_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/backends"
+	"github.com/gangkit/gangkit/e2e/internal/harness"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+func TestTakeOverInPlace(t *testing.T) {
+	t.Parallel()
+	for _, legacy := range harness.Legacies() {
+		t.Run(legacy.String(), func(t *testing.T) {
+			o := newOperator(t, legacy.Backend)
+			o.key.Name = legacy.Name
+			var options []client.CreateOption
+			if legacy.Operator == "trainer-v2" {
+				options = append(options, client.FieldOwner("trainer"))
+			}
+			harness.Must(t, local.Client.Create(t.Context(), legacy.Object(t, o.job), options...))
+			o.setStatus(`{"phase":"Running","running":3}`)
+			before := o.live()
+
+			connection, _ := harness.Connect(t, o.wire.Wrap(userOf(t, legacy.Backend)), o.key.Namespace)
+			backend, err := backends.New(t.Context(), connection, legacy.Backend, legacy.Options())
+			harness.Must(t, err)
+			o.gangs = harness.Manager(t, backend, podgroup.Options{Strict: true})
+			o.ensure(legacy.Gang())
+			result := o.ensure(legacy.Gang())
+			if writes := o.wire.GroupWrites(o.key.Namespace); writes > 1 || result.DelayPodCreation() {
+				t.Errorf("got %d writes and the delay %t", writes, result.DelayPodCreation())
+			}
+
+			after := o.live()
+			unstructured.RemoveNestedField(after.Object, "metadata", "annotations", "gangkit.github.io/owned")
+			for _, object := range []*unstructured.Unstructured{before, after} {
+				object.SetAnnotations(nilIfEmpty(object.GetAnnotations()))
+				object.SetResourceVersion("")
+				object.SetGeneration(0)
+				object.SetManagedFields(nil)
+				unstructured.RemoveNestedField(object.Object, "spec", "minResources") // now exact
+			}
+			if diff := cmp.Diff(before.Object, after.Object); diff != "" {
+				t.Errorf("the group changed (-before +after):\n%s", diff)
+			}
+			for _, role := range legacy.Gang().Roles {
+				harness.Must(t, result.Decorate(role.Template, role.Name))
+				if diff := cmp.Diff(legacy.Template(strings.ToLower(role.Name)), role.Template); diff != "" {
+					t.Errorf("%s pods are marked differently (-old +new):\n%s", role.Name, diff)
+				}
+			}
+			if !o.release() {
+				t.Error("the group cannot be released")
+			}
+		})
+	}
+}
+
+func nilIfEmpty(m map[string]string) map[string]string {
+	if len(m) == 0 {
+		return nil
+	}
+	return m
+}
+
+func TestTakenOverGroupNeverGetsRoleMinimums(t *testing.T) {
+	t.Parallel()
+	for backend, field := range map[string]string{"volcano": "minTaskMember", "kai": "subGroups"} {
+		t.Run(backend, func(t *testing.T) {
+			o := newOperator(t, backend)
+			legacy := harness.Legacy{Backend: backend, Name: o.key.Name, Group: `{spec: {minMember: 2, queue: team-a}}`}
+			harness.Must(t, local.Client.Create(t.Context(), legacy.Object(t, o.job)))
+			o.catchUp()
+			o.ensure(harness.Workers(2))
+			o.restart()
+
+			gang := harness.Workers(3)
+			gang.Roles = append(gang.Roles, harness.Role("spare", 5, "cpu"))
+			gang.Roles[1].MinMember = new(int32(0))
+			result := o.ensure(gang)
+			if value, found, _ := unstructured.NestedFieldNoCopy(o.live().Object, "spec", field); found {
+				t.Errorf("got %s: %v", field, value)
+			}
+			if len(result.Warnings) != 1 || result.Warnings[0].Feature != podgroup.FeatureRoleMinimums {
+				t.Errorf("got the warnings %v", result.Warnings)
+			}
+			template := gang.Roles[0].Template
+			harness.Must(t, result.Decorate(template, "worker"))
+			if subgroup := template.Labels["kai.scheduler/subgroup-name"]; subgroup != "" {
+				t.Errorf("the pod names the subgroup %q, which its group lacks", subgroup)
+			}
+		})
+	}
+}
+
+func TestTakeOverReplacesAStaleTotal(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "scheduler-plugins")
+	legacy := harness.Legacy{Backend: o.Backend, Name: o.key.Name, Group: `{spec: {minMember: 2, minResources: {cpu: "9", example.com/gone: "1"}}}`}
+	harness.Must(t, local.Client.Create(t.Context(), legacy.Object(t, o.job)))
+	o.catchUp()
+	o.ensure(harness.Workers(2))
+	wantYAML(t, o.live().Object["spec"], `{minMember: 2, minResources: {cpu: "2"}}`)
+}

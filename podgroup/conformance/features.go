@@ -1,0 +1,189 @@
+package conformance
+
+import (
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gangkit/gangkit/fake"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// A probe uses one feature in a gang of four workers, and recognises it in a spec.
+type probe struct {
+	feature podgroup.Feature
+	use     func(e *env, gang *podgroup.Gang)
+	shows   func(e *env, spec podgroup.Spec) bool
+}
+
+func probes() []probe {
+	const zone = "zone"
+	topology := func(feature podgroup.Feature, want podgroup.Topology) probe {
+		return probe{
+			feature,
+			func(_ *env, g *podgroup.Gang) { g.Topology = &want },
+			func(_ *env, s podgroup.Spec) bool { return s.Topology != nil && *s.Topology == want },
+		}
+	}
+	total := func(feature podgroup.Feature, name corev1.ResourceName) probe {
+		return probe{
+			feature,
+			func(_ *env, g *podgroup.Gang) { g.MinResources = corev1.ResourceList{name: resource.MustParse("7")} },
+			func(_ *env, s podgroup.Spec) bool { return s.MinResources[name].Equal(resource.MustParse("7")) },
+		}
+	}
+	return []probe{
+		total(podgroup.FeatureMinResources, "example.com/widget"),
+		total(podgroup.FeatureQuotaKeys, "requests.cpu"),
+		topology(podgroup.FeatureRequiredTopology, podgroup.Topology{Level: zone, Required: true}),
+		topology(podgroup.FeaturePreferredTopology, podgroup.Topology{Level: zone}),
+		{
+			podgroup.FeatureRoleMinimums,
+			func(_ *env, g *podgroup.Gang) {
+				g.Roles = append(g.Roles, podgroup.Role{Name: "spare", Replicas: 10, MinMember: new(int32(0)), Template: podTemplate("1")})
+			},
+			func(_ *env, s podgroup.Spec) bool {
+				return s.Role("worker") != nil && s.Role("worker").MinMember == 4 && (s.Role("spare") == nil || s.Role("spare").MinMember == 0)
+			},
+		},
+		{
+			podgroup.FeatureQueue,
+			func(_ *env, g *podgroup.Gang) { g.Queue = "team-a" },
+			func(_ *env, s podgroup.Spec) bool { return s.Queue == "team-a" },
+		},
+		{
+			podgroup.FeaturePriority,
+			func(e *env, g *podgroup.Gang) { g.PriorityClassName = e.target.PriorityClass },
+			func(e *env, s podgroup.Spec) bool { return s.PriorityClassName == e.target.PriorityClass },
+		},
+		{
+			podgroup.FeatureScheduleTimeout,
+			func(_ *env, g *podgroup.Gang) { g.ScheduleTimeout = 90 * time.Second },
+			func(_ *env, s podgroup.Spec) bool { return s.ScheduleTimeout == 90*time.Second },
+		},
+		{
+			podgroup.FeatureSubgroups,
+			func(_ *env, g *podgroup.Gang) {
+				g.Roles[0].Subgroup = &podgroup.Subgroup{Size: 2, IndexLabel: "replica"}
+			},
+			func(_ *env, s podgroup.Spec) bool {
+				role := s.Role("worker")
+				return role != nil && role.Subgroup != nil && *role.Subgroup == podgroup.Subgroup{Size: 2, IndexLabel: "replica"}
+			},
+		},
+	}
+}
+
+func featureCases() []testCase[*env] {
+	cases := []testCase[*env]{
+		{decides: podgroup.FeatureStorage, run: storageFeature},
+		{decides: podgroup.FeatureUpdate, run: updateFeature},
+		{decides: podgroup.FeatureAdmission, run: admissionFeature},
+	}
+	for _, p := range probes() {
+		cases = append(cases, testCase[*env]{decides: p.feature, run: p.run})
+	}
+	for i := range cases {
+		cases[i].name = "Feature" + string(cases[i].decides)
+		cases[i].rule = "If claimed, " + string(cases[i].decides) + " works; if not, its use is refused or reported."
+	}
+	return cases
+}
+
+func (p probe) run(e *env) {
+	gang := workers(4)
+	p.use(e, &gang)
+	if e.has(p.feature) {
+		result := e.ensure(gang)
+		spec := e.specOf(result)
+		e.check(len(result.Warnings) == 0, "got warnings: %v", result.Warnings)
+		e.check(spec.MinMember == 4 && p.shows(e, spec), "the setting did not reach the scheduler: %+v", spec)
+		return
+	}
+
+	// A backend with every feature resolves the gang and drops nothing.
+	resolver, err := podgroup.NewManager(fake.New(fake.Options{}), podgroup.Options{})
+	e.must(err)
+	if p.feature != podgroup.FeatureMinResources && p.feature != podgroup.FeatureQuotaKeys {
+		gang.OmitResources = true
+	}
+	plan, err := resolver.Plan(e.ctx, e.job, gang)
+	e.must(err)
+	if e.has(podgroup.FeatureStorage) {
+		_, err = e.backend.Create(e.ctx, plan.Group)
+	} else {
+		err = e.backend.Decorate(podTemplate("1"), podgroup.Member{Group: e.key, Role: "worker", Spec: &plan.Group.Spec})
+	}
+	e.check(errors.Is(err, errors.ErrUnsupported), "the backend took a setting that it does not claim: %v", err)
+
+	_, err = e.newManager(podgroup.Options{Strict: true}).Ensure(e.ctx, e.job, gang)
+	e.check(errors.Is(err, errors.ErrUnsupported), "a strict Manager gave %v, want ErrUnsupported", err)
+	result, err := e.gangs.Ensure(e.ctx, e.job, gang)
+	if p.feature == podgroup.FeatureRequiredTopology {
+		e.check(errors.Is(err, errors.ErrUnsupported) && result.DelayPodCreation(), "a required topology was dropped: %v", err)
+		return
+	}
+	e.must(err)
+	wholeTotalLost := p.feature == podgroup.FeatureQuotaKeys && warnsOf(result, podgroup.FeatureMinResources)
+	e.check(warnsOf(result, p.feature) || wholeTotalLost, "the loss is not reported: %v", result.Warnings)
+	e.check(!p.shows(e, e.specOf(result)) || p.feature == podgroup.FeatureRoleMinimums, "a dropped setting reached the scheduler")
+}
+
+func storageFeature(e *env) {
+	gang := workers(3)
+	gang.Labels, gang.Annotations = map[string]string{"team": "a"}, map[string]string{"example.com/note": `"~/{x}" é`}
+	result := e.ensure(gang)
+	e.check(e.specOf(result).MinMember == 3, "got the minimum %d, want 3", e.specOf(result).MinMember)
+	if !e.has(podgroup.FeatureStorage) {
+		_, err := e.backend.Create(e.ctx, e.newGroup())
+		e.check(errors.Is(err, errors.ErrUnsupported), "Create gave %v, want ErrUnsupported", err)
+		e.check(warnsOf(result, podgroup.FeatureStorage), "lost labels are not reported: %v", result.Warnings)
+		e.check(!e.release(), "Release deleted something")
+		return
+	}
+	group := e.stored()
+	e.check(result.Operation == podgroup.OperationCreated && group.UID == result.Group.UID, "the result does not describe the create: %+v", result)
+	e.check(metav1.IsControlledBy(group, e.job), "the job does not control its group: %+v", group.OwnerReferences)
+	e.check(group.Labels["team"] == "a" && group.Annotations["example.com/note"] == gang.Annotations["example.com/note"], "got the metadata %+v", group.ObjectMeta)
+}
+
+func updateFeature(e *env) {
+	if !e.has(podgroup.FeatureStorage) {
+		_, err := e.backend.Update(e.ctx, e.newGroup())
+		e.check(errors.Is(err, errors.ErrUnsupported) && !e.has(podgroup.FeatureUpdate), "Update without storage gave %v", err)
+		return
+	}
+	for _, p := range probes() {
+		if !e.has(p.feature) {
+			continue
+		}
+		plain, changed := workers(4), workers(4)
+		p.use(e, &changed)
+		e.ensure(plain)
+		result, err := e.gangs.Ensure(e.ctx, e.job, changed)
+		if !e.has(podgroup.FeatureUpdate) {
+			sharesOnly := p.feature == podgroup.FeatureRoleMinimums && err == nil
+			e.check(sharesOnly || (errors.Is(err, podgroup.ErrImmutable) && result.DelayPodCreation()), "adding %s gave %v, want ErrImmutable", p.feature, err)
+			continue
+		}
+		e.must(err)
+		e.check(p.shows(e, e.stored().Spec), "%s was not added: %+v", p.feature, e.stored().Spec)
+	}
+}
+
+func admissionFeature(e *env) {
+	result := e.ensure(workers(2))
+	if !e.has(podgroup.FeatureAdmission) {
+		e.check(!result.DelayPodCreation(), "pods are delayed, and nothing will admit them: %+v", result.Status)
+		return
+	}
+	condition := result.Condition()
+	e.check(result.DelayPodCreation(), "pods may be created before the group is admitted")
+	e.check(condition.Status == metav1.ConditionFalse && condition.Message != "", "the delay has no reason: %+v", condition)
+	e.wantWake("the admission", func() { e.must(e.target.Admit(e.ctx, e.key)) }, func(*podgroup.PodGroup) bool {
+		return !e.ensure(workers(2)).DelayPodCreation()
+	})
+}

@@ -1,0 +1,73 @@
+package podgroup_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gangkit/gangkit/fake"
+	"github.com/gangkit/gangkit/internal/testjob"
+	"github.com/gangkit/gangkit/podgroup"
+	"github.com/gangkit/gangkit/schedulerplugins"
+)
+
+func Example() {
+	ctx, job := context.Background(), testjob.New("mnist")
+	backend := fake.New(fake.Options{}) // in an operator: volcano.New(mgr, volcano.Options{})
+	gangs, err := podgroup.NewManager(backend, podgroup.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	want := podgroup.Gang{Roles: []podgroup.Role{
+		{Name: "master", Replicas: 1, Template: testjob.Template("cpu", "1")},
+		{Name: "worker", Replicas: 4, Template: testjob.Template("cpu", "8")},
+	}}
+
+	gang, err := gangs.Ensure(ctx, job, want)
+	fmt.Println(gang.Group.Spec.MinMember, gang.Group.Spec.MinResources.Cpu(), gang.DelayPodCreation(), gang.Condition().Reason, err)
+
+	if err := backend.Admit(gang.Group.Key()); err != nil {
+		log.Fatal(err)
+	}
+	gang, err = gangs.Ensure(ctx, job, want)
+	fmt.Println(gang.DelayPodCreation(), gang.Condition().Reason, err)
+
+	fmt.Println(gangs.Release(ctx, job))
+	// Output:
+	// 5 33 true AwaitingAdmission <nil>
+	// false Admitted <nil>
+	// true <nil>
+}
+
+func offline() *podgroup.Manager {
+	backend, err := schedulerplugins.New(nil, schedulerplugins.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	gangs, err := podgroup.NewManager(backend, podgroup.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	return gangs
+}
+
+func ExampleManager_Validate() {
+	gangs, gang := offline(), podgroup.Gang{Roles: []podgroup.Role{testjob.Role("worker", 2)}, Queue: "team-a"}
+	fmt.Println(gangs.Validate(context.Background(), testjob.New("mnist"), gang))
+
+	gang.MinMember = new(int32(3))
+	fmt.Println(gangs.Validate(context.Background(), testjob.New("mnist"), gang))
+	// Output:
+	// [queue: the scheduler-plugins backend does not support Queue] <nil>
+	// [] invalid gang: minMember: Invalid value: 3: must not exceed the 2 pods that start together
+}
+
+func ExampleManager_DecoratePod() {
+	var pod corev1.Pod
+	err := offline().DecoratePod(&pod, podgroup.Member{Group: types.NamespacedName{Namespace: "ml", Name: podgroup.GroupName("mnist")}, Role: "worker"})
+	fmt.Println(pod.Spec.SchedulerName, pod.Labels, err)
+	// Output: scheduler-plugins-scheduler map[scheduling.x-k8s.io/pod-group:mnist] <nil>
+}

@@ -1,0 +1,90 @@
+package podgroup_test
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gangkit/gangkit/fake"
+	"github.com/gangkit/gangkit/internal/testjob"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+func refusedPod(name, reason, message string) corev1.Pod {
+	return corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: corev1.PodStatus{Conditions: []corev1.PodCondition{
+		{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: reason, Message: message},
+	}}}
+}
+
+func TestExplainReadsThePods(t *testing.T) {
+	bound := corev1.Pod{Spec: corev1.PodSpec{NodeName: "node"}}
+	fresh := corev1.Pod{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.Now()}}
+	ignored := corev1.Pod{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(time.Now().Add(-time.Hour))}}
+	succeeded, failed, terminating := bound, bound, bound
+	succeeded.Status.Phase, failed.Status.Phase, terminating.DeletionTimestamp = corev1.PodSucceeded, corev1.PodFailed, new(metav1.Now())
+	misfit := refusedPod("a", "Unschedulable", "0/2 nodes are available: Pod a is too large")
+	scheduled := podgroup.Status{State: podgroup.StateScheduled, Reason: podgroup.ReasonScheduled}
+	vague := podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonUnschedulable, Message: "the group does not fit"}
+
+	for name, c := range map[string]struct {
+		group   podgroup.Status
+		pods    []corev1.Pod
+		reason  podgroup.Reason
+		message string
+	}{
+		"bound":                       {pods: []corev1.Pod{bound, succeeded, misfit}, reason: podgroup.ReasonScheduled},
+		"too few":                     {pods: []corev1.Pod{bound, failed, terminating}, reason: podgroup.ReasonAwaitingPods},
+		"just created":                {pods: []corev1.Pod{fresh, ignored}, reason: podgroup.ReasonAdmitted},
+		"ignored":                     {pods: []corev1.Pod{ignored, ignored}, reason: podgroup.ReasonSchedulerNotResponding},
+		"scheduler error":             {pods: []corev1.Pod{fresh, refusedPod("b", "SchedulerError", "x")}, reason: podgroup.ReasonSchedulerError},
+		"the group's word":            {group: vague, pods: []corev1.Pod{fresh, fresh}, reason: podgroup.ReasonUnschedulable, message: vague.Message},
+		"a lagging pod cache":         {group: scheduled, pods: []corev1.Pod{fresh}, reason: podgroup.ReasonScheduled},
+		"a replacement that is stuck": {group: scheduled, pods: []corev1.Pod{bound, misfit}, reason: podgroup.ReasonUnschedulable},
+		"the misfit, not its sibling": {
+			pods:   []corev1.Pod{refusedPod("b", "Unschedulable", "!rejected with its gang"), misfit},
+			reason: podgroup.ReasonUnschedulable, message: "0/2 nodes are available: Pod * is too large",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			backend, job := fake.New(fake.Options{Features: []podgroup.Feature{podgroup.FeatureStorage}}), testjob.New("job")
+			job.Generation = 7
+			gangs := newManager(t, backend, podgroup.Options{})
+			if key := ensure(t, gangs, job, workers(2)).Group.Key(); c.group.Reason != "" {
+				must(t, backend.Edit(key, func(group *podgroup.PodGroup) { group.Status = c.group }))
+			}
+			for range 2 {
+				got := gangs.Explain(t.Context(), ensure(t, gangs, job, workers(2)), c.pods)
+				if got.Status.Reason != c.reason || (c.message != "" && got.Status.Message != c.message) ||
+					(got.RecheckAfter == 0) != (c.reason == podgroup.ReasonScheduled) || got.Condition().ObservedGeneration != 7 {
+					t.Errorf("got %+v", got)
+				}
+				slices.Reverse(c.pods)
+			}
+		})
+	}
+}
+
+func TestSilenceIsReportedAndRechecksSlowDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend, job := fake.New(fake.Options{}), testjob.New("job")
+		gangs := newManager(t, backend, podgroup.Options{})
+		must(t, backend.Refuse(ensure(t, gangs, job, workers(2)).Group.Key(), podgroup.ReasonAwaitingScheduler, ""))
+		for _, step := range []struct {
+			sleep, recheck time.Duration
+			reason         podgroup.Reason
+		}{
+			{0, 2 * time.Second, podgroup.ReasonAwaitingScheduler},
+			{20 * time.Second, 10 * time.Second, podgroup.ReasonSchedulerNotResponding},
+			{time.Hour, 2 * time.Minute, podgroup.ReasonSchedulerNotResponding},
+		} {
+			time.Sleep(step.sleep)
+			if got := gangs.Explain(t.Context(), ensure(t, gangs, job, workers(2)), nil); got.Status.Reason != step.reason || got.RecheckAfter != step.recheck {
+				t.Errorf("%+v: got %+v", step, got)
+			}
+		}
+	})
+}

@@ -1,0 +1,104 @@
+package podgroup_test
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+
+	"github.com/gangkit/gangkit/fake"
+	"github.com/gangkit/gangkit/internal/testjob"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+func TestMetrics(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend, registry := fake.New(fake.Options{}), prometheus.NewPedanticRegistry()
+		gangs := newManager(t, backend, podgroup.Options{Metrics: registry})
+		groups := map[string]*podgroup.PodGroup{}
+		for _, name := range []string{"pending", "refused", "admitted", "released", "collected"} {
+			groups[name] = ensure(t, gangs, testjob.New(name), workers(1)).Group
+		}
+		time.Sleep(5 * time.Second)
+		must(t, backend.Refuse(groups["refused"].Key(), podgroup.ReasonOverCapacity, ""))
+		must(t, backend.Admit(groups["admitted"].Key()))
+		must(t, backend.Delete(t.Context(), podgroup.DeleteRequest{Key: groups["collected"].Key(), UID: groups["collected"].UID}))
+		ensure(t, gangs, testjob.New("refused"), workers(2))
+		for range 2 {
+			gangs.Explain(t.Context(), ensure(t, gangs, testjob.New("admitted"), workers(1)), nil)
+		}
+		_, err := gangs.Release(t.Context(), testjob.New("released"))
+		must(t, err)
+		if _, err := gangs.Ensure(t.Context(), testjob.New("invalid"), workers(-1)); err == nil {
+			t.Fatal("an invalid gang is accepted")
+		}
+
+		must(t, testutil.GatherAndCompare(registry, strings.NewReader(`
+# HELP gangkit_groups_waiting Groups that wait, by reason.
+# TYPE gangkit_groups_waiting gauge
+gangkit_groups_waiting{backend="fake",reason="AwaitingAdmission"} 1
+gangkit_groups_waiting{backend="fake",reason="AwaitingPods"} 1
+gangkit_groups_waiting{backend="fake",reason="OverCapacity"} 1
+# HELP gangkit_operations_total Calls of ensure, release and nudge, by what they did or why they failed.
+# TYPE gangkit_operations_total counter
+gangkit_operations_total{backend="fake",operation="ensure",outcome="Created"} 5
+gangkit_operations_total{backend="fake",operation="ensure",outcome="Invalid"} 1
+gangkit_operations_total{backend="fake",operation="ensure",outcome="OK"} 2
+gangkit_operations_total{backend="fake",operation="ensure",outcome="Updated"} 1
+gangkit_operations_total{backend="fake",operation="release",outcome="Released"} 1
+`), "gangkit_groups_waiting", "gangkit_operations_total"))
+		families, err := registry.Gather()
+		must(t, err)
+		if admission := families[0].GetMetric()[0].GetHistogram(); admission.GetSampleCount() != 1 || admission.GetSampleSum() != 5 {
+			t.Errorf("got %s: %v, want one admission after 5 seconds", families[0].GetName(), admission)
+		}
+	})
+}
+
+func TestNothingIsKeptForAJobThatIsGone(t *testing.T) {
+	job := testjob.New("job")
+	collect := func(t *testing.T, backend *fake.Backend, group *podgroup.PodGroup) {
+		must(t, backend.Delete(t.Context(), podgroup.DeleteRequest{Key: group.Key(), UID: group.UID}))
+	}
+	anotherJobRunsLater := func(t *testing.T, gangs *podgroup.Manager) {
+		time.Sleep(2 * time.Hour)
+		ensure(t, gangs, testjob.New("another"), workers(0))
+	}
+	for name, c := range map[string]struct {
+		features []podgroup.Feature
+		end      func(*testing.T, *fake.Backend, *podgroup.Manager, *podgroup.PodGroup)
+	}{
+		"released": {end: func(t *testing.T, _ *fake.Backend, gangs *podgroup.Manager, _ *podgroup.PodGroup) {
+			_, err := gangs.Release(t.Context(), job)
+			must(t, err)
+		}},
+		"collected": {end: func(t *testing.T, backend *fake.Backend, gangs *podgroup.Manager, group *podgroup.PodGroup) {
+			must(t, gangs.Watch(t.Context(), func(podgroup.Event) {}))
+			collect(t, backend, group)
+		}},
+		"collected with no watch": {end: func(t *testing.T, backend *fake.Backend, gangs *podgroup.Manager, group *podgroup.PodGroup) {
+			collect(t, backend, group)
+			anotherJobRunsLater(t, gangs)
+		}},
+		"deleted, with no stored group": {features: []podgroup.Feature{}, end: func(t *testing.T, _ *fake.Backend, gangs *podgroup.Manager, _ *podgroup.PodGroup) {
+			anotherJobRunsLater(t, gangs)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				backend := fake.New(fake.Options{Features: c.features})
+				gangs := newManager(t, backend, podgroup.Options{})
+				group := ensure(t, gangs, job, testjob.Gang(testjob.Role("a", 1, "memory", "512m"))).Group
+				if gangs.Remembered() != 1 {
+					t.Fatal("a job with a warning is not remembered")
+				}
+				if c.end(t, backend, gangs, group); gangs.Remembered() != 0 {
+					t.Error("the job is still remembered")
+				}
+			})
+		})
+	}
+}
