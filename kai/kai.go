@@ -15,6 +15,13 @@
 //
 // It needs KAI v0.15 or later. Role names must be DNS labels. There is no resource
 // total and no schedule timeout, and topology needs [Options.Topology].
+//
+// KAI v0.17 tells groups apart by name alone, and binds parts of both gangs if two
+// namespaces have a group of one name. The backend refuses the second with
+// [podgroup.ErrNotOwned], as far as its cache shows the first. Where jobs in different
+// namespaces can share a name, put the namespace into the gang's:
+//
+//	Name: podgroup.GroupName(job.Namespace + "/" + job.Name)
 package kai
 
 import (
@@ -89,10 +96,11 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 			"priorityClassName":  podgroup.FeaturePriority,
 			"topologyConstraint": podgroup.FeatureRequiredTopology,
 		},
-		DefaultQueue: cmp.Or(options.DefaultQueue, "default-queue"),
-		Encode:       options.encode,
-		Decode:       decode,
-		DecodeStatus: decodeStatus,
+		DefaultQueue:      cmp.Or(options.DefaultQueue, "default-queue"),
+		IgnoresNamespaces: true,
+		Encode:            options.encode,
+		Decode:            decode,
+		DecodeStatus:      decodeStatus,
 	})}, nil
 }
 

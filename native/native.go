@@ -16,7 +16,7 @@
 // The API server, scheduler and controller manager need the GenericWorkload gate, and
 // topology needs TopologyAwareWorkloadScheduling. Only the minimum can change; any
 // other change is [podgroup.ErrImmutable]. A released group terminates until its pods
-// are gone.
+// are gone. The system priority classes are too high for a group.
 package native
 
 import (

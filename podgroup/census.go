@@ -66,12 +66,16 @@ func withoutPodName(message, name string) string {
 	return strings.Join(words, " ")
 }
 
-// tellsMore orders messages whatever the order of the pods. The pod that found no
-// node has the cause; its siblings only say that they were turned back with it.
+// tellsMore orders messages whatever the order of the pods.
 func tellsMore(a, b string) bool {
-	const fitFailure = "nodes are available"
-	if aFits, bFits := strings.Contains(a, fitFailure), strings.Contains(b, fitFailure); aFits != bFits {
-		return aFits
+	if isFitFailure(a) != isFitFailure(b) {
+		return isFitFailure(a)
 	}
 	return a < b
+}
+
+// isFitFailure recognises the message of the pod that found no node, which names the
+// cause. Its siblings, and often its group, only say that the gang was turned back.
+func isFitFailure(message string) bool {
+	return strings.Contains(message, "nodes are available") || strings.Contains(message, "nodes are unavailable")
 }

@@ -87,7 +87,7 @@ func (m *Manager) diagnose(ctx context.Context, result Result, pods census) Stat
 			State: StateAdmitted, Reason: ReasonAwaitingPods,
 			Message: fmt.Sprintf("fewer than the %d pods that the gang needs exist", result.quorum),
 		}
-	case status.waits():
+	case status.waits() && (status.Reason != ReasonUnschedulable || !isFitFailure(pods.refusal.Message)):
 		return status
 	case pods.refusal.Reason != "":
 		return pods.refusal

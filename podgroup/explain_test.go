@@ -42,6 +42,7 @@ func TestExplainReadsThePods(t *testing.T) {
 		"ignored":                     {pods: []corev1.Pod{ignored, ignored}, reason: podgroup.ReasonSchedulerNotResponding},
 		"scheduler error":             {pods: []corev1.Pod{fresh, refusedPod("b", "SchedulerError", "x")}, reason: podgroup.ReasonSchedulerError},
 		"the group's word":            {group: vague, pods: []corev1.Pod{fresh, fresh}, reason: podgroup.ReasonUnschedulable, message: vague.Message},
+		"the misfit, not its group":   {group: vague, pods: []corev1.Pod{fresh, misfit}, reason: podgroup.ReasonUnschedulable, message: "0/2 nodes are available: Pod * is too large"},
 		"a lagging pod cache":         {group: scheduled, pods: []corev1.Pod{fresh}, reason: podgroup.ReasonScheduled},
 		"a replacement that is stuck": {group: scheduled, pods: []corev1.Pod{bound, misfit}, reason: podgroup.ReasonUnschedulable},
 		"the misfit, not its sibling": {

@@ -202,3 +202,20 @@ func TestOwnershipRecordFromElsewhere(t *testing.T) {
 		t.Error("a group with a newer record cannot be released")
 	}
 }
+
+func TestKAIRefusesANameFromAnotherNamespace(t *testing.T) {
+	t.Parallel()
+	first, second := harness.Owner(harness.Namespace(t, local.Client), "twin"), harness.Owner(harness.Namespace(t, local.Client), "twin")
+	creator, restarted := managerAs(t, userOf(t, "kai"), "kai"), managerAs(t, userOf(t, "kai"), "kai")
+	_, err := creator.Ensure(t.Context(), first, harness.Workers(2))
+	harness.Must(t, err)
+	for _, gangs := range []*podgroup.Manager{creator, restarted} {
+		if _, err := gangs.Ensure(t.Context(), second, harness.Workers(2)); !errors.Is(err, podgroup.ErrNotOwned) || !strings.Contains(err.Error(), first.Namespace) {
+			t.Errorf("got %v", err)
+		}
+	}
+	_, err = creator.Release(t.Context(), first)
+	harness.Must(t, err)
+	_, err = creator.Ensure(t.Context(), second, harness.Workers(2))
+	harness.Must(t, err)
+}

@@ -27,7 +27,7 @@ func TestNoGoroutineOutlivesItsContext(t *testing.T) {
 	for _, scheduler := range harness.Schedulers() {
 		gangs := harness.Manager(t, harness.Backend(t, connection, scheduler.Backend), podgroup.Options{Lookups: connection.GetCache()})
 		harness.Must(t, gangs.Watch(ctx, func(podgroup.Event) {}))
-		job := harness.Owner(namespace, "job")
+		job := harness.Owner(namespace, namespace)
 		result, err := gangs.Ensure(ctx, job, harness.Workers(2))
 		harness.Must(t, err)
 		gangs.Explain(ctx, result, nil)

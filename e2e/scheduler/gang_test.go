@@ -28,7 +28,7 @@ type job struct {
 
 func newJob(t *testing.T, backend string, workers int32) *job {
 	t.Helper()
-	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: harness.Namespace(t, admin), Name: "job"}}
+	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: harness.Namespace(t, admin), GenerateName: "job-"}}
 	harness.Must(t, admin.Create(t.Context(), owner))
 	owner.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("ConfigMap"))
 	connection, _ := harness.Connect(t, restConfig, owner.Namespace)

@@ -169,6 +169,6 @@ func statusCode(err error) int32 {
 // casts no doubt on what was known before it.
 func changedNothing(err error) bool {
 	code := statusCode(err)
-	return code >= http.StatusBadRequest && code < http.StatusInternalServerError &&
+	return errors.Is(err, podgroup.ErrNotOwned) || code >= http.StatusBadRequest && code < http.StatusInternalServerError &&
 		code != http.StatusNotFound && code != http.StatusConflict && code != http.StatusRequestTimeout
 }

@@ -114,6 +114,10 @@ func (l *lead) mayBelongTo(owner types.UID) bool {
 	return hasOwner(l.creatingFor, owner) || (l.known != nil && l.known.group != nil && hasOwner(l.known.group.owners, owner))
 }
 
+func (l *lead) mayExist() bool {
+	return (len(l.creatingFor) > 0 && (l.inFlight > 0 || l.inDoubt)) || (l.known != nil && l.known.group != nil)
+}
+
 // sweep runs under the lock of other work, so that the view needs no goroutine.
 func (v *view) sweep() {
 	if len(v.ahead) == 0 || time.Now().Before(v.nextSweep) {

@@ -30,6 +30,9 @@ type Kind[Spec, Status any] struct {
 	Fields map[string]podgroup.Feature
 	// DefaultQueue is written on a new group that names no queue.
 	DefaultQueue string
+	// IgnoresNamespaces is set if the scheduler takes groups of one name for one
+	// group. Create then refuses a name that it sees in another namespace.
+	IgnoresNamespaces bool
 
 	// Encode must not read a role's Template: it is not part of the fingerprint.
 	Encode       func(*podgroup.Spec) Spec
@@ -55,6 +58,9 @@ func New[Spec, Status any](cluster podgroup.Cluster, kind Kind[Spec, Status]) *S
 		seed: maphash.MakeSeed(),
 	}
 	s.view = newView(s.api, s.statusOf)
+	if kind.IgnoresNamespaces {
+		s.view.byName = index[string]{}
+	}
 	return s
 }
 

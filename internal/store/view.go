@@ -23,7 +23,9 @@ type view struct {
 
 	mu      sync.Mutex
 	cached  map[types.NamespacedName]*snapshot
-	byOwner map[types.UID][]types.NamespacedName
+	byOwner index[types.UID]
+	// byName is nil unless names must be unique across namespaces.
+	byName index[string]
 	// ahead holds the groups of which the store knows more than the cache.
 	ahead     map[types.NamespacedName]*lead
 	nextSweep time.Time
@@ -37,7 +39,7 @@ func newView(api api, statusOf func(*unstructured.Unstructured) podgroup.Status)
 		api:      api,
 		statusOf: statusOf,
 		cached:   map[types.NamespacedName]*snapshot{},
-		byOwner:  map[types.UID][]types.NamespacedName{},
+		byOwner:  index[types.UID]{},
 		ahead:    map[types.NamespacedName]*lead{},
 		watchers: map[*watcher]struct{}{},
 	}
@@ -164,20 +166,56 @@ func (v *view) record(key types.NamespacedName, seen sighting) (*snapshot, []*wa
 func (v *view) replace(key types.NamespacedName, before, after *snapshot) {
 	if before != nil {
 		delete(v.cached, key)
+		v.byName.remove(key.Name, key)
 		for _, owner := range before.owners {
-			v.byOwner[owner.UID] = slices.DeleteFunc(v.byOwner[owner.UID], func(k types.NamespacedName) bool { return k == key })
-			if len(v.byOwner[owner.UID]) == 0 {
-				delete(v.byOwner, owner.UID)
-			}
+			v.byOwner.remove(owner.UID, key)
 		}
 	}
 	if after != nil {
 		v.cached[key] = after
+		v.byName.add(key.Name, key)
 		for _, owner := range after.owners {
-			v.byOwner[owner.UID] = append(v.byOwner[owner.UID], key)
+			v.byOwner.add(owner.UID, key)
 		}
 	} else if len(v.cached) == 0 {
 		// A map keeps its peak size.
-		v.cached, v.byOwner = map[types.NamespacedName]*snapshot{}, map[types.UID][]types.NamespacedName{}
+		v.cached, v.byOwner = map[types.NamespacedName]*snapshot{}, index[types.UID]{}
+	}
+}
+
+// namesake returns the namespace of another group with key's name, stored or being created.
+func (v *view) namesake(key types.NamespacedName) (namespace string, found bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.byName == nil {
+		return "", false
+	}
+	for _, other := range v.byName[key.Name] {
+		if lead := v.ahead[other]; other != key && (lead == nil || lead.known == nil) {
+			return other.Namespace, true
+		}
+	}
+	for other, lead := range v.ahead {
+		if other != key && other.Name == key.Name && lead.mayExist() {
+			return other.Namespace, true
+		}
+	}
+	return "", false
+}
+
+// An index finds groups by a property. A nil index stays empty.
+type index[K comparable] map[K][]types.NamespacedName
+
+func (x index[K]) add(property K, key types.NamespacedName) {
+	if x != nil {
+		x[property] = append(x[property], key)
+	}
+}
+
+func (x index[K]) remove(property K, key types.NamespacedName) {
+	if rest := slices.DeleteFunc(x[property], func(k types.NamespacedName) bool { return k == key }); len(rest) > 0 {
+		x[property] = rest
+	} else {
+		delete(x, property)
 	}
 }

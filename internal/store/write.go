@@ -30,6 +30,10 @@ func (s *Store[Spec, Status]) Create(ctx context.Context, group *podgroup.PodGro
 		return podgroup.WriteResult{}, err
 	}
 	created, err := s.view.track(group.Key(), group.OwnerReferences, func() (knowledge, error) {
+		if other, found := s.view.namesake(group.Key()); found {
+			return knowledge{}, fmt.Errorf("%w: namespace %s also has a group named %s, and the %s scheduler would merge the two; give the gang a Name that is unique in the cluster",
+				podgroup.ErrNotOwned, other, group.Name, s.kind.Description.Name)
+		}
 		return s.learn("create", group.Key(), object, s.api.cluster.GetClient().Create(ctx, object, fieldOwner))
 	})
 	if err != nil {

@@ -2,10 +2,15 @@
 package testjob
 
 import (
+	"context"
+	"fmt"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
 
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -41,3 +46,29 @@ func Role(name string, replicas int32, requests ...string) podgroup.Role {
 
 // Gang returns a gang of the roles.
 func Gang(roles ...podgroup.Role) podgroup.Gang { return podgroup.Gang{Roles: roles} }
+
+// Plan returns the plan for a job named "mnist" on a backend, and panics on an error.
+func Plan(backend podgroup.Backend, gang podgroup.Gang) podgroup.Plan {
+	gangs, err := podgroup.NewManager(backend, podgroup.Options{})
+	if err != nil {
+		panic(err)
+	}
+	plan, err := gangs.Plan(context.Background(), New("mnist"), gang)
+	if err != nil {
+		panic(err)
+	}
+	return plan
+}
+
+// PrintSpec prints the spec of the object that a backend would create for a gang.
+func PrintSpec(backend podgroup.Backend, gang podgroup.Gang) {
+	objects, err := Plan(backend, gang).Objects()
+	if err != nil {
+		panic(err)
+	}
+	text, err := yaml.Marshal(objects[0].(*unstructured.Unstructured).Object["spec"])
+	if err != nil {
+		panic(err)
+	}
+	fmt.Print(string(text))
+}

@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -84,10 +85,10 @@ func zeroMinimum(e *env) {
 func listByOwner(e *env) {
 	for _, name := range []string{"b", "a"} {
 		gang := workers(1)
-		gang.Name = name
+		gang.Name = e.name(name)
 		e.ensure(gang)
 	}
-	_, err := e.gangs.Ensure(e.ctx, e.newOwner("Job", "c"), workers(1))
+	_, err := e.gangs.Ensure(e.ctx, e.newOwner("Job", e.name("c")), workers(1))
 	e.must(err)
 	for request, want := range map[podgroup.ListRequest]string{
 		{Namespace: e.namespace}:                          "abc",
@@ -100,7 +101,7 @@ func listByOwner(e *env) {
 		e.must(err)
 		var got string
 		for _, group := range groups {
-			got += group.Name
+			got += strings.TrimPrefix(group.Name, e.name(""))
 		}
 		e.check(got == want, "List(%+v) gave the groups %q, want %q", request, got, want)
 	}

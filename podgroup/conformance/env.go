@@ -47,6 +47,9 @@ func (e *env) newManager(options podgroup.Options) *podgroup.Manager {
 	return gangs
 }
 
+// name makes a name unique across cases: not every scheduler goes by namespaces.
+func (e *env) name(short string) string { return e.namespace + "-" + short }
+
 func (e *env) newOwner(kind, name string) *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "conformance.gangkit.github.io/v1", Kind: kind},

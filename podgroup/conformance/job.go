@@ -34,7 +34,8 @@ type job struct {
 
 func (w *world) newJob(name string, gang podgroup.Gang) *job {
 	w.Helper()
-	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: w.namespace, Name: name}}
+	// A unique name: not every scheduler goes by namespaces.
+	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: w.namespace, GenerateName: name + "-"}}
 	w.must(w.cluster.Client.Create(w.ctx, owner))
 	owner.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("ConfigMap"))
 	gang.Queue = w.cluster.Queue

@@ -32,7 +32,7 @@ func marksMembership(e *env) {
 	e.check(worker != "" && worker == head, "the pods are in the groups %q and %q", worker, head)
 	e.check(!e.has(podgroup.FeatureStorage) || worker == e.stored().Name, "the pods name the group %q", worker)
 
-	gang.Name = "second"
+	gang.Name = e.name("second")
 	e.check(e.marksOf(e.ensure(gang), "worker").Group != worker, "two gangs of one owner share the group %q", worker)
 }
 
@@ -89,7 +89,7 @@ func anotherGroupsTemplate(e *env) {
 func longNames(e *env) {
 	var groups []string
 	for _, last := range []string{"a", "b"} {
-		e.job = e.newOwner("Job", strings.Repeat("x", 69)+last)
+		e.job = e.newOwner("Job", e.name(strings.Repeat("x", 69))[:69]+last)
 		result := e.ensure(workers(2))
 		group := e.marksOf(result, "worker").Group
 		e.check(len(group) <= 63 && !slices.Contains(groups, group), "got the group %q after %q", group, groups)

@@ -76,26 +76,26 @@ func deletedOwner(e *env) {
 func manyGroups(e *env) {
 	for _, name := range []string{"a", "b", "c", "d"} {
 		gang := workers(2)
-		gang.Name = name
+		gang.Name = e.name(name)
 		e.ensure(gang)
 	}
-	_, err := e.gangs.Ensure(e.ctx, e.newOwner("Job", "z"), workers(1))
+	_, err := e.gangs.Ensure(e.ctx, e.newOwner("Job", e.name("z")), workers(1))
 	e.must(err)
 	e.restart()
-	e.eventually("the groups to show after the restart", func() bool { return !e.isGone("z") })
+	e.eventually("the groups to show after the restart", func() bool { return !e.isGone(e.name("z")) })
 	for _, step := range []struct {
 		options []podgroup.ReleaseOption
 		left    string
 	}{
 		{[]podgroup.ReleaseOption{podgroup.Only()}, "abcdz"},
-		{[]podgroup.ReleaseOption{podgroup.Only("a", "z")}, "bcdz"},
-		{[]podgroup.ReleaseOption{podgroup.Except("b", "c")}, "bcz"},
+		{[]podgroup.ReleaseOption{podgroup.Only(e.name("a"), e.name("z"))}, "bcdz"},
+		{[]podgroup.ReleaseOption{podgroup.Except(e.name("b"), e.name("c"))}, "bcz"},
 		{nil, "z"},
 	} {
 		e.release(step.options...)
 		var left string
 		for _, name := range strings.Split("abcdz", "") {
-			if !e.isGone(name) {
+			if !e.isGone(e.name(name)) {
 				left += name
 			}
 		}

@@ -26,7 +26,7 @@ type Target struct {
 
 	// The next four are needed only with FeatureStorage.
 
-	// NewNamespace returns an empty namespace.
+	// NewNamespace returns an empty namespace, whose name is at most 40 characters long.
 	NewNamespace func(t testing.TB) string
 	// EditMetadata changes a stored group's metadata as another client would.
 	EditMetadata func(ctx context.Context, key types.NamespacedName, edit func(*metav1.ObjectMeta)) error
@@ -89,7 +89,7 @@ func newEnv(ctx context.Context, t testing.TB, target Target) *env {
 		e.namespace = target.NewNamespace(t)
 	}
 	e.restart()
-	e.job = e.newOwner("Job", "job")
-	e.key = types.NamespacedName{Namespace: e.namespace, Name: "job"}
+	e.job = e.newOwner("Job", e.name("job"))
+	e.key = types.NamespacedName{Namespace: e.namespace, Name: e.job.Name}
 	return e
 }

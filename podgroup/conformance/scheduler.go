@@ -34,7 +34,7 @@ type Cluster struct {
 	Queue string
 	// Image has the commands sleep and true. It defaults to busybox.
 	Image string
-	// Timeout bounds each wait. It defaults to two minutes.
+	// Timeout bounds each wait. It defaults to 90 seconds.
 	Timeout time.Duration
 }
 
@@ -45,7 +45,7 @@ func RunScheduler(ctx context.Context, t *testing.T, cluster Cluster) Report {
 		t.Fatal("Cluster.Client and Cluster.Backend must be set")
 	}
 	cluster.Image = cmp.Or(cluster.Image, "busybox:1.37")
-	cluster.Timeout = cmp.Or(cluster.Timeout, 2*time.Minute)
+	cluster.Timeout = cmp.Or(cluster.Timeout, 90*time.Second)
 	gangs, err := podgroup.NewManager(cluster.Backend, podgroup.Options{})
 	if err != nil {
 		t.Fatal(err)

@@ -1,0 +1,65 @@
+package backends_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"strings"
+	"testing"
+
+	"github.com/gangkit/gangkit/backends"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+func ExampleNew() {
+	// An operator passes its manager in place of nil.
+	backend, err := backends.New(context.Background(), nil, "kai-scheduler", backends.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(backend.Describe().Name, backend.Describe().Has(podgroup.FeatureQueue))
+	// Output: kai true
+}
+
+func describe(backend podgroup.Backend, err error) string {
+	if err != nil {
+		return "error: " + err.Error()
+	}
+	return backend.Describe().Name + "/" + backend.Describe().SchedulerName
+}
+
+func TestFlagValues(t *testing.T) {
+	for value, want := range map[string]string{
+		"":                  "off/",
+		"off":               "off/",
+		"Volcano":           "volcano/volcano",
+		"scheduler-plugins": "scheduler-plugins/scheduler-plugins-scheduler",
+		"native":            "native/",
+		"kai":               "kai/kai-scheduler",
+		"kai-scheduler":     "kai/kai-scheduler",
+		"yunikorn":          "yunikorn/yunikorn",
+		"auto":              `error: backend "auto" needs a cluster: name one of volcano, scheduler-plugins, native, kai, yunikorn`,
+		"vulcano":           `error: unknown backend "vulcano": want one of volcano, scheduler-plugins, native, kai, yunikorn, auto or off`,
+	} {
+		if got := describe(backends.New(t.Context(), nil, value, backends.Options{})); got != want {
+			t.Errorf("%q: got %q, want %q", value, got, want)
+		}
+	}
+}
+
+func TestKubeflowFlagValues(t *testing.T) {
+	for value, want := range map[string]string{
+		"":                  "off/",
+		"None":              "off/",
+		"none":              "scheduler-plugins/none",
+		"VOLCANO":           "volcano/volcano",
+		"scheduler-plugins": "scheduler-plugins/scheduler-plugins",
+		"default-scheduler": "scheduler-plugins/default-scheduler",
+		"not a name":        `error: options.SchedulerName: "not a name"`,
+	} {
+		got := describe(backends.NewKubeflow(nil, value, backends.Options{}))
+		if got, _, _ = strings.Cut(got, ": a lowercase"); got != want {
+			t.Errorf("%q: got %q, want %q", value, got, want)
+		}
+	}
+}

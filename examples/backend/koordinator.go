@@ -1,0 +1,48 @@
+// Package koordinator is a complete small backend, written against gangkit's public API
+// alone. It is the example for docs/conformance.md, and has not met a running Koordinator.
+//
+// Koordinator can read a gang from pod annotations, so there is no object to store.
+package koordinator
+
+import (
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+const prefix = "gang.scheduling.koordinator.sh/"
+
+// Backend implements [podgroup.Backend].
+type Backend struct{ podgroup.Objectless }
+
+// Describe claims only what Decorate writes.
+func (Backend) Describe() podgroup.Description {
+	return podgroup.Description{
+		Name:          "koordinator",
+		SchedulerName: "koord-scheduler",
+		Features:      []podgroup.Feature{podgroup.FeatureScheduleTimeout},
+	}
+}
+
+// Decorate writes the gang's name, minimum and timeout on the pod.
+func (b Backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Member) error {
+	if member.Spec == nil {
+		return fmt.Errorf("%w: each pod carries the gang's minimum, so names alone are not enough", errors.ErrUnsupported)
+	}
+	if err := b.Describe().Supports(member.Spec); err != nil {
+		return err
+	}
+	edits := []decorate.Edit{
+		decorate.SchedulerName(b.Describe().SchedulerName, member.SchedulerPolicy),
+		decorate.Annotation(prefix+"name", member.Group.Name),
+		decorate.ReplaceAnnotation(prefix+"min-available", fmt.Sprint(member.Spec.MinMember)),
+	}
+	if timeout := member.Spec.ScheduleTimeout; timeout > 0 {
+		edits = append(edits, decorate.ReplaceAnnotation(prefix+"waiting-time", timeout.String()))
+	}
+	return decorate.Apply(template, edits...)
+}

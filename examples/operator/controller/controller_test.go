@@ -1,0 +1,129 @@
+package controller_test
+
+import (
+	"errors"
+	"os"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/events"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	fakeclient "sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/yaml"
+
+	"github.com/gangkit/gangkit/examples/operator/controller"
+	"github.com/gangkit/gangkit/fake"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// A fixture is the operator and one job, with no server: the model for an operator's unit test.
+type fixture struct {
+	*testing.T
+	scheduler  *fake.Backend
+	reconciler *controller.Reconciler
+	job        *unstructured.Unstructured
+	key        types.NamespacedName
+}
+
+func newFixture(t *testing.T, manifest string) *fixture {
+	f := &fixture{T: t, scheduler: fake.New(fake.Options{}), job: &unstructured.Unstructured{}}
+	content, err := os.ReadFile("../../jobs/" + manifest)
+	f.must(errors.Join(err, yaml.Unmarshal(content, f.job)))
+	f.job.SetNamespace("ml")
+	f.job.SetUID("job-uid") // the fake client assigns none
+	f.key = client.ObjectKeyFromObject(f.job)
+
+	gangs, err := podgroup.NewManager(f.scheduler, podgroup.Options{})
+	f.must(err)
+	api := fakeclient.NewClientBuilder().WithObjects(f.job).WithStatusSubresource(f.job).Build()
+	f.reconciler = &controller.Reconciler{Kind: f.job.GroupVersionKind(), Cache: api, Client: api, Recorder: &events.FakeRecorder{}, Gangs: gangs}
+	return f
+}
+
+func (f *fixture) must(err error) {
+	f.Helper()
+	if err != nil {
+		f.Fatal(err)
+	}
+}
+
+// reconcile runs one pass, and checks the job's reason and number of pods after it.
+func (f *fixture) reconcile(reason podgroup.Reason, pods int) error {
+	f.Helper()
+	_, err := f.reconciler.Reconcile(f.Context(), ctrl.Request{NamespacedName: f.key})
+	f.must(f.reconciler.Client.Get(f.Context(), f.key, f.job))
+	condition := meta.FindStatusCondition(controller.Conditions(f.job), podgroup.ConditionType)
+	if condition == nil || condition.Reason != string(reason) || len(f.pods()) != pods {
+		f.Fatalf("got %+v and %d pods, want %s and %d (%v)", condition, len(f.pods()), reason, pods, err)
+	}
+	return err
+}
+
+func (f *fixture) pods() []corev1.Pod {
+	var pods corev1.PodList
+	f.must(f.reconciler.Client.List(f.Context(), &pods))
+	return pods.Items
+}
+
+func (f *fixture) setStatus(pod corev1.Pod, status corev1.PodStatus) {
+	pod.Status = status
+	f.must(f.reconciler.Client.Status().Update(f.Context(), &pod))
+}
+
+func TestPodsWaitForAdmissionAndTheGroupGoesWithTheJob(t *testing.T) {
+	f := newFixture(t, "pytorch.yaml")
+	f.must(f.reconcile(podgroup.ReasonAwaitingAdmission, 0))
+	f.must(f.scheduler.Refuse(f.key, podgroup.ReasonOverCapacity, "no GPUs"))
+	f.must(f.reconcile(podgroup.ReasonOverCapacity, 0))
+
+	var woken []types.NamespacedName
+	f.must(f.reconciler.Gangs.WatchOwners(t.Context(), f.job, func(job types.NamespacedName) { woken = append(woken, job) }))
+	f.must(f.scheduler.Admit(f.key))
+	if len(woken) != 1 || woken[0] != f.key {
+		t.Errorf("the admission woke %v", woken)
+	}
+	f.must(f.reconcile(podgroup.ReasonAwaitingPods, 3))
+	master := f.pods()[0]
+	if master.Annotations[fake.GroupAnnotation] != "train" || master.Annotations[fake.RoleAnnotation] != "master" {
+		t.Errorf("got the annotations %v", master.Annotations)
+	}
+
+	f.setStatus(master, corev1.PodStatus{Phase: corev1.PodSucceeded})
+	f.must(f.reconcile(podgroup.ReasonAwaitingPods, 3)) // marks the job as done
+	f.must(f.reconcile(podgroup.ReasonAwaitingPods, 1)) // deletes the workers
+	if writes := f.scheduler.Writes(); len(writes) != 1 {
+		t.Errorf("got %v while pods remained, want only the create", writes)
+	}
+	for range 100 {
+		f.must(f.reconcile(podgroup.ReasonAwaitingPods, 1))
+	}
+	if writes := f.scheduler.Writes(); len(writes) != 2 || writes[1].Verb != fake.VerbDelete {
+		t.Errorf("got %v, want one create and one delete", writes)
+	}
+}
+
+func TestFailedCreateHoldsThePodsAndIsRetried(t *testing.T) {
+	f := newFixture(t, "pytorch.yaml")
+	outage := errors.New("outage")
+	f.scheduler.Inject(fake.Fault{Verb: fake.VerbCreate, Err: outage})
+	if err := f.reconcile(podgroup.ReasonRequestFailed, 0); !errors.Is(err, outage) {
+		t.Errorf("got %v, which would not be retried", err)
+	}
+	f.must(f.reconcile(podgroup.ReasonAwaitingAdmission, 0))
+}
+
+func TestLateLauncherWaitsForReadyWorkers(t *testing.T) {
+	f := newFixture(t, "mpi-late-launcher.yaml")
+	f.must(f.reconcile(podgroup.ReasonAwaitingAdmission, 0))
+	f.must(f.scheduler.Admit(f.key))
+	f.must(f.reconcile(podgroup.ReasonAwaitingPods, 2))
+	for i, worker := range f.pods() {
+		f.setStatus(worker, corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}})
+		// The fake client sets no creation time, so the pods look long ignored.
+		f.must(f.reconcile(podgroup.ReasonSchedulerNotResponding, 2+i))
+	}
+}

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/gangkit/gangkit/backends"
+)
+
+func plan(t *testing.T, input string, args ...string) (stdout, stderr string, status int) {
+	var out, errs strings.Builder
+	status = run(t.Context(), args, strings.NewReader(input), &out, &errs)
+	return out.String(), errs.String(), status
+}
+
+func sample(t *testing.T) string {
+	content, err := os.ReadFile("../jobs/pytorch.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
+func TestGroupThenOnePodForEachRole(t *testing.T) {
+	for _, backend := range backends.Names() {
+		stdout, stderr, status := plan(t, "", "-backend", backend, "-o", "json", "../jobs/pytorch.yaml")
+		var list unstructured.UnstructuredList
+		if err := json.Unmarshal([]byte(stdout), &list); err != nil || status != 0 || stderr != "" {
+			t.Fatalf("%s: got %v, status %d and %q", backend, err, status, stderr)
+		}
+		got := list.GetAPIVersion() + " " + list.GetKind()
+		for _, item := range list.Items {
+			got += " " + item.GetKind() + "/" + item.GetName()
+		}
+		want := "v1 List PodGroup/train Pod/train-master-0 Pod/train-worker-0"
+		if backend == "yunikorn" {
+			want = strings.Replace(want, " PodGroup/train", "", 1)
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", backend, got, want)
+		}
+	}
+}
+
+func TestManifestsAsPeopleSaveThem(t *testing.T) {
+	clean := sample(t)
+	asJSON, err := yaml.YAMLToJSON([]byte(clean))
+	if err != nil {
+		t.Fatal(err)
+	}
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const other = "apiVersion: v1\nkind: ConfigMap\n"
+	want, _, _ := plan(t, clean, "-backend", "volcano", "-")
+	if !strings.Contains(want, "minMember: 3\n  minResources:\n    cpu: 4500m\n    memory: 9Gi\n    nvidia.com/gpu: \"2\"\n") {
+		t.Fatalf("got:\n%s", want)
+	}
+	for name, input := range map[string]string{
+		"several documents":  "# nothing\n---\n" + other + "--- # the job\n" + clean + "...\n---\njust text\n---\n",
+		"CRLF and a BOM":     "\ufeff" + strings.ReplaceAll("---\n"+clean+"---\n"+other, "\n", "\r\n"),
+		"UTF-16":             utf16,
+		"JSON with a BOM":    "\ufeff" + string(asJSON),
+		"a stream of JSON":   `{"kind":"Secret"}` + "\n" + string(asJSON),
+		"a List":             `{"apiVersion":"v1","kind":"List","items":[{"kind":"Pod"},` + string(asJSON) + "]}",
+		"kubectl get output": strings.Replace(clean, "  name: train\n", "  name: train\n  namespace: default\n  resourceVersion: \"7\"\n  creationTimestamp: \"2026-01-01T00:00:00Z\"\n", 1) + "status: {conditions: []}\n",
+		"anchors": strings.NewReplacer("Master:\n", "Master: &master\n", "replicas: 2\n      restartPolicy: OnFailure\n", "<<: *master\n      replicas: 2\n").
+			Replace(clean),
+	} {
+		if got, stderr, status := plan(t, input, "-backend", "volcano", "-"); got != want || stderr != "" || status != 0 {
+			t.Errorf("%s: got status %d, %q and:\n%s", name, status, stderr, got)
+		}
+	}
+}
+
+func TestBadInputIsNamedAndTheGoodJobIsPrinted(t *testing.T) {
+	clean := sample(t)
+	for want, bad := range map[string]string{
+		`standard input: PyTorchJob "train": spec.pytorchReplicaSpecs.Worker.replicas: got string`: strings.Replace(clean, "replicas: 2", "replicas: two", 1),
+		"metadata.name: Required":                    strings.Replace(clean, "name: train", "labels: {}", 1),
+		"metadata.name: got number":                  strings.Replace(clean, "name: train", "name: 7", 1),
+		"document 1: error converting YAML to JSON":  "a:\n\tb: c\n",
+		"nested deeper than the limit of 100 levels": "a: " + strings.Repeat("[", 101) + strings.Repeat("]", 101) + "\n",
+		"document 1: nested deeper":                  "a: " + strings.Repeat("[", 50000) + "\n",
+	} {
+		stdout, stderr, status := plan(t, bad+"---\n"+clean, "-backend", "volcano", "-")
+		if status != 1 || !strings.Contains(stderr, want) || strings.Count(stdout, "kind: PodGroup") != 1 {
+			t.Errorf("%s: got status %d, %.300q and %d groups", want, status, stderr, strings.Count(stdout, "kind: PodGroup"))
+		}
+	}
+}
+
+func TestMessagesAndExitStatus(t *testing.T) {
+	clean := sample(t)
+	withPolicy := func(policy string) string { return clean + "  runPolicy: " + policy + "\n" }
+	for _, c := range []struct {
+		args, input, stderr string
+		status              int
+	}{
+		{"-backend native -", withPolicy("{schedulingPolicy: {queue: a}}"), "spec.runPolicy.schedulingPolicy.queue: the native backend does not support Queue", 0},
+		{"-backend native -", withPolicy("{suspend: true}"), "suspended", 0},
+		{"-backend native -", "kind: Pod", "holds no job", 0},
+		{"-backend native -", strings.Repeat(" ", 16<<20+1), "larger than the limit of 16 MiB", 1},
+		{"-backend native missing.yaml", "", "missing.yaml", 1},
+		{"-backend native .", "", "is a directory", 1},
+		{"-backend other -", clean, "unknown backend", 2},
+		{"-backend native -o xml -", clean, "usage", 2},
+		{"-", clean, "usage", 2},
+	} {
+		if _, stderr, status := plan(t, c.input, strings.Fields(c.args)...); status != c.status || !strings.Contains(stderr, c.stderr) {
+			t.Errorf("%s: got status %d and %q, want %d and %q", c.args, status, stderr, c.status, c.stderr)
+		}
+	}
+}

@@ -1,0 +1,74 @@
+package yunikorn_test
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gangkit/gangkit/internal/testjob"
+	"github.com/gangkit/gangkit/podgroup"
+	"github.com/gangkit/gangkit/yunikorn"
+)
+
+func newBackend() podgroup.Backend {
+	backend, err := yunikorn.New(nil, yunikorn.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	return backend
+}
+
+func Example() {
+	plan := testjob.Plan(newBackend(), podgroup.Gang{
+		Roles:      []podgroup.Role{testjob.Role("driver", 1), testjob.Role("executor", 4, "cpu", "2")},
+		RunID:      "attempt-2",
+		Extensions: []podgroup.Extension{yunikorn.Customize(func(app *yunikorn.Application) { app.Soft = true })},
+	})
+	var template corev1.PodTemplateSpec
+	if err := plan.Decorate(&template, "driver"); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(template.Labels["yunikorn.apache.org/app-id"])
+	fmt.Println(template.Annotations["yunikorn.apache.org/task-groups"])
+	fmt.Println(template.Annotations["yunikorn.apache.org/schedulingPolicyParameters"])
+	// Output:
+	// attempt-2-mnist
+	// [{"name":"driver","minMember":1,"minResource":{}},{"name":"executor","minMember":4,"minResource":{"cpu":"2"}}]
+	// gangSchedulingStyle=Soft
+}
+
+func TestPlaceholdersStandWhereThePodsCan(t *testing.T) {
+	gang := testjob.Gang(testjob.Role("head", 1, "cpu", "1"), testjob.Role("worker", 2, "cpu", "1"))
+	gang.Roles[0].Template.Labels = map[string]string{"role": "head", "service": "x"}
+	worker := &gang.Roles[1].Template.Spec
+	worker.NodeSelector, worker.Tolerations = map[string]string{"pool": "gpu"}, []corev1.Toleration{{Key: "gpu"}}
+	worker.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{TopologyKey: "zone"}}
+	worker.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
+		{LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"role": "head"}}},
+	}}}
+	application, err := yunikorn.Object(testjob.Plan(newBackend(), gang).Group)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []yunikorn.TaskGroup{
+		{Name: "head", MinMember: 1, MinResource: testjob.Amounts("cpu", "1"), Labels: map[string]string{"role": "head"}},
+		{
+			Name: "worker", MinMember: 2, MinResource: testjob.Amounts("cpu", "1"), NodeSelector: worker.NodeSelector,
+			Tolerations: worker.Tolerations, Affinity: worker.Affinity, TopologySpreadConstraints: worker.TopologySpreadConstraints,
+		},
+	}
+	if diff := cmp.Diff(want, application.TaskGroups); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestNamesAloneAreNotEnough(t *testing.T) {
+	if err := newBackend().Decorate(testjob.Template(), podgroup.Member{Role: "worker"}); !errors.Is(err, errors.ErrUnsupported) {
+		t.Errorf("got %v", err)
+	}
+}
