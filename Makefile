@@ -6,6 +6,8 @@ export GANGKIT_CACHE
 
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+NEXT_LIBRARIES := sigs.k8s.io/controller-runtime@v0.25.3 \
+	$(foreach module,api apiextensions-apiserver apimachinery client-go component-helpers,k8s.io/$(module)@v0.37.2)
 
 # $(call tool,MODULE@VERSION) is a command that installs the tool if need be, and runs it.
 tool_dir = $(GANGKIT_CACHE)/$(notdir $(1))
@@ -21,13 +23,66 @@ demo: ## Gang-schedule one job on a local cluster [BACKEND=scheduler-plugins] [J
 	@echo "Compiling the demo"
 	@go run ./examples/demo $(if $(BACKEND),-backend "$$BACKEND") $(if $(JOB),-job "$$JOB")
 
+.PHONY: cluster
+cluster: ## Run a local cluster until Ctrl-C [BACKEND=scheduler-plugins]
+	@go run ./e2e/cluster $(if $(BACKEND),-backend "$$BACKEND")
+
 .PHONY: lint
 lint: ## Check formatting, go vet, golangci-lint, the workflows and go.mod
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
 	go vet ./...
 	@echo golangci-lint run; $(call tool,$(GOLANGCI_LINT)) run
+	@echo golangci-lint run in e2e/tools/coscheduling; cd e2e/tools/coscheduling && $(call tool,$(GOLANGCI_LINT)) run
+	@echo actionlint; $(call tool,$(ACTIONLINT)) .github/workflows/*.yaml
 	@for module in . e2e/tools/*/; do echo "go mod tidy -diff in $$module"; go -C $$module mod tidy -diff || exit 1; done
 
+# The servers are not files of a test's package, so go test must not cache results.
+GO_TEST := go test -count=1 -timeout 45m
+export RAPID_NOFAILFILE := true
+
+# Built ahead of go test, which would hide the progress and count it against its timeout.
+.PHONY: programs
+programs:
+	@go run ./e2e/cluster -build-only
+
 .PHONY: test
-test: ## Run the unit and API-server tiers with the race detector
-	GANGKIT_TIER=apiserver go test -race -timeout 40m ./...
+test: programs ## Run the unit and API-server tiers with the race detector
+	GANGKIT_TIER=apiserver RAPID_CHECKS=40 $(GO_TEST) -race $$(go list ./... | grep -Ev '/e2e/(scheduler|bench)$$')
+
+.PHONY: test-next
+test-next: programs ## Run those tiers against the next Kubernetes libraries
+	@dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && cp go.mod go.sum "$$dir" && \
+	export GOFLAGS="$$GOFLAGS -modfile=$$dir/go.mod" && set -x && \
+	go get $(NEXT_LIBRARIES) && go mod tidy && \
+	GANGKIT_TIER=apiserver RAPID_CHECKS=10 $(GO_TEST) -skip TestInstallFromOutside $$(go list ./... | grep -Ev '/e2e/(scheduler|bench)$$')
+
+.PHONY: e2e
+e2e: ## Run the scheduler tier on the local cluster
+	GANGKIT_TIER=scheduler E2E_KUBECONFIG= $(GO_TEST) -v -parallel 8 ./e2e/scheduler
+
+.PHONY: e2e-cluster
+e2e-cluster: ## Run the scheduler tier on an existing cluster: E2E_KUBECONFIG=file [BACKEND=auto]
+	@test -f "$$E2E_KUBECONFIG" || { echo "E2E_KUBECONFIG must name a kubeconfig file; the current context is never used" >&2; exit 2; }
+	GANGKIT_TIER=scheduler E2E_KUBECONFIG="$$(realpath "$$E2E_KUBECONFIG")" $(GO_TEST) -v -run TestConformance ./e2e/scheduler
+
+.PHONY: e2e-kind
+e2e-kind: ## Run the scheduler tier on a new kind cluster with Volcano
+	@e2e/kind.sh
+
+.PHONY: soak
+soak: programs ## Run the fault model, the sizing oracle, the crash test and the fuzzers at length
+	GANGKIT_TIER=apiserver $(GO_TEST) -v -run 'TestLifecycleSurvivesFaults|TestSizesMatch' ./e2e/apiserver -fault-steps 100000 -oracle-pods 5000
+	GANGKIT_TIER=scheduler E2E_KUBECONFIG= $(GO_TEST) -v -run TestJobsSurviveCrashes ./e2e/scheduler -crash-jobs 200
+	go test -run '^$$' -fuzz FuzzPlan -fuzztime 30s ./podgroup
+	go test -run '^$$' -fuzz FuzzGroupName -fuzztime 10s ./podgroup
+	go test -run '^$$' -fuzz FuzzRead -fuzztime 30s ./examples/kubeflow
+
+.PHONY: bench
+bench: programs ## Measure the library beside a hand-written baseline
+	GANGKIT_TIER=bench $(GO_TEST) -run '^$$' -bench 'Ensure|Baseline' -count 5 ./e2e/bench
+	GANGKIT_TIER=bench $(GO_TEST) -run '^$$' -bench 'Scale|Admission|Among' -benchtime 1x -count 3 ./e2e/bench
+
+.PHONY: generate
+generate: programs ## Bring the API listing and the README's support table up to date
+	go test ./api -update
+	GANGKIT_TIER=apiserver $(GO_TEST) -run TestConformance ./e2e/apiserver -update

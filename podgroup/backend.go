@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -139,7 +140,7 @@ type Member struct {
 }
 
 // A Cluster is what a backend needs of a controller-runtime manager.Manager or
-// cluster.Cluster. Its scheme need not know the scheduler's types.
+// cluster.Cluster; [Connect] makes one. Its scheme need not know the scheduler's types.
 type Cluster interface {
 	GetClient() client.Client
 	GetAPIReader() client.Reader
@@ -157,7 +158,7 @@ type Preparer interface {
 // A Renderer is a [Backend] that can show what Create would write.
 type Renderer interface {
 	// Render does no I/O.
-	Render(group *PodGroup) ([]client.Object, error)
+	Render(group *PodGroup) ([]*unstructured.Unstructured, error)
 }
 
 // An Explainer is a [Backend] that can find out more than a group's Status says.

@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"regexp"
 	"strings"
 	"time"
 
@@ -77,5 +78,10 @@ func tellsMore(a, b string) bool {
 // isFitFailure recognises the message of the pod that found no node, which names the
 // cause. Its siblings, and often its group, only say that the gang was turned back.
 func isFitFailure(message string) bool {
-	return strings.Contains(message, "nodes are available") || strings.Contains(message, "nodes are unavailable")
+	return noNodeFits.MatchString(message) && !turnedBack.MatchString(message)
 }
+
+var (
+	noNodeFits = regexp.MustCompile(`nodes are (un)?available`)
+	turnedBack = regexp.MustCompile(`rejection in|rejected due to timeout|enough sibling pods`)
+)

@@ -182,6 +182,9 @@ func (m *Manager) Observe(ctx context.Context, key types.NamespacedName) (Result
 		result.Group, result.Status, result.quorum = group, group.Status, group.Spec.MinMember
 		result.marker = marker{manager: m, group: group, anyRole: true}
 		result.goAhead = !m.backend.DelayPodCreation(group)
+		if owner := principalOwner(group); owner != nil {
+			result.owner = owner.UID
+		}
 	}
 	return result, nil
 }

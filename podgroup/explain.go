@@ -34,7 +34,8 @@ func (e Explanation) Condition() metav1.Condition { return e.Status.condition(e.
 
 // Explain finds out why a gang is not scheduled, from the result of Ensure or
 // Observe and all of the gang's pods. The Status has a stable reason and the
-// scheduler's own message.
+// scheduler's own message. While the reason stays, the message changes at most once a
+// minute, or to one that names the cause.
 //
 // It makes at most two reads, and none for a gang that is scheduled. If they fail,
 // as for lack of rights, it gives the general reason of the result.
@@ -44,7 +45,7 @@ func (m *Manager) Explain(ctx context.Context, result Result, pods []corev1.Pod)
 		return explanation
 	}
 	census := takeCensus(pods)
-	explanation.Status = m.diagnose(ctx, result, census)
+	explanation.Status = m.noteExplained(result, m.diagnose(ctx, result, census))
 	if explanation.Status.State != StateScheduled {
 		since := result.Group.CreationTimestamp.Time
 		if census.newestUnbound.After(since) {
@@ -52,7 +53,6 @@ func (m *Manager) Explain(ctx context.Context, result Result, pods []corev1.Pod)
 		}
 		explanation.RecheckAfter = min(max(time.Since(since)/2, minRecheck), maxRecheck)
 	}
-	m.noteExplained(result, explanation.Status)
 	return explanation
 }
 

@@ -89,3 +89,21 @@ func TestSilenceIsReportedAndRechecksSlowDown(t *testing.T) {
 		}
 	})
 }
+
+func TestMessageHoldsStillWhileTheSchedulerRewordsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const (
+			sibling = "0/1 nodes are available: 1 optimistic rejection in PostFilter."
+			cpu     = "0/1 nodes are available: 1 Insufficient cpu."
+			memory  = "0/2 nodes are available: 2 Insufficient memory."
+		)
+		gangs := newManager(t, fake.New(fake.Options{Features: []podgroup.Feature{podgroup.FeatureStorage}}), podgroup.Options{})
+		for i, step := range [][2]string{{sibling, sibling}, {cpu, cpu}, {sibling, cpu}, {memory, cpu}, {memory, memory}} {
+			time.Sleep(25 * time.Second)
+			pods := []corev1.Pod{refusedPod("a", "Unschedulable", step[0])}
+			if got := gangs.Explain(t.Context(), ensure(t, gangs, testjob.New("job"), workers(1)), pods).Status.Message; got != step[1] {
+				t.Errorf("step %d: got %q, want %q", i, got, step[1])
+			}
+		}
+	})
+}

@@ -15,29 +15,29 @@ import (
 type Feature string
 
 const (
-	// FeatureStorage: the backend stores a group object, with labels and annotations.
+	// FeatureStorage means that the backend stores a group object, with labels and annotations.
 	FeatureStorage Feature = "Storage"
-	// FeatureUpdate: every setting of a stored group can change, not only its minimum.
+	// FeatureUpdate means that every setting of a stored group can change, not only its minimum.
 	FeatureUpdate Feature = "Update"
-	// FeatureAdmission: the scheduler admits a group before its pods exist.
+	// FeatureAdmission means that the scheduler admits a group before its pods exist.
 	FeatureAdmission Feature = "Admission"
-	// FeatureMinResources: the scheduler checks a resource total.
+	// FeatureMinResources means that the scheduler checks a resource total.
 	FeatureMinResources Feature = "MinResources"
-	// FeatureQuotaKeys: the total may hold ResourceQuota keys, such as requests.cpu.
+	// FeatureQuotaKeys means that the total may hold ResourceQuota keys, such as requests.cpu.
 	FeatureQuotaKeys Feature = "QuotaKeys"
-	// FeatureRoleMinimums: the scheduler holds each role to its share of the minimum.
+	// FeatureRoleMinimums means that the scheduler holds each role to its share of the minimum.
 	FeatureRoleMinimums Feature = "RoleMinimums"
-	// FeatureQueue: a gang can name a queue.
+	// FeatureQueue means that a gang can name a queue.
 	FeatureQueue Feature = "Queue"
-	// FeaturePriority: a gang can name a priority class.
+	// FeaturePriority means that a gang can name a priority class.
 	FeaturePriority Feature = "Priority"
-	// FeatureScheduleTimeout: a gang can limit how long room is held for it.
+	// FeatureScheduleTimeout means that a gang can limit how long room is held for it.
 	FeatureScheduleTimeout Feature = "ScheduleTimeout"
-	// FeatureRequiredTopology: a gang can demand one network domain.
+	// FeatureRequiredTopology means that a gang can demand one network domain.
 	FeatureRequiredTopology Feature = "RequiredTopology"
-	// FeaturePreferredTopology: a gang can prefer one network domain.
+	// FeaturePreferredTopology means that a gang can prefer one network domain.
 	FeaturePreferredTopology Feature = "PreferredTopology"
-	// FeatureSubgroups: a role can be split into sets that are placed whole.
+	// FeatureSubgroups means that a role can be split into sets that are placed whole.
 	FeatureSubgroups Feature = "Subgroups"
 )
 

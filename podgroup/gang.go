@@ -39,8 +39,8 @@ type Gang struct {
 	// Topology keeps all of the pods close together.
 	Topology *Topology
 	// RunID tells one run of the job from the next, for schedulers that store no
-	// group. It must be a label value, unique in the cluster. The default is the
-	// owner's UID.
+	// group. It must be a label value that no other gang in the cluster has. The
+	// default is the owner's UID, joined with Name if that is set.
 	RunID string
 
 	// Labels and Annotations are put on the group, not on its pods.
@@ -65,11 +65,12 @@ type Role struct {
 	// Template is what one pod is sized from.
 	Template *corev1.PodTemplateSpec
 	// PodResources are the requests of one pod. Resource by resource, they win
-	// over the template's.
+	// over the template's. A role with no template needs them, if only as an empty list.
 	PodResources corev1.ResourceList
 
 	// Late marks pods that are created only after the others run. Their resources
-	// count towards the total, but the gang does not wait for them.
+	// count towards the total, but the gang does not wait for them. If every pod is
+	// late, the minimum is one.
 	Late bool
 	// Subgroup splits the role into sets of pods that are only useful whole.
 	Subgroup *Subgroup

@@ -37,7 +37,7 @@ type Options struct {
 	// defaults to one from the backend's cluster.
 	Recorder events.EventRecorder
 	// Metrics is where to register the Manager's metrics. Nil means no metrics.
-	// One registerer takes one Manager for each backend.
+	// Managers on backends of one name need prometheus.WrapRegistererWith to differ.
 	Metrics prometheus.Registerer
 }
 

@@ -16,6 +16,7 @@ import (
 
 const (
 	sweepInterval = time.Minute
+	messageHold   = time.Minute
 	// idleNoteLifetime ends a note that has no stored group to end with. It is as
 	// long as an event lives, so the warning is repeated when it has vanished.
 	idleNoteLifetime = time.Hour
@@ -27,6 +28,8 @@ type note struct {
 	group types.NamespacedName
 	// ensured and explained are why the gang waits, according to those calls.
 	ensured, explained Reason
+	message            string
+	messageSince       time.Time
 	awaitsAdmission    bool
 	warnings           uint64
 	stored             bool
@@ -151,19 +154,24 @@ func (m *Manager) noteEnsured(ctx context.Context, group types.NamespacedName, o
 	}
 }
 
-func (m *Manager) noteExplained(result Result, status Status) {
-	if m.metrics == nil || result.owner == "" {
-		return
-	}
+// noteExplained returns the status to report. A scheduler rewords its refusal with each
+// attempt, and each new message would be a write to the job.
+func (m *Manager) noteExplained(result Result, status Status) Status {
 	m.notes.edit(result.owner, result.Group.Key(), func(n note) note {
-		n.explained, n.stored = "", m.stores
-		if status.waits() {
-			n.explained = status.Reason
-		} else {
-			n.ensured = ""
+		n.stored = m.stores
+		switch {
+		case !status.waits():
+			n.ensured, n.explained, n.message = "", "", ""
+		case status.Reason == n.explained && time.Since(n.messageSince) < messageHold &&
+			(isFitFailure(n.message) || !isFitFailure(status.Message)):
+			status.Message = n.message
+		default:
+			n.explained, n.message, n.messageSince = status.Reason, truncated(status.Message), time.Now()
+			status.Message = n.message
 		}
 		return n
 	})
+	return status
 }
 
 func (m *Manager) recordWarnings(namespace string, owner metav1.OwnerReference, warnings []Warning) {

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -21,7 +22,7 @@ type Plan struct {
 
 // Plan works a gang out and writes nothing. It reads nothing either, unless
 // [Options.Lookups] is set. The owner need not exist yet; the group then has no
-// owner reference.
+// owner reference. A Plan can mark the templates of a suspended job on any backend.
 func (m *Manager) Plan(ctx context.Context, owner client.Object, gang Gang) (Plan, error) {
 	r, err := m.resolve(ctx, owner, &gang, m.options.Lookups)
 	if err != nil {
@@ -52,7 +53,7 @@ func (p Plan) Decorate(template *corev1.PodTemplateSpec, role string) error {
 
 // Objects returns the native objects, for an operator that applies them itself.
 // There are none if the gang needs no group or the backend stores none.
-func (p Plan) Objects() ([]client.Object, error) {
+func (p Plan) Objects() ([]*unstructured.Unstructured, error) {
 	if p.Group == nil || p.marker.manager == nil || !p.marker.manager.stores {
 		return nil, nil
 	}

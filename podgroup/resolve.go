@@ -1,7 +1,6 @@
 package podgroup
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -78,6 +77,19 @@ func (g *Gang) groupName(owner client.Object) string {
 	return GroupName(owner.GetName())
 }
 
+func (g *Gang) runID(owner client.Object) string {
+	switch uid := string(owner.GetUID()); {
+	case g.RunID != "":
+		return g.RunID
+	case uid == "": // only in a Plan, for an owner that is not stored yet
+		return GroupName(owner.GetNamespace() + "/" + g.groupName(owner))
+	case g.Name != "": // one of several gangs, perhaps
+		return GroupName(uid + "-" + g.Name)
+	default:
+		return uid
+	}
+}
+
 func withInherited(owners, own map[string]string) map[string]string {
 	all := make(map[string]string, len(owners)+len(own))
 	for key, value := range owners {
@@ -103,10 +115,7 @@ func (m *Manager) resolveSpec(ctx context.Context, owner client.Object, gang *Ga
 	spec.ScheduleTimeout = (gang.ScheduleTimeout + time.Second - 1).Truncate(time.Second)
 	spec.Topology = gang.Topology.clone()
 	spec.Extensions = slices.Clone(gang.Extensions)
-	if spec.RunID = cmp.Or(gang.RunID, string(owner.GetUID())); spec.RunID == "" {
-		// Only an owner that is not stored yet has no UID, and so only in a Plan.
-		spec.RunID = GroupName(owner.GetNamespace() + "/" + owner.GetName())
-	}
+	spec.RunID = gang.runID(owner)
 
 	if err := sizePods(ctx, lookups, owner.GetNamespace(), gang.Roles, spec); err != nil {
 		return err

@@ -11,8 +11,6 @@ import (
 // shareOut decides which pods make up the minimum of a valid gang. The minimum is
 // zero only if the gang has no pods.
 func shareOut(gang *Gang) (Spec, error) {
-	// A role cannot be late if there is nothing to come after.
-	anyEarly := slices.ContainsFunc(gang.Roles, func(r Role) bool { return !r.Late && r.Replicas > 0 })
 	spec := Spec{Roles: make([]RoleSpec, len(gang.Roles))}
 	var earlyPods int32
 	for i := range gang.Roles {
@@ -20,7 +18,7 @@ func shareOut(gang *Gang) (Spec, error) {
 		share := RoleSpec{
 			Name:     strings.ToLower(role.Name),
 			Replicas: role.Replicas,
-			Late:     role.Late && anyEarly,
+			Late:     role.Late,
 			Subgroup: role.Subgroup.clone(),
 			Template: role.Template,
 		}
@@ -37,7 +35,7 @@ func shareOut(gang *Gang) (Spec, error) {
 		spec.Roles[i] = share
 	}
 	if earlyPods == 0 {
-		return spec, nil
+		return spec, spec.allLate(gang.MinMember)
 	}
 
 	spec.NeedsRoleMinimums = !spec.minimumImplies(earlyPods, gang.MinMember)
@@ -48,6 +46,18 @@ func shareOut(gang *Gang) (Spec, error) {
 	}
 	spec.needOnePod(func(int) bool { return true })
 	return spec, nil
+}
+
+// allLate sets the minimum of a gang in which no pod has to wait for another.
+func (s *Spec) allLate(explicitTotal *int32) error {
+	if !slices.ContainsFunc(s.Roles, func(r RoleSpec) bool { return r.Replicas > 0 }) {
+		return nil
+	}
+	if explicitTotal != nil && *explicitTotal > 1 {
+		return invalid(field.Invalid(field.NewPath("minMember"), *explicitTotal, "must not exceed 1 when every pod is late"))
+	}
+	s.MinMember = 1
+	return nil
 }
 
 // minimumImplies reports whether any choice of pods that reaches the total also

@@ -99,9 +99,9 @@ func TestSizes(t *testing.T) {
 			shares: "2: launcher=1 worker=2", total: amounts("cpu", "9"),
 		},
 		{
-			name: "a late role with nothing to come after", roles: []podgroup.Role{role("launcher", 1, "cpu", "1"), role("worker", 0, "cpu", "4")},
+			name: "a late role with nothing to come after", roles: []podgroup.Role{role("executor", 5, "cpu", "1"), role("driver", 0, "cpu", "4")},
 			edit:   func(g *podgroup.Gang, _ *corev1.PodSpec) { g.Roles[0].Late = true },
-			shares: "1: launcher=1 worker=0", total: amounts("cpu", "1"),
+			shares: "1: executor=5 driver=0", total: amounts("cpu", "5"),
 		},
 		{
 			name: "an elastic role", roles: []podgroup.Role{role("a", 8, gpu, "1")},

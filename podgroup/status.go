@@ -38,43 +38,43 @@ type Reason string
 
 // Reasons of a gang that does not wait.
 const (
-	// ReasonScheduled: the gang's minimum is bound.
+	// ReasonScheduled means that the gang's minimum is bound.
 	ReasonScheduled Reason = "Scheduled"
-	// ReasonNotRequired: gang scheduling is off, or the job has no pods.
+	// ReasonNotRequired means that gang scheduling is off, or the job has no pods.
 	ReasonNotRequired Reason = "NotRequired"
-	// ReasonAdmitted: pods may be created, and the scheduler has said no more.
+	// ReasonAdmitted means that pods may be created, and the scheduler has said no more.
 	ReasonAdmitted Reason = "Admitted"
 )
 
 // Reasons of a gang that waits.
 const (
-	// ReasonAwaitingScheduler: no scheduler has looked at the group yet.
+	// ReasonAwaitingScheduler means that no scheduler has looked at the group yet.
 	ReasonAwaitingScheduler Reason = "AwaitingScheduler"
-	// ReasonSchedulerNotResponding: that has lasted longer than a running scheduler takes.
+	// ReasonSchedulerNotResponding means that a running scheduler would have looked by now.
 	ReasonSchedulerNotResponding Reason = "SchedulerNotResponding"
-	// ReasonAwaitingAdmission: the scheduler has seen the group and not admitted it.
+	// ReasonAwaitingAdmission means that the scheduler has seen the group and not admitted it.
 	ReasonAwaitingAdmission Reason = "AwaitingAdmission"
-	// ReasonOverCapacity: the cluster, the queue or a quota has too little left.
+	// ReasonOverCapacity means that the cluster, the queue or a quota has too little left.
 	ReasonOverCapacity Reason = "OverCapacity"
-	// ReasonQueueNotFound: the gang's queue does not exist.
+	// ReasonQueueNotFound means that the gang's queue does not exist.
 	ReasonQueueNotFound Reason = "QueueNotFound"
-	// ReasonQueueClosed: the gang's queue takes no work.
+	// ReasonQueueClosed means that the gang's queue takes no work.
 	ReasonQueueClosed Reason = "QueueClosed"
-	// ReasonAwaitingPods: fewer pods exist than the gang's minimum.
+	// ReasonAwaitingPods means that fewer pods exist than the gang's minimum.
 	ReasonAwaitingPods Reason = "AwaitingPods"
-	// ReasonUnschedulable: the scheduler tried the pods, and they do not all fit.
+	// ReasonUnschedulable means that the scheduler tried the pods, and they do not all fit.
 	ReasonUnschedulable Reason = "Unschedulable"
-	// ReasonSchedulerError: the scheduler could not try the pods.
+	// ReasonSchedulerError means that the scheduler could not try the pods.
 	ReasonSchedulerError Reason = "SchedulerError"
-	// ReasonGroupTerminating: the group is being deleted, and will be made anew.
+	// ReasonGroupTerminating means that the group is being deleted, and will be made anew.
 	ReasonGroupTerminating Reason = "GroupTerminating"
-	// ReasonPreviousGroupExists: an earlier job of this name still has the group.
+	// ReasonPreviousGroupExists means that an earlier job of this name still has the group.
 	ReasonPreviousGroupExists Reason = "PreviousGroupExists"
-	// ReasonGroupNotFound: the group given to [Manager.Observe] does not exist.
+	// ReasonGroupNotFound means that the group given to [Manager.Observe] does not exist.
 	ReasonGroupNotFound Reason = "GroupNotFound"
-	// ReasonOwnerDeleted: the job is being deleted.
+	// ReasonOwnerDeleted means that the job is being deleted.
 	ReasonOwnerDeleted Reason = "OwnerDeleted"
-	// ReasonNotEnsured: the [Result] is the zero value.
+	// ReasonNotEnsured means that the [Result] is the zero value.
 	ReasonNotEnsured Reason = "NotEnsured"
 )
 

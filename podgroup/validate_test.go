@@ -196,7 +196,7 @@ func FuzzPlan(f *testing.F) {
 					shares += role.MinMember
 				}
 			}
-			if _, err := plan.Objects(); err != nil || shares < 1 || shares != plan.Group.Spec.MinMember {
+			if _, err := plan.Objects(); err != nil || max(shares, 1) != plan.Group.Spec.MinMember {
 				t.Errorf("got %v and the spec %+v", err, plan.Group.Spec)
 			}
 		}

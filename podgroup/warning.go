@@ -18,14 +18,14 @@ func (w Warning) String() string { return w.Field + ": " + w.Message }
 type WarningReason string
 
 const (
-	// WarningUnsupported: a setting was dropped because the backend lacks its feature.
+	// WarningUnsupported means that a setting was dropped because the backend lacks its feature.
 	WarningUnsupported WarningReason = "Unsupported"
-	// WarningUnkept: the server dropped or altered a field that was written.
+	// WarningUnkept means that the server dropped or altered a field that was written.
 	WarningUnkept WarningReason = "Unkept"
-	// WarningSchedulerKept: a template keeps a scheduler that may not know the gang.
+	// WarningSchedulerKept means that a template keeps a scheduler that may not know the gang.
 	WarningSchedulerKept WarningReason = "SchedulerKept"
-	// WarningTinyQuantity: an amount of bytes looks like a mistyped unit.
+	// WarningTinyQuantity means that an amount of bytes looks like a mistyped unit.
 	WarningTinyQuantity WarningReason = "TinyQuantity"
-	// WarningNoRequests: the scheduler does not gang-schedule pods that request nothing.
+	// WarningNoRequests means that the scheduler does not gang-schedule pods that request nothing.
 	WarningNoRequests WarningReason = "NoRequests"
 )

@@ -56,11 +56,9 @@ func (o Options) encode(spec *podgroup.Spec) v1beta1.PodGroupSpec {
 }
 
 func addQuotaKeys(total corev1.ResourceList, spec *podgroup.Spec) {
-	pods := int64(spec.MinMember)
+	var pods int64
 	for _, role := range spec.Roles {
-		if role.Late {
-			pods += int64(role.MinMember)
-		}
+		pods += int64(role.MinMember)
 	}
 	added := corev1.ResourceList{
 		corev1.ResourcePods: *resource.NewQuantity(pods, resource.DecimalSI),

@@ -17,6 +17,7 @@ import (
 
 // An Application is what a gang's pods tell YuniKorn.
 type Application struct {
+	// ID may be cleared where the pods carry one that YuniKorn knows, as Spark's do.
 	ID         string
 	Queue      string
 	TaskGroups []TaskGroup
@@ -40,10 +41,9 @@ type TaskGroup struct {
 	TopologySpreadConstraints []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints,omitempty"`
 }
 
-func applicationOf(groupName string, spec *podgroup.Spec) Application {
+func applicationOf(spec *podgroup.Spec) Application {
 	application := Application{
-		// The group's name keeps apart the gangs of one owner.
-		ID:                 podgroup.GroupName(spec.RunID + "-" + groupName),
+		ID:                 spec.RunID,
 		Queue:              spec.Queue,
 		PlaceholderTimeout: spec.ScheduleTimeout,
 	}

@@ -9,8 +9,8 @@
 // # Pods
 //
 // Pods get the scheduler name, labels with the application id and the queue, and
-// annotations with their role, all roles and the gang style. The id is made from the
-// gang's RunID. Their creation is never delayed.
+// annotations with their role, all roles and the gang style. The id is the gang's
+// RunID. Their creation is never delayed.
 //
 // # Limits
 //
@@ -72,7 +72,7 @@ func Object(group *podgroup.PodGroup) (*Application, error) {
 	if group == nil {
 		return nil, errors.New("there is no group")
 	}
-	return new(applicationOf(group.Name, &group.Spec)), nil
+	return new(applicationOf(&group.Spec)), nil
 }
 
 func (b *backend) Cluster() podgroup.Cluster { return b.cluster }
@@ -102,10 +102,10 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 	if err := description.Supports(member.Spec); err != nil {
 		return err
 	}
-	application := applicationOf(member.Group.Name, member.Spec)
-	edits := []decorate.Edit{
-		decorate.SchedulerName(description.SchedulerName, member.SchedulerPolicy),
-		decorate.Label(applicationLabel, application.ID),
+	application := applicationOf(member.Spec)
+	edits := []decorate.Edit{decorate.SchedulerName(description.SchedulerName, member.SchedulerPolicy)}
+	if application.ID != "" {
+		edits = append(edits, decorate.Label(applicationLabel, application.ID))
 	}
 	if application.Queue != "" {
 		edits = append(edits, decorate.Label(queueLabel, application.Queue))

@@ -37,7 +37,7 @@ func Example() {
 	fmt.Println(template.Annotations["yunikorn.apache.org/task-groups"])
 	fmt.Println(template.Annotations["yunikorn.apache.org/schedulingPolicyParameters"])
 	// Output:
-	// attempt-2-mnist
+	// attempt-2
 	// [{"name":"driver","minMember":1,"minResource":{}},{"name":"executor","minMember":4,"minResource":{"cpu":"2"}}]
 	// gangSchedulingStyle=Soft
 }

@@ -3,6 +3,7 @@ package apiserver_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"maps"
@@ -24,14 +25,16 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
+var faultSteps = flag.Int("fault-steps", 0, "go on with further seeds until the fault model has taken this many steps in all")
+
 // TestLifecycleSurvivesFaults runs random histories of one job against the real API
-// server. The make targets set rapid's seed and the number of histories.
+// server. RAPID_CHECKS is the number of histories for each seed.
 func TestLifecycleSurvivesFaults(t *testing.T) {
 	t.Parallel()
 	for _, scheduler := range harness.Storing() {
 		t.Run(scheduler.Backend, func(t *testing.T) {
 			namespace, histories, tally := harness.Namespace(t, local.Client), 0, map[string]int{}
-			rapid.Check(t, func(t *rapid.T) {
+			history := func(t *rapid.T) {
 				histories++
 				m := &model{Scheduler: scheduler, wire: &harness.Wire{}, tally: tally, foreign: map[string]bool{}}
 				m.job = harness.Owner(namespace, fmt.Sprint("job-", histories))
@@ -41,7 +44,11 @@ func TestLifecycleSurvivesFaults(t *testing.T) {
 				m.restart(t)
 				t.Repeat(m.actions())
 				m.converge(t)
-			})
+			}
+			for seed := 1; seed == 1 || tally["steps"] < *faultSteps/len(harness.Storing()); seed++ {
+				harness.Must(t, flag.Set("rapid.seed", fmt.Sprint(seed*1_000_003)))
+				rapid.Check(t, history)
+			}
 			t.Logf("%d histories: %v", histories, tally)
 		})
 	}

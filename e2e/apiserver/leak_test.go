@@ -20,10 +20,10 @@ func TestNoGoroutineOutlivesItsContext(t *testing.T) {
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return closingTransport{next} })
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 
-	connection, stop := harness.Connect(t, config)
-	defer stop()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
+	connection, err := podgroup.Connect(ctx, config, namespace)
+	harness.Must(t, err)
 	for _, scheduler := range harness.Schedulers() {
 		gangs := harness.Manager(t, harness.Backend(t, connection, scheduler.Backend), podgroup.Options{Lookups: connection.GetCache()})
 		harness.Must(t, gangs.Watch(ctx, func(podgroup.Event) {}))

@@ -31,7 +31,7 @@ func TestEachChangeCostsOneRequestAndNoChangeNone(t *testing.T) {
 }
 
 func TestOwnWritesCoverAStaleCache(t *testing.T) {
-	forEachStoring(t, func(t *testing.T, o *operator) {
+	forEachStoring(t, func(_ *testing.T, o *operator) {
 		o.wire.HoldWatches(true)
 		o.wantRequests(3, "create, repeat, change, repeat and release", func() {
 			o.ensure(harness.Workers(2))

@@ -24,7 +24,8 @@ import (
 
 func managerAs(t *testing.T, user *rest.Config, backend string) *podgroup.Manager {
 	t.Helper()
-	connection, _ := harness.Connect(t, user)
+	connection, err := podgroup.Connect(t.Context(), user, "")
+	harness.Must(t, err)
 	return harness.Manager(t, harness.Backend(t, connection, backend), podgroup.Options{})
 }
 

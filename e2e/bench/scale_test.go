@@ -58,14 +58,12 @@ func newFleet(b *testing.B, jobs int) *fleet {
 	return f
 }
 
-func (f *fleet) forEach(do func(i int) error) time.Duration {
-	start := time.Now()
+func (f *fleet) forEach(do func(i int) error) {
 	workqueue.ParallelizeUntil(f.b.Context(), workers, len(f.jobs), func(i int) {
 		if err := do(i); err != nil {
 			f.b.Error(err)
 		}
 	})
-	return time.Since(start)
 }
 
 // An operator is a real controller over a fleet.

@@ -22,10 +22,16 @@ import (
 func main() {
 	backend := flag.String("backend", "scheduler-plugins", "whose scheduler runs beside the default one")
 	kubeconfig := flag.String("kubeconfig-out", "", "a new file for the kubeconfig, written once the cluster is ready")
+	buildOnly := flag.Bool("build-only", false, "only build what the API-server tier needs")
 	flag.Parse()
 	ctrl.SetLogger(logr.Discard())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *backend, *kubeconfig)
+	var err error
+	if *buildOnly {
+		err = localcluster.Build(ctx)
+	} else {
+		err = run(ctx, *backend, *kubeconfig)
+	}
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "cluster:", err)

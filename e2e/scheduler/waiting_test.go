@@ -108,11 +108,16 @@ func TestVolcanoReplacementIsNotHeldWhenTheGroupFallsBack(t *testing.T) {
 	needLocal(t, "volcano")
 	j := newJob(t, "volcano", 2)
 	j.addNode("node", nil, 2)
-	harness.Must(t, admin.Delete(t.Context(), &j.awaitBound(2)[1]))
-	harness.Eventually(t, func() error {
-		observed, err := j.gangs.Observe(t.Context(), client.ObjectKeyFromObject(j.owner))
-		return harness.Unless(err == nil && observed.Status.State == podgroup.StatePending, "the group has not fallen back: %+v", observed.Status)
-	})
+	awaitState := func(want podgroup.State) {
+		harness.Eventually(t, func() error {
+			observed, err := j.gangs.Observe(t.Context(), client.ObjectKeyFromObject(j.owner))
+			return harness.Unless(err == nil && observed.Status.State == want, "got %+v, want %s", observed.Status, want)
+		})
+	}
+	bound := j.awaitBound(2)
+	awaitState(podgroup.StateScheduled)
+	harness.Must(t, admin.Delete(t.Context(), &bound[1]))
+	awaitState(podgroup.StatePending)
 	j.reconcile()
 	if pods := harness.Pods(t, admin, j.owner.Namespace); len(pods) != 2 {
 		t.Errorf("got %d pods, want the replacement too", len(pods))

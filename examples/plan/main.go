@@ -137,9 +137,13 @@ func (p *planner) planJob(ctx context.Context, where string, object *unstructure
 		p.warn(where, "spec.runPolicy.managedBy: nothing is created for another controller's job")
 		return nil
 	}
-	objects, err := plan.Objects()
+	groups, err := plan.Objects()
 	if err != nil {
 		return err
+	}
+	var objects []client.Object
+	for _, group := range groups {
+		objects = append(objects, group)
 	}
 	for _, role := range job.Gang.Roles {
 		if role.Replicas == 0 {

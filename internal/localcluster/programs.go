@@ -62,6 +62,21 @@ func Root(ctx context.Context) (string, error) {
 	return goCommand(ctx, "", nil, "list", "-m", "-f", "{{.Dir}}", "github.com/gangkit/gangkit")
 }
 
+// Build makes the control plane and the CRDs ahead of their first use.
+func Build(ctx context.Context) error {
+	b, err := newBuilder(ctx, os.Stderr)
+	if err != nil {
+		return err
+	}
+	for _, p := range []program{apiServer, etcd} {
+		if _, err := b.build(ctx, p); err != nil {
+			return err
+		}
+	}
+	_, err = b.volcanoCRDs(ctx)
+	return err
+}
+
 // build returns the path of a program.
 func (b builder) build(ctx context.Context, p program) (string, error) {
 	module := filepath.Join(b.root, "e2e", "tools", p.module)
@@ -86,7 +101,7 @@ func (b builder) build(ctx context.Context, p program) (string, error) {
 			linker += fmt.Sprintf(" -X %[1]s.gitVersion=%s -X %[1]s.gitMajor=1 -X %[1]s.gitMinor=%[3]s", "k8s.io/component-base/version", version, minor)
 		}
 		// Inlining and debug information take a third of the build's time.
-		_, err := goCommand(ctx, module, []string{"CGO_ENABLED=0"}, "build", "-buildvcs=false", "-gcflags=all=-l -dwarf=false", "-ldflags="+linker, "-o", output, p.pkg)
+		_, err := goCommand(ctx, module, []string{"CGO_ENABLED=0"}, "build", "-gcflags=all=-l -dwarf=false", "-ldflags="+linker, "-o", output, p.pkg)
 		return err
 	})
 }
@@ -142,10 +157,8 @@ func lock(ctx context.Context, path string) (unlock func(), _ error) {
 }
 
 func goCommand(ctx context.Context, dir string, env []string, args ...string) (string, error) {
-	if dir != "" && strings.Contains(dir, filepath.Join("e2e", "tools")) {
-		env = append(env, "GOFLAGS=") // a -modfile there is meant for the root module
-	}
-	return output(ctx, dir, env, "go", args...)
+	// A -modfile in GOFLAGS would hide the pins of the modules here.
+	return output(ctx, dir, append(env, "GOFLAGS=-buildvcs=false"), "go", args...)
 }
 
 func output(ctx context.Context, dir string, env []string, name string, args ...string) (string, error) {

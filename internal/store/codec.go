@@ -11,19 +11,18 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/internal/extension"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
 // Render implements [podgroup.Renderer].
-func (s *Store[Spec, Status]) Render(group *podgroup.PodGroup) ([]client.Object, error) {
+func (s *Store[Spec, Status]) Render(group *podgroup.PodGroup) ([]*unstructured.Unstructured, error) {
 	object, _, _, err := s.render(group)
 	if err != nil {
 		return nil, err
 	}
-	return []client.Object{object}, nil
+	return []*unstructured.Unstructured{object}, nil
 }
 
 // render returns the object to create, the part of it that is kept in step, and the

@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
@@ -66,7 +65,7 @@ func PrintSpec(backend podgroup.Backend, gang podgroup.Gang) {
 	if err != nil {
 		panic(err)
 	}
-	text, err := yaml.Marshal(objects[0].(*unstructured.Unstructured).Object["spec"])
+	text, err := yaml.Marshal(objects[0].Object["spec"])
 	if err != nil {
 		panic(err)
 	}

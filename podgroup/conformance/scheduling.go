@@ -41,8 +41,10 @@ func noneThenAll(w *world, omitResources bool) {
 	gang.OmitResources = omitResources
 	j := w.newJob("gang", gang)
 	w.staysRefused(j)
-	// Only the scheduler knows which resource is short.
-	w.until("the scheduler's own message", func() bool { return strings.Contains(j.status.Message, string(w.resourceName(slot))) })
+	// Only the scheduler knows which resource is short. Without a total it may not say.
+	w.until("the scheduler's own message", func() bool {
+		return strings.Contains(j.status.Message, string(w.resourceName(slot))) || (omitResources && j.status.Message != "")
+	})
 	changes, last := 0, j.status
 	w.stays("explained alike", func() {
 		if j.status != last {

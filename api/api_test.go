@@ -1,0 +1,147 @@
+// Package api_test holds the exported API to the listing in exported.txt.
+package api_test
+
+import (
+	"flag"
+	"fmt"
+	"go/importer"
+	"go/token"
+	"go/types"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+const module = "github.com/gangkit/gangkit/"
+
+var (
+	update = flag.Bool("update", false, "add what is new to exported.txt")
+
+	schedulerBackends = []string{"volcano", "schedulerplugins", "native", "kai", "yunikorn"}
+	library           = append([]string{"podgroup", "podgroup/conformance", "decorate", "fake", "backends"}, schedulerBackends...)
+)
+
+func goList(t *testing.T, args ...string) []string {
+	t.Helper()
+	output, err := exec.Command("go", append([]string{"list"}, args...)...).Output()
+	if err != nil {
+		t.Fatalf("go list %v: %v", args, err)
+	}
+	return strings.Fields(string(output))
+}
+
+func TestAPIOnlyGrows(t *testing.T) {
+	listing, err := os.ReadFile("exported.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	promised, present := sets.New(strings.Split(string(listing), "\n")...).Delete(""), sets.New[string]()
+	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
+		return os.Open(goList(t, "-export", "-f", "{{.Export}}", path)[0])
+	})
+	for _, name := range library {
+		pkg, err := compiled.Import(module + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, line := range describe(pkg) {
+			present.Insert(name + ": " + line)
+		}
+	}
+
+	for _, line := range sets.List(promised.Difference(present)) {
+		t.Errorf("incompatible change; programs rely on: %s", line)
+	}
+	if *update {
+		if err := os.WriteFile("exported.txt", []byte(strings.Join(sets.List(promised.Union(present)), "\n")+"\n"), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		return
+	}
+	for _, line := range sets.List(present.Difference(promised)) {
+		t.Errorf("not listed; make generate promises it for good: %s", line)
+	}
+}
+
+// describe returns one line for each thing that a program can rely on. An interface is
+// one line, since a new method would break those who implement it.
+func describe(pkg *types.Package) (lines []string) {
+	typeOf := func(t types.Type) string { return types.TypeString(withoutNames(t), types.RelativeTo(pkg)) }
+	for _, name := range slices.DeleteFunc(pkg.Scope().Names(), func(name string) bool { return !token.IsExported(name) }) {
+		switch object := pkg.Scope().Lookup(name).(type) {
+		case *types.Const:
+			lines = append(lines, fmt.Sprintf("const %s %s = %s", name, typeOf(object.Type()), object.Val().ExactString()))
+		case *types.Var:
+			lines = append(lines, fmt.Sprintf("var %s %s", name, typeOf(object.Type())))
+		case *types.Func:
+			lines = append(lines, fmt.Sprintf("func %s %s", name, typeOf(object.Type())))
+		case *types.TypeName:
+			lines = append(lines, describeType(object, typeOf)...)
+		}
+	}
+	return lines
+}
+
+func describeType(object *types.TypeName, typeOf func(types.Type) string) (lines []string) {
+	prefix := "type " + object.Name()
+	switch underlying := object.Type().Underlying().(type) {
+	case *types.Interface:
+		var methods []string
+		for method := range underlying.Methods() {
+			methods = append(methods, method.Name()+" "+typeOf(method.Type()))
+		}
+		return []string{fmt.Sprintf("%s interface { %s }", prefix, strings.Join(methods, "; "))}
+	case *types.Struct:
+		lines = append(lines, prefix+" struct")
+		for field := range underlying.Fields() {
+			if field.Exported() {
+				lines = append(lines, fmt.Sprintf("%s field %s %s", prefix, field.Name(), typeOf(field.Type())))
+			}
+		}
+	default:
+		lines = append(lines, prefix+" "+typeOf(underlying))
+	}
+	for method := range object.Type().(*types.Named).Methods() {
+		if signature := method.Signature(); method.Exported() {
+			lines = append(lines, fmt.Sprintf("method (%s) %s %s", typeOf(signature.Recv().Type()), method.Name(), typeOf(signature)))
+		}
+	}
+	return lines
+}
+
+// withoutNames drops a function's parameter names, which no program relies on.
+func withoutNames(t types.Type) types.Type {
+	signature, ok := t.(*types.Signature)
+	if !ok {
+		return t
+	}
+	unnamed := func(tuple *types.Tuple) *types.Tuple {
+		var variables []*types.Var
+		for variable := range tuple.Variables() {
+			variables = append(variables, types.NewParam(token.NoPos, nil, "", withoutNames(variable.Type())))
+		}
+		return types.NewTuple(variables...)
+	}
+	return types.NewSignatureType(nil, nil, nil, unnamed(signature.Params()), unnamed(signature.Results()), signature.Variadic())
+}
+
+func TestOneBackendCompilesNothingOfTheOthers(t *testing.T) {
+	schedulerModules := map[string]string{"volcano": "volcano.sh/", "schedulerplugins": "sigs.k8s.io/scheduler-plugins"}
+	for _, backend := range append([]string{"podgroup", "fake"}, schedulerBackends...) {
+		for _, pkg := range goList(t, "-deps", module+backend) {
+			unwanted := pkg == "testing" || strings.HasPrefix(pkg, "k8s.io/kubernetes")
+			for _, other := range schedulerBackends {
+				prefix := schedulerModules[other]
+				unwanted = unwanted || (other != backend && (pkg == module+other || (prefix != "" && strings.HasPrefix(pkg, prefix))))
+			}
+			if unwanted {
+				t.Errorf("%s compiles %s", backend, pkg)
+			}
+		}
+	}
+}
