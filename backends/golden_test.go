@@ -79,6 +79,9 @@ func TestEachSchedulersOwnRules(t *testing.T) {
 		{"volcano", "", func(g *podgroup.Gang) { g.Name = long }},
 		{"volcano", "queue: Invalid", func(g *podgroup.Gang) { g.Queue = "Team A" }},
 		{"volcano", "roles[1].template: these pods request no resources", func(g *podgroup.Gang) { g.Roles[1].Template = testjob.Template() }},
+		{"volcano", "", func(g *podgroup.Gang) {
+			g.Roles[1].Template.Annotations = map[string]string{"volcano.sh/task-spec": "Worker"}
+		}},
 		{"scheduler-plugins", "name: Invalid", func(g *podgroup.Gang) { g.Name = long }},
 		{"scheduler-plugins", "", func(g *podgroup.Gang) { g.Roles[1].Template = testjob.Template() }},
 		{"native", `roles[1].template.spec.priorityClassName: Invalid value: "low": must be "high"`, func(g *podgroup.Gang) {

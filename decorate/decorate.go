@@ -65,7 +65,7 @@ func Annotation(key, value string) Edit {
 }
 
 // ReplaceAnnotation sets an annotation whatever it held, for values that follow
-// the job's size.
+// the job's roles and size.
 func ReplaceAnnotation(key, value string) Edit {
 	return Edit{func(t *corev1.PodTemplateSpec) error {
 		t.Annotations = with(t.Annotations, key, value)

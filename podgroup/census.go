@@ -8,6 +8,36 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// CountPods sets each role's Live and Succeeded from the job's pods, whose label
+// roleLabel holds the name of their role in any case.
+func CountPods[Pod corev1.Pod | *corev1.Pod](roles []Role, pods []Pod, roleLabel string) {
+	byName := make(map[string]*Role, len(roles))
+	for i := range roles {
+		roles[i].Live, roles[i].Succeeded = 0, 0
+		byName[strings.ToLower(roles[i].Name)] = &roles[i]
+	}
+	for i := range pods {
+		pod, ok := any(&pods[i]).(*corev1.Pod)
+		if !ok {
+			pod = *any(&pods[i]).(**corev1.Pod)
+		}
+		if pod == nil || !isPresent(pod) {
+			continue
+		}
+		switch role := byName[strings.ToLower(pod.Labels[roleLabel])]; {
+		case role == nil:
+		case pod.Status.Phase == corev1.PodSucceeded:
+			role.Succeeded++
+		default:
+			role.Live++
+		}
+	}
+}
+
+func isPresent(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodFailed
+}
+
 // A census is what a gang's pods say about its scheduling.
 type census struct {
 	// present counts the pods that are neither failed nor terminating.
@@ -23,7 +53,7 @@ func takeCensus(pods []corev1.Pod) census {
 	var c census
 	for i := range pods {
 		pod := &pods[i]
-		if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed {
+		if !isPresent(pod) {
 			continue
 		}
 		c.present++

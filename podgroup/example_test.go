@@ -6,7 +6,6 @@ import (
 	"log"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gangkit/gangkit/fake"
 	"github.com/gangkit/gangkit/internal/testjob"
@@ -67,7 +66,23 @@ func ExampleManager_Validate() {
 
 func ExampleManager_DecoratePod() {
 	var pod corev1.Pod
-	err := offline().DecoratePod(&pod, podgroup.Member{Group: types.NamespacedName{Namespace: "ml", Name: podgroup.GroupName("mnist")}, Role: "worker"})
+	err := offline().DecoratePod(&pod, podgroup.MemberOf(testjob.New("mnist"), "worker"))
 	fmt.Println(pod.Spec.SchedulerName, pod.Labels, err)
 	// Output: scheduler-plugins-scheduler map[scheduling.x-k8s.io/pod-group:mnist] <nil>
+}
+
+func ExampleCountPods() {
+	pods := make([]corev1.Pod, 4)
+	for i, phase := range []corev1.PodPhase{corev1.PodPending, corev1.PodRunning, corev1.PodSucceeded, corev1.PodFailed} {
+		pods[i].Labels, pods[i].Status.Phase = map[string]string{"role": "worker"}, phase
+	}
+	roles := []podgroup.Role{{Name: "Worker", Replicas: 4}}
+	podgroup.CountPods(roles, pods, "role")
+	fmt.Println(roles[0].Live, roles[0].Succeeded)
+
+	podgroup.CountPods(roles, []*corev1.Pod{&pods[0]}, "role") // as a lister returns them
+	fmt.Println(roles[0].Live, roles[0].Succeeded)
+	// Output:
+	// 2 1
+	// 1 0
 }

@@ -80,6 +80,7 @@ type Role struct {
 	Live int32
 	// Succeeded is how many of the role's pods exist and have succeeded. Most
 	// schedulers forget those, and would let a replacement wait for them for ever.
+	// [CountPods] sets both counts.
 	Succeeded int32
 }
 

@@ -4,6 +4,8 @@ import (
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -78,6 +80,14 @@ func (m *Manager) Decorate(template *corev1.PodTemplateSpec, member Member) erro
 	}
 	member.SchedulerPolicy = m.options.SchedulerPolicy
 	return m.backend.Decorate(template, member)
+}
+
+// MemberOf returns a role's place in the group that an owner gets by default.
+func MemberOf(owner metav1.Object, role string) Member {
+	if isNil(owner) {
+		return Member{Role: role}
+	}
+	return Member{Group: types.NamespacedName{Namespace: owner.GetNamespace(), Name: GroupName(owner.GetName())}, Role: role}
 }
 
 // DecoratePod is [Manager.Decorate] for a Pod that has not been created yet.

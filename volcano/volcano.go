@@ -115,7 +115,8 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 		decorate.Annotation(v1beta1.KubeGroupNameAnnotationKey, member.Group.Name),
 	}
 	if task := strings.ToLower(member.Role); !b.options.OmitTaskNames {
-		edits = append(edits, decorate.Annotation(taskKey, task))
+		// Whatever the template says, the task must be the one that minTaskMember names.
+		edits = append(edits, decorate.ReplaceAnnotation(taskKey, task))
 		if member.Spec != nil && hasSubgroups(member.Spec.Role(task)) {
 			// A subgroup policy selects by labels alone.
 			edits = append(edits, decorate.Label(taskKey, task))

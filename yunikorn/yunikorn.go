@@ -124,7 +124,7 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 			decorate.ReplaceAnnotation(parametersAnnotation, application.parameters()))
 	}
 	if role := strings.ToLower(member.Role); application.has(role) {
-		edits = append(edits, decorate.Annotation(taskGroupAnnotation, role))
+		edits = append(edits, decorate.ReplaceAnnotation(taskGroupAnnotation, role))
 	}
 	return decorate.Apply(template, edits...)
 }

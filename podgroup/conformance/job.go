@@ -79,11 +79,7 @@ func (j *job) reconcile() []*corev1.Pod {
 	}
 
 	j.gang.RunID = fmt.Sprintf("%s-%d", j.owner.UID, j.run)
-	for i := range j.gang.Roles {
-		role := &j.gang.Roles[i]
-		role.Succeeded = int32(j.count(role.Name, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodSucceeded }))
-		role.Live = int32(j.count(role.Name, func(corev1.Pod) bool { return true })) - role.Succeeded
-	}
+	podgroup.CountPods(j.gang.Roles, j.pods, "role")
 	result, err := j.gangs.Ensure(j.ctx, j.owner, j.gang)
 	if !apierrors.IsConflict(err) { // the scheduler writes the group too
 		j.must(err)
@@ -108,6 +104,7 @@ func (j *job) reconcile() []*corev1.Pod {
 			pod.Namespace, pod.Name = j.namespace, name
 			pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(j.owner, j.owner.GroupVersionKind())}
 			metav1.SetMetaDataLabel(&pod.ObjectMeta, "job", j.owner.Name)
+			metav1.SetMetaDataLabel(&pod.ObjectMeta, "role", role.Name)
 			missing = append(missing, pod)
 		}
 	}

@@ -102,7 +102,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 }
 
 func (r *Reconciler) run(ctx context.Context, job *kubeflow.Job, pods []corev1.Pod) (ctrl.Result, error) {
-	countPods(job.Gang.Roles, pods)
+	podgroup.CountPods(job.Gang.Roles, pods, kubeflow.RoleLabel)
 	gang, err := r.Gangs.Ensure(ctx, job.Object, job.Gang)
 	why := r.Gangs.Explain(ctx, gang, pods)
 	condition := why.Condition()

@@ -63,19 +63,6 @@ func (r *Reconciler) deletePods(ctx context.Context, pods []corev1.Pod) error {
 	return nil
 }
 
-// countPods tells gangkit how far each role has come.
-func countPods(roles []podgroup.Role, pods []corev1.Pod) {
-	for _, pod := range pods {
-		switch role := roleOf(&pod, roles); {
-		case role == nil || pod.DeletionTimestamp != nil:
-		case pod.Status.Phase == corev1.PodSucceeded:
-			role.Succeeded++
-		case pod.Status.Phase != corev1.PodFailed:
-			role.Live++
-		}
-	}
-}
-
 // roleOf returns nil for a pod that the job no longer wants.
 func roleOf(pod *corev1.Pod, roles []podgroup.Role) *podgroup.Role {
 	index, err := strconv.ParseInt(pod.Name[strings.LastIndex(pod.Name, "-")+1:], 10, 32)
