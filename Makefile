@@ -79,8 +79,11 @@ soak: programs ## Run the fault model, the sizing oracle, the crash test and the
 
 .PHONY: bench
 bench: programs ## Measure the library beside a hand-written baseline
-	GANGKIT_TIER=bench $(GO_TEST) -run '^$$' -bench 'Ensure|Baseline' -count 5 ./e2e/bench
-	GANGKIT_TIER=bench $(GO_TEST) -run '^$$' -bench 'Scale|Admission|Among' -benchtime 1x -count 3 ./e2e/bench
+	@# Rounds in place of -count, so that a slow minute does not fall on one side alone.
+	@dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && go test -c -o "$$dir/bench" ./e2e/bench && export GANGKIT_TIER=bench && \
+	for round in 1 2 3 4 5 6 7; do "$$dir/bench" -test.bench 'Ensure|Baseline' -test.benchtime 300ms || exit 1; done && \
+	for round in 1 2 3; do "$$dir/bench" -test.bench 'Scale|Admission' -test.benchtime 1x || exit 1; done && \
+	"$$dir/bench" -test.bench Among -test.benchtime 1x
 
 .PHONY: generate
 generate: programs ## Bring the API listing and the README's support table up to date

@@ -14,7 +14,7 @@ const nameHashLength = 10
 // itself if it is both an object name and a label value, or else a readable part
 // of it and a hash of the whole. It is the same on every backend and in every release.
 func GroupName(ownerName string) string {
-	if len(ownerName) <= validation.LabelValueMaxLength && len(validation.IsDNS1123Subdomain(ownerName)) == 0 {
+	if isPlainName(ownerName) || (len(ownerName) <= validation.LabelValueMaxLength && len(validation.IsDNS1123Subdomain(ownerName)) == 0) {
 		return ownerName
 	}
 	digest := sha256.Sum256([]byte(ownerName))
@@ -35,4 +35,15 @@ func GroupName(ownerName string) string {
 		return hash
 	}
 	return readable + "-" + hash
+}
+
+// isPlainName reports whether name is a DNS label, and so valid as any kind of name
+// here. Nearly all are, and the patterns that say why not are slow.
+func isPlainName(name string) bool {
+	for i, c := range []byte(name) {
+		if (c < 'a' || c > 'z') && (c < '0' || c > '9') && (c != '-' || i == 0 || i == len(name)-1) {
+			return false
+		}
+	}
+	return name != "" && len(name) <= validation.DNS1123LabelMaxLength
 }

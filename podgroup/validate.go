@@ -237,7 +237,7 @@ func (v *validator) count(at path, n int32) {
 
 // text checks a value that may be empty.
 func (v *validator) text(at path, value string, check func(string) []string) {
-	if value == "" {
+	if value == "" || isPlainName(value) {
 		return
 	}
 	for _, problem := range check(value) {

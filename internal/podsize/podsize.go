@@ -40,6 +40,12 @@ func Requests(spec *corev1.PodSpec, defaults Defaults) corev1.ResourceList {
 // defaultedContainers fills missing requests from the container's own limits
 // first: the server does that while decoding, before a LimitRange is applied.
 func defaultedContainers(containers []corev1.Container, limitRange corev1.ResourceList) []corev1.Container {
+	needsDefaults := func(c corev1.Container) bool {
+		return !isComplete(c.Resources.Requests, c.Resources.Limits, limitRange)
+	}
+	if !slices.ContainsFunc(containers, needsDefaults) {
+		return containers // copying them would take a quarter of an unchanged job's time
+	}
 	containers = slices.Clone(containers)
 	for i := range containers {
 		resources := &containers[i].Resources
@@ -58,6 +64,23 @@ func podLevelRequests(pod *corev1.Pod, podLevel *corev1.ResourceRequirements) co
 		}
 	}
 	return completed(podLevel.Requests, limits)
+}
+
+// isComplete reports whether [completed] would return a copy of list.
+func isComplete(list corev1.ResourceList, fallbacks ...corev1.ResourceList) bool {
+	for _, fallback := range fallbacks {
+		for name := range fallback {
+			if _, found := list[name]; !found {
+				return false
+			}
+		}
+	}
+	for _, amount := range list {
+		if amount.IsZero() || !amount.RoundUp(resource.Milli) {
+			return false
+		}
+	}
+	return true
 }
 
 // completed returns a new list that takes each resource from the first of the

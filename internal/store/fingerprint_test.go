@@ -27,7 +27,9 @@ func TestFingerprintCoversEveryField(t *testing.T) {
 	var change func(value reflect.Value, path string)
 	change = func(value reflect.Value, path string) {
 		switch path {
-		case "Spec.Adopted", "Spec.Extensions", "Spec.Roles.Template": // the store's own; never memoised; not encoded
+		case "Spec.Adopted", "Spec.Extensions": // the store's own; never memoised
+			return
+		case "Spec.Roles.Replicas", "Spec.Roles.PodResources", "Spec.Roles.Template": // not encoded
 			return
 		}
 		switch value.Kind() {

@@ -34,7 +34,8 @@ type Kind[Spec, Status any] struct {
 	// group. Create then refuses a name that it sees in another namespace.
 	IgnoresNamespaces bool
 
-	// Encode must not read a role's Template: it is not part of the fingerprint.
+	// Encode must not read a role's Replicas, PodResources or Template: they are not
+	// part of the fingerprint.
 	Encode       func(*podgroup.Spec) Spec
 	Decode       func(*Spec) podgroup.Spec
 	DecodeStatus func(*Status) podgroup.Status
