@@ -90,6 +90,9 @@ func TestEachSchedulersOwnRules(t *testing.T) {
 		{"native", `roles[0].template.spec.priorityClassName: Invalid value: "low": must be "high"`, func(g *podgroup.Gang) {
 			g.PriorityClassName, g.Roles[0].Template.Spec.PriorityClassName = "high", "low"
 		}},
+		{"native", `roles[1].template.spec.priorityClassName: Invalid value: "low"`, func(g *podgroup.Gang) {
+			g.PriorityClassName, g.Roles[1].Replicas, g.Roles[1].Template.Spec.PriorityClassName = "high", 0, "low"
+		}},
 		{"native", "roles[1].template.spec.schedulerName: Invalid", func(g *podgroup.Gang) { g.Roles[1].Template.Spec.SchedulerName = "other" }},
 		{"native", "", func(g *podgroup.Gang) { g.Roles[1].Template.Spec.SchedulerName = "default-scheduler" }},
 		{"kai", "roles[1].name: Invalid", func(g *podgroup.Gang) { g.Roles[1].Name = "gpu_pool" }},

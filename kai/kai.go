@@ -56,6 +56,9 @@ var version = schema.GroupVersion{Group: "scheduling.run.ai", Version: "v2alpha2
 type Options struct {
 	// SchedulerName defaults to "kai-scheduler".
 	SchedulerName string
+	// OmitRoles writes neither roles on pods nor subgroups on the group. Use it where pods
+	// that join a group which other code created are marked without a Result.
+	OmitRoles bool
 	// DefaultQueue is for a new group whose gang names no queue, since KAI has no
 	// fallback. It defaults to "default-queue", which the install creates.
 	DefaultQueue string
@@ -66,14 +69,14 @@ type Options struct {
 
 type backend struct {
 	*store.Store[PodGroupSpec, PodGroupStatus]
-	schedulerName string
+	options Options
 }
 
 // New returns the backend, and makes no request. With a nil cluster it can only
 // plan, validate and decorate.
 func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
-	schedulerName, err := rules.SchedulerName(options.SchedulerName, "kai-scheduler")
-	if err != nil {
+	var err error
+	if options.SchedulerName, err = rules.SchedulerName(options.SchedulerName, "kai-scheduler"); err != nil {
 		return nil, err
 	}
 	for option, name := range map[string]string{"DefaultQueue": options.DefaultQueue, "Topology": options.Topology} {
@@ -81,14 +84,15 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 			return nil, fmt.Errorf("options.%s: %q: %s", option, name, strings.Join(problems, "; "))
 		}
 	}
-	features := []podgroup.Feature{
-		podgroup.FeatureStorage, podgroup.FeatureUpdate, podgroup.FeatureRoleMinimums, podgroup.FeatureQueue, podgroup.FeaturePriority,
+	features := []podgroup.Feature{podgroup.FeatureStorage, podgroup.FeatureUpdate, podgroup.FeatureQueue, podgroup.FeaturePriority}
+	if !options.OmitRoles {
+		features = append(features, podgroup.FeatureRoleMinimums)
 	}
 	if options.Topology != "" {
 		features = append(features, podgroup.FeatureRequiredTopology, podgroup.FeaturePreferredTopology)
 	}
-	return &backend{schedulerName: schedulerName, Store: store.New(cluster, store.Kind[PodGroupSpec, PodGroupStatus]{
-		Description: podgroup.Description{Name: Name, SchedulerName: schedulerName, Features: features},
+	return &backend{options: options, Store: store.New(cluster, store.Kind[PodGroupSpec, PodGroupStatus]{
+		Description: podgroup.Description{Name: Name, SchedulerName: options.SchedulerName, Features: features},
 		Version:     version,
 		Fields: map[string]podgroup.Feature{
 			"subGroups":          podgroup.FeatureRoleMinimums,
@@ -115,12 +119,12 @@ func Object(group *podgroup.PodGroup) (*PodGroup, error) {
 
 func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Member) error {
 	edits := []decorate.Edit{
-		decorate.SchedulerName(b.schedulerName, member.SchedulerPolicy),
+		decorate.SchedulerName(b.options.SchedulerName, member.SchedulerPolicy),
 		decorate.Annotation(groupAnnotation, member.Group.Name),
 		decorate.Annotation(skipGrouperAnnotation, "true"),
 	}
 	// KAI never schedules a pod that names a subgroup which its group lacks.
-	if member.Spec == nil || !member.Spec.Adopted {
+	if !b.options.OmitRoles && (member.Spec == nil || !member.Spec.Adopted) {
 		edits = append(edits, decorate.Label(subgroupLabel, strings.ToLower(member.Role)))
 	}
 	return decorate.Apply(template, edits...)

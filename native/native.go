@@ -134,7 +134,8 @@ func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) 
 	spec := &group.Spec
 	var scheduler string
 	for i, role := range spec.Roles {
-		if role.Template == nil || role.Replicas == 0 {
+		// An empty role counts too: the class cannot change when it is scaled up.
+		if role.Template == nil {
 			continue
 		}
 		pod := &role.Template.Spec

@@ -114,7 +114,8 @@ type WriteResult struct {
 type UnkeptField struct {
 	// Path is the native field, such as spec.subGroupPolicy.
 	Path string
-	// Feature is what the field expresses, if it is part of the neutral model.
+	// Feature is what the field expresses, if it is part of the neutral model. Either
+	// kind of topology is FeatureRequiredTopology.
 	Feature Feature
 }
 
@@ -141,6 +142,10 @@ type Member struct {
 
 // A Cluster is what a backend needs of a controller-runtime manager.Manager or
 // cluster.Cluster; [Connect] makes one. Its scheme need not know the scheduler's types.
+//
+// Its cache must show every group that the operator writes: with a label selector, put
+// the labels in [Gang.Labels]. A backend stays subscribed to the cache until that stops,
+// so make one for each scheduler, not for each job.
 type Cluster interface {
 	GetClient() client.Client
 	GetAPIReader() client.Reader

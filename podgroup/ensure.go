@@ -11,43 +11,25 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// An EnsureOption changes one call of [Manager.Ensure].
-type EnsureOption struct {
-	createOnly, withoutDelay bool
-}
-
-// CreateOnly creates a missing group and leaves an existing one as it is.
-func CreateOnly() EnsureOption { return EnsureOption{createOnly: true} }
-
-// WithoutDelay lets pods be created before the group is admitted, so that a node
-// autoscaler sees them. They are still held while the group is missing, terminating
-// or another owner's.
-func WithoutDelay() EnsureOption { return EnsureOption{withoutDelay: true} }
-
 // Ensure makes the owner's group match the gang, and says whether pods may be
 // created. Call it on every reconcile of a job that should run: an unchanged job
 // costs no request. A gang that has no pods or is opted out has its group released.
 //
-// Waiting is not an error. With an error, the Result delays and gives the reason.
-func (m *Manager) Ensure(ctx context.Context, owner client.Object, gang Gang, options ...EnsureOption) (Result, error) {
-	var option EnsureOption
-	for _, o := range options {
-		option.createOnly = option.createOnly || o.createOnly
-		option.withoutDelay = option.withoutDelay || o.withoutDelay
-	}
+// Waiting is not an error. With an error, the Result delays and gives the reason, unless
+// the job needs no group and only that release failed.
+func (m *Manager) Ensure(ctx context.Context, owner client.Object, gang Gang, options ...Option) (Result, error) {
 	var result Result
-	err := m.ensure(ctx, owner, &gang, option, &result)
-	if err != nil {
+	err := m.ensure(ctx, owner, &gang, combined(options), &result)
+	if err != nil && result.Status.Reason != ReasonNotRequired {
 		result.fail(err)
 	}
 	m.metrics.count("ensure", result.Operation, err)
 	return result, err
 }
 
-func (m *Manager) ensure(ctx context.Context, owner client.Object, gang *Gang, option EnsureOption, result *Result) error {
+func (m *Manager) ensure(ctx context.Context, owner client.Object, gang *Gang, option Option, result *Result) error {
 	if m.off {
-		result.marker = marker{manager: m, mode: ModeOff}
-		result.needsNoGroup("gang scheduling is off")
+		*result = m.offResult()
 		if !isNil(owner) {
 			result.generation = owner.GetGeneration()
 		}
@@ -77,10 +59,10 @@ func (m *Manager) ensure(ctx context.Context, owner client.Object, gang *Gang, o
 	switch {
 	case r.group == nil:
 		result.needsNoGroup("gang scheduling is off for this job")
-		err = m.releaseUnneeded(ctx, key, result)
+		err = m.releaseUnneeded(ctx, key, option, result)
 	case r.quorum == 0:
 		result.needsNoGroup("the job has no pods")
-		err = m.releaseUnneeded(ctx, key, result)
+		err = m.releaseUnneeded(ctx, key, option, result)
 	case owner.GetDeletionTimestamp() != nil:
 		result.hold(ReasonOwnerDeleted, "the job is being deleted")
 	case !m.stores:
@@ -97,12 +79,12 @@ func (m *Manager) ensure(ctx context.Context, owner client.Object, gang *Gang, o
 		return err
 	}
 
+	live := slices.ContainsFunc(gang.Roles, func(role Role) bool { return role.Live > 0 })
 	if result.Group != nil {
 		result.Status = result.Group.Status
-		result.goAhead = option.withoutDelay || !m.backend.DelayPodCreation(result.Group) ||
-			slices.ContainsFunc(gang.Roles, func(role Role) bool { return role.Live > 0 })
+		result.goAhead = live || option.withoutDelay || !m.backend.DelayPodCreation(result.Group)
 	}
-	m.noteEnsured(ctx, key, reference, result)
+	m.noteEnsured(ctx, key, reference, result, live)
 	return nil
 }
 
@@ -111,7 +93,7 @@ func lostRace(err error) bool {
 }
 
 // converge creates or updates the stored group, and sets result.Group if pods may join it.
-func (m *Manager) converge(ctx context.Context, r *resolution, option EnsureOption, result *Result) error {
+func (m *Manager) converge(ctx context.Context, r *resolution, option Option, result *Result) error {
 	group, ours := r.group, r.group.OwnerReferences[0]
 	stored, err := m.backend.Get(ctx, GetRequest{Key: group.Key(), Brief: !option.createOnly})
 	var written WriteResult
@@ -127,7 +109,7 @@ func (m *Manager) converge(ctx context.Context, r *resolution, option EnsureOpti
 		group.UID, group.CreationTimestamp = "", metav1.Now()
 		written, err = m.backend.Create(ctx, group)
 	case stored.DeletionTimestamp != nil && (stored.OwnedBy(ours.UID) || isPredecessor(principalOwner(stored), ours)):
-		result.hold(ReasonGroupTerminating, fmt.Sprintf("waiting for pod group %s to finish terminating", group.Name))
+		result.holdForTermination(group)
 		return nil
 	case !stored.OwnedBy(ours.UID) && isPredecessor(principalOwner(stored), ours):
 		result.hold(ReasonPreviousGroupExists, fmt.Sprintf("waiting for pod group %s of an earlier job of this name to be deleted", group.Name))
@@ -136,7 +118,7 @@ func (m *Manager) converge(ctx context.Context, r *resolution, option EnsureOpti
 		return notOwned(stored)
 	case option.createOnly:
 		group.CreationTimestamp = stored.CreationTimestamp
-		written = WriteResult{UID: stored.UID, Status: stored.Status, Adopted: stored.Spec.Adopted}
+		written = WriteResult{UID: stored.UID, Status: stored.Status, Adopted: stored.Spec.Adopted, Unkept: stored.Unkept}
 	default:
 		group.UID, group.CreationTimestamp = stored.UID, stored.CreationTimestamp
 		written, err = m.backend.Update(ctx, group)
@@ -152,39 +134,13 @@ func (m *Manager) converge(ctx context.Context, r *resolution, option EnsureOpti
 	return m.reportUnkept(r, written)
 }
 
-func (m *Manager) releaseUnneeded(ctx context.Context, key types.NamespacedName, result *Result) error {
+func (m *Manager) releaseUnneeded(ctx context.Context, key types.NamespacedName, option Option, result *Result) error {
+	if option.createOnly {
+		return nil
+	}
 	released, err := m.deleteOwned(ctx, key.Namespace, result.owner, func(name string) bool { return name == key.Name })
 	if released {
 		result.Operation = OperationReleased
 	}
 	return err
-}
-
-// Observe reads a group whoever owns it, for a controller whose pods join a group
-// that another controller ensures. It writes nothing. A missing group delays.
-func (m *Manager) Observe(ctx context.Context, key types.NamespacedName) (Result, error) {
-	var result Result
-	if m.off {
-		result.marker = marker{manager: m, mode: ModeOff}
-		result.needsNoGroup("gang scheduling is off")
-		return result, nil
-	}
-	group, err := m.backend.Get(ctx, GetRequest{Key: key})
-	switch {
-	case apierrors.IsNotFound(err):
-		result.hold(ReasonGroupNotFound, fmt.Sprintf("waiting for pod group %s to be created", key.Name))
-	case err != nil:
-		result.fail(err)
-		return result, err
-	case group.DeletionTimestamp != nil:
-		result.hold(ReasonGroupTerminating, fmt.Sprintf("waiting for pod group %s to finish terminating", key.Name))
-	default:
-		result.Group, result.Status, result.quorum = group, group.Status, group.Spec.MinMember
-		result.marker = marker{manager: m, group: group, anyRole: true}
-		result.goAhead = !m.backend.DelayPodCreation(group)
-		if owner := principalOwner(group); owner != nil {
-			result.owner = owner.UID
-		}
-	}
-	return result, nil
 }

@@ -57,7 +57,7 @@ func (d Description) Has(feature Feature) bool { return slices.Contains(d.Featur
 // feature that the backend lacks.
 func (d Description) Supports(spec *Spec) error {
 	for _, s := range settings {
-		if !d.Has(s.feature) && s.usedBy(spec) {
+		if spec != nil && !d.Has(s.feature) && s.usedBy(spec) {
 			return unsupported(d.lacks(s.feature, s.field))
 		}
 	}

@@ -216,3 +216,17 @@ func TestSourcesEnqueueTheRightObjects(t *testing.T) {
 		t.Errorf("got the request %v", request)
 	}
 }
+
+func TestOptedOutJobIsNotHeldByAFailedRelease(t *testing.T) {
+	backend, job, gang := fake.New(fake.Options{}), testjob.New("job"), workers(1)
+	gangs := newManager(t, backend, podgroup.Options{})
+	ensure(t, gangs, job, gang)
+	gang.Mode = podgroup.ModeOff
+	backend.Inject(fake.Fault{Verb: fake.VerbList, Err: podgroup.ErrUnavailable})
+	if result, err := gangs.Ensure(t.Context(), job, gang); err == nil || result.DelayPodCreation() || result.Decorate(testjob.Template(), "worker") != nil {
+		t.Errorf("got %v and %+v", err, result.Status)
+	}
+	if _, err := gangs.Ensure(t.Context(), job, gang, podgroup.CreateOnly()); err != nil || len(backend.Writes()) != 1 {
+		t.Errorf("CreateOnly gave %v and the writes %v", err, backend.Writes())
+	}
+}

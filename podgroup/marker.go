@@ -58,7 +58,7 @@ func (k marker) tryTemplates() error {
 // Decorate ties a template to a group with no I/O, for a caller that has no
 // [Result], such as a pod webhook. It needs only member's Group and Role. Marks that
 // depend on the rest of the gang need a [Plan]: those for subgroups, the native
-// backend's priority, and all of YuniKorn's.
+// backend's priority, and all of YuniKorn's. Only a Result knows of an adopted KAI group.
 func (m *Manager) Decorate(template *corev1.PodTemplateSpec, member Member) error {
 	if m.off {
 		return nil

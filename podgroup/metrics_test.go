@@ -27,9 +27,14 @@ func TestMetrics(t *testing.T) {
 		must(t, backend.Admit(groups["admitted"].Key()))
 		must(t, backend.Delete(t.Context(), podgroup.DeleteRequest{Key: groups["collected"].Key(), UID: groups["collected"].UID}))
 		ensure(t, gangs, testjob.New("refused"), workers(2))
-		for range 2 {
-			gangs.Explain(t.Context(), ensure(t, gangs, testjob.New("admitted"), workers(1)), nil)
-		}
+		ensure(t, gangs, testjob.New("admitted"), workers(1))
+		// It runs, falls back and is admitted again, which is no second admission.
+		running := workers(1)
+		running.Roles[0].Live = 1
+		must(t, backend.Refuse(groups["admitted"].Key(), podgroup.ReasonOverCapacity, ""))
+		ensure(t, gangs, testjob.New("admitted"), running)
+		must(t, backend.Admit(groups["admitted"].Key()))
+		gangs.Explain(t.Context(), ensure(t, gangs, testjob.New("admitted"), running), nil)
 		_, err := gangs.Release(t.Context(), testjob.New("released"))
 		must(t, err)
 		if _, err := gangs.Ensure(t.Context(), testjob.New("invalid"), workers(-1)); err == nil {
@@ -46,7 +51,7 @@ gangkit_groups_waiting{backend="fake",reason="OverCapacity"} 1
 # TYPE gangkit_operations_total counter
 gangkit_operations_total{backend="fake",operation="ensure",outcome="Created"} 5
 gangkit_operations_total{backend="fake",operation="ensure",outcome="Invalid"} 1
-gangkit_operations_total{backend="fake",operation="ensure",outcome="OK"} 2
+gangkit_operations_total{backend="fake",operation="ensure",outcome="OK"} 3
 gangkit_operations_total{backend="fake",operation="ensure",outcome="Updated"} 1
 gangkit_operations_total{backend="fake",operation="release",outcome="Released"} 1
 `), "gangkit_groups_waiting", "gangkit_operations_total"))

@@ -122,7 +122,7 @@ func (m *Manager) sweep(ctx context.Context) {
 	}
 }
 
-func (m *Manager) noteEnsured(ctx context.Context, group types.NamespacedName, owner metav1.OwnerReference, result *Result) {
+func (m *Manager) noteEnsured(ctx context.Context, group types.NamespacedName, owner metav1.OwnerReference, result *Result, live bool) {
 	if m.notes.sweepIsDue() {
 		m.sweep(ctx)
 	}
@@ -134,7 +134,7 @@ func (m *Manager) noteEnsured(ctx context.Context, group types.NamespacedName, o
 	if result.Status.waits() && result.Status.Reason != ReasonOwnerDeleted {
 		reason = result.Status.Reason
 	}
-	awaitsAdmission := result.Group != nil && result.Status.State == StatePending
+	pending := result.Group != nil && result.Status.State == StatePending
 
 	var before note
 	m.notes.edit(owner.UID, group, func(n note) note {
@@ -142,11 +142,13 @@ func (m *Manager) noteEnsured(ctx context.Context, group types.NamespacedName, o
 		if reason != n.ensured || result.Status.State == StateScheduled {
 			n.explained = ""
 		}
-		n.ensured, n.awaitsAdmission, n.warnings = reason, awaitsAdmission, digest
+		n.ensured, n.warnings = reason, digest
+		// A running gang that falls back has been counted.
+		n.awaitsAdmission = pending && (n.awaitsAdmission || !live)
 		n.stored = m.stores && (result.Group != nil || reason != "")
 		return n
 	})
-	if before.awaitsAdmission && !awaitsAdmission && result.Group != nil {
+	if before.awaitsAdmission && !pending && result.Group != nil {
 		m.metrics.admitted(time.Since(result.Group.CreationTimestamp.Time))
 	}
 	if digest != 0 && digest != before.warnings {

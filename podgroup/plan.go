@@ -22,7 +22,9 @@ type Plan struct {
 
 // Plan works a gang out and writes nothing. It reads nothing either, unless
 // [Options.Lookups] is set. The owner need not exist yet; the group then has no
-// owner reference. A Plan can mark the templates of a suspended job on any backend.
+// owner reference, and the default RunID is a stand-in.
+//
+// A Plan can mark the templates of a suspended job on any backend.
 func (m *Manager) Plan(ctx context.Context, owner client.Object, gang Gang) (Plan, error) {
 	r, err := m.resolve(ctx, owner, &gang, m.options.Lookups)
 	if err != nil {
@@ -66,7 +68,7 @@ func (p Plan) Objects() ([]*unstructured.Unstructured, error) {
 }
 
 // Validate returns the warnings, and the error, that the gang itself would cause
-// in Ensure. It does no I/O and takes an owner that is not stored yet, so an
+// in Ensure or Decorate. It does no I/O and takes an owner that is not stored yet, so an
 // admission webhook can call it.
 func (m *Manager) Validate(ctx context.Context, owner client.Object, gang Gang) ([]Warning, error) {
 	r, err := m.resolve(ctx, owner, &gang, nil)

@@ -16,6 +16,8 @@ type PodGroup struct {
 	metav1.ObjectMeta
 	Spec   Spec
 	Status Status
+	// Unkept is set by Get and List, to what the last [WriteResult] had.
+	Unkept []UnkeptField
 	// Native is a copy of the stored object, set by Get and List. Each backend's
 	// package has an Object function that gives it a type.
 	Native *unstructured.Unstructured
@@ -32,8 +34,8 @@ type Spec struct {
 	// NeedsRoleMinimums is set when the job asked for a role's minimum that
 	// MinMember alone does not guarantee.
 	NeedsRoleMinimums bool
-	// Adopted is set on a group that other code created without per-role minimums.
-	// Its running pods may not name their roles, so it never gets any, nor subgroups.
+	// Adopted is set on a group that was created without per-role minimums, as by
+	// other code. Its running pods may not name their roles, so it never gets any, nor subgroups.
 	Adopted bool
 
 	Queue             string
@@ -92,6 +94,7 @@ func (g *PodGroup) DeepCopy() *PodGroup {
 		return nil
 	}
 	out := &PodGroup{ObjectMeta: *g.ObjectMeta.DeepCopy(), Spec: g.Spec, Status: g.Status, Native: g.Native.DeepCopy()}
+	out.Unkept = slices.Clone(g.Unkept)
 	out.Spec.MinResources = g.Spec.MinResources.DeepCopy()
 	out.Spec.Topology = g.Spec.Topology.clone()
 	out.Spec.Extensions = slices.Clone(g.Spec.Extensions)

@@ -187,13 +187,10 @@ func (m *Manager) lose(r *resolution, loss Warning) error {
 // reportUnkept accounts for what a write did not leave in the stored group.
 func (m *Manager) reportUnkept(r *resolution, written WriteResult) error {
 	for _, unkept := range written.Unkept {
-		err := m.lose(r, Warning{
-			Reason:  WarningUnkept,
-			Field:   unkept.Path,
-			Feature: unkept.Feature,
-			Message: "the server did not keep this field: its CRD is too old, a feature gate is off or a webhook changed it",
-		})
-		if err != nil {
+		if unkept.Feature == FeatureRequiredTopology && !r.group.Spec.Topology.required() {
+			unkept.Feature = FeaturePreferredTopology
+		}
+		if err := m.lose(r, unkept.warning()); err != nil {
 			return err
 		}
 	}
@@ -204,7 +201,7 @@ func (m *Manager) reportUnkept(r *resolution, written WriteResult) error {
 			continue
 		}
 		loss := m.description.lacks(s.feature, s.field)
-		loss.Message = "not added to a group that other code created, because its running pods may not name their roles"
+		loss.Message = "not added to a group that was created without them, because its running pods may not name their roles"
 		if err := m.lose(r, loss); err != nil {
 			return err
 		}

@@ -54,6 +54,16 @@ func (r *Result) hold(reason Reason, message string) {
 	r.Status = Status{State: StatePending, Reason: reason, Message: message}
 }
 
+func (r *Result) holdForTermination(group *PodGroup) {
+	r.hold(ReasonGroupTerminating, "waiting for pod group "+group.Name+" to finish terminating")
+}
+
+func (m *Manager) offResult() Result {
+	result := Result{marker: marker{manager: m, mode: ModeOff}}
+	result.needsNoGroup("gang scheduling is off")
+	return result
+}
+
 func (r *Result) needsNoGroup(message string) {
 	r.Status = Status{State: StateScheduled, Reason: ReasonNotRequired, Message: message}
 	r.goAhead = true

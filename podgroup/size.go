@@ -2,12 +2,14 @@ package podgroup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,7 +28,7 @@ func sizePods(ctx context.Context, lookups client.Reader, namespace string, role
 		defer cancel()
 		var err error
 		if limitRange, err = podsize.LimitRangeRequests(ctx, lookups, namespace); err != nil {
-			return fmt.Errorf("list limitranges in %s: %w", namespace, err)
+			return lookupFailed("list limitranges in "+namespace, err)
 		}
 	}
 	for i := range roles {
@@ -37,7 +39,7 @@ func sizePods(ctx context.Context, lookups client.Reader, namespace string, role
 			if class := role.Template.Spec.RuntimeClassName; lookups != nil && class != nil && *class != "" {
 				var err error
 				if defaults.Overhead, err = podsize.RuntimeClassOverhead(ctx, lookups, *class); err != nil {
-					return fmt.Errorf("roles[%d].template.spec.runtimeClassName: %w", i, err)
+					return lookupFailed(fmt.Sprintf("roles[%d].template.spec.runtimeClassName", i), err)
 				}
 			}
 			requests = podsize.Requests(&role.Template.Spec, defaults)
@@ -45,6 +47,17 @@ func sizePods(ctx context.Context, lookups client.Reader, namespace string, role
 		spec.Roles[i].PodResources = overlaid(requests, role.PodResources)
 	}
 	return nil
+}
+
+func lookupFailed(what string, err error) error {
+	switch {
+	case apierrors.IsNotFound(err):
+		return errors.New(what + ": " + err.Error()) // not wrapped: callers ignore NotFound
+	case apierrors.IsTimeout(err):
+		return fmt.Errorf("%w: %s: the cache has not synced, and needs the rights to list and watch: %w", ErrUnavailable, what, err)
+	default:
+		return fmt.Errorf("%s: %w", what, err)
+	}
 }
 
 // overlaid sets each of the explicit amounts in list, where zero removes one.

@@ -213,7 +213,7 @@ func TestLookupsAddOverheadAndDefaults(t *testing.T) {
 	}
 
 	pod.RuntimeClassName = new("missing")
-	if _, err := gangs.Ensure(t.Context(), testjob.New("job"), gang); !apierrors.IsNotFound(err) || !strings.Contains(err.Error(), "runtimeClassName") {
+	if _, err := gangs.Ensure(t.Context(), testjob.New("job"), gang); err == nil || apierrors.IsNotFound(err) || !strings.Contains(err.Error(), "runtimeClassName") {
 		t.Errorf("a missing class gave %v", err)
 	}
 	if _, err := gangs.Validate(t.Context(), testjob.New("job"), gang); err != nil {

@@ -29,3 +29,12 @@ const (
 	// WarningNoRequests means that the scheduler does not gang-schedule pods that request nothing.
 	WarningNoRequests WarningReason = "NoRequests"
 )
+
+func (f UnkeptField) warning() Warning {
+	return Warning{
+		Reason:  WarningUnkept,
+		Field:   f.Path,
+		Feature: f.Feature,
+		Message: "the server did not keep this field: its CRD is too old, a feature gate is off or a webhook changed it; once that is mended, a new group will have it",
+	}
+}

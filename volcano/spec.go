@@ -28,7 +28,7 @@ func (o Options) encode(spec *podgroup.Spec) v1beta1.PodGroupSpec {
 			addQuotaKeys(*native.MinResources, spec)
 		}
 	}
-	if o.OmitTaskNames || spec.Adopted {
+	if spec.Adopted {
 		return native
 	}
 	// The shares add up to minMember. Were it less, Volcano would ignore them all.

@@ -45,9 +45,9 @@ const taskKey = "volcano.sh/task-spec"
 type Options struct {
 	// SchedulerName defaults to "volcano".
 	SchedulerName string
-	// OmitTaskNames writes neither roles on pods nor per-role minimums and subgroups
+	// OmitRoles writes neither roles on pods nor per-role minimums and subgroups
 	// on the group. Use it where adding an annotation to a template would restart pods.
-	OmitTaskNames bool
+	OmitRoles bool
 	// QuotaKeys repeats the total under the keys of a ResourceQuota: pods,
 	// count/pods and requests.<resource>. The resourcequota plugin matches only those.
 	QuotaKeys bool
@@ -70,7 +70,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 		podgroup.FeatureMinResources, podgroup.FeatureQuotaKeys, podgroup.FeatureQueue, podgroup.FeaturePriority,
 		podgroup.FeatureRequiredTopology, podgroup.FeaturePreferredTopology,
 	}
-	if !options.OmitTaskNames {
+	if !options.OmitRoles {
 		features = append(features, podgroup.FeatureRoleMinimums, podgroup.FeatureSubgroups)
 	}
 	return &backend{options: options, Store: store.New(cluster, store.Kind[v1beta1.PodGroupSpec, v1beta1.PodGroupStatus]{
@@ -114,7 +114,7 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 		decorate.SchedulerName(b.options.SchedulerName, member.SchedulerPolicy),
 		decorate.Annotation(v1beta1.KubeGroupNameAnnotationKey, member.Group.Name),
 	}
-	if task := strings.ToLower(member.Role); !b.options.OmitTaskNames {
+	if task := strings.ToLower(member.Role); !b.options.OmitRoles {
 		// Whatever the template says, the task must be the one that minTaskMember names.
 		edits = append(edits, decorate.ReplaceAnnotation(taskKey, task))
 		if member.Spec != nil && hasSubgroups(member.Spec.Role(task)) {

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
@@ -218,4 +219,14 @@ func TestKAIRefusesANameFromAnotherNamespace(t *testing.T) {
 	harness.Must(t, err)
 	_, err = creator.Ensure(t.Context(), second, harness.Workers(2))
 	harness.Must(t, err)
+}
+
+func TestOnlyAnImmutableFieldIsErrImmutable(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "native")
+	gang := harness.Workers(2)
+	gang.Name, gang.PriorityClassName = "immutable-db", "system-node-critical" // too high for a group
+	if _, err := o.gangs.Ensure(t.Context(), o.job, gang); !apierrors.IsInvalid(err) || errors.Is(err, podgroup.ErrImmutable) {
+		t.Errorf("got %v", err)
+	}
 }

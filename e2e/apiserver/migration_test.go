@@ -5,12 +5,15 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/e2e/internal/harness"
+	"github.com/gangkit/gangkit/kai"
 	"github.com/gangkit/gangkit/podgroup"
+	"github.com/gangkit/gangkit/volcano"
 )
 
 func TestTakeOverInPlace(t *testing.T) {
@@ -96,6 +99,25 @@ func TestTakenOverGroupNeverGetsRoleMinimums(t *testing.T) {
 				t.Errorf("the pod names the subgroup %q, which its group lacks", subgroup)
 			}
 		})
+	}
+}
+
+func TestGroupWrittenWithoutRolesNeverGetsThem(t *testing.T) {
+	t.Parallel()
+	for name, field := range map[string]string{"volcano": "minTaskMember", "kai": "subGroups"} {
+		o := newOperator(t, name)
+		connection, _ := harness.Connect(t, local.Config, o.key.Namespace)
+		backend, err := backends.New(t.Context(), connection, name, backends.Options{Volcano: volcano.Options{OmitRoles: true}, KAI: kai.Options{OmitRoles: true}})
+		harness.Must(t, err)
+		o.gangs = harness.Manager(t, backend, podgroup.Options{})
+		o.ensure(harness.Workers(2))
+		template := &corev1.PodTemplateSpec{}
+		harness.Must(t, o.gangs.Decorate(template, podgroup.MemberOf(o.job, "worker")))
+		o.restart() // with the default options
+		o.ensure(harness.Workers(3))
+		if value, found, _ := unstructured.NestedFieldNoCopy(o.live().Object, "spec", field); found || o.ReadMarks(template).Role != "" {
+			t.Errorf("%s: got %s: %v, and the template %v", name, field, value, template)
+		}
 	}
 }
 

@@ -65,7 +65,9 @@ func TestUnreachableServerIsUnavailable(t *testing.T) {
 	t.Parallel()
 	closed := httptest.NewServer(nil)
 	closed.Close()
-	err := managerAs(t, &rest.Config{Host: closed.URL}, "volcano").Check(t.Context(), podgroup.CheckRequest{})
+	gangs := managerAs(t, &rest.Config{Host: closed.URL}, "volcano")
+	harness.Must(t, gangs.Watch(t.Context(), func(podgroup.Event) {})) // an outage must not stop the operator
+	err := gangs.Check(t.Context(), podgroup.CheckRequest{})
 	if !errors.Is(err, podgroup.ErrUnavailable) || errors.Is(err, podgroup.ErrNotInstalled) {
 		t.Errorf("got %v, want ErrUnavailable", err)
 	}
@@ -117,8 +119,8 @@ func TestOlderCluster(t *testing.T) {
 		gang := harness.Workers(2)
 		gang.Topology = &podgroup.Topology{Level: "zone", Required: true}
 		gangs, job := managerAs(t, older.Config, "native"), harness.Owner("default", "gated")
-		for range 2 {
-			result, err := gangs.Ensure(t.Context(), job, gang)
+		for _, option := range []podgroup.Option{{}, {}, podgroup.CreateOnly()} {
+			result, err := gangs.Ensure(t.Context(), job, gang, option)
 			if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "spec.schedulingConstraints") || !result.DelayPodCreation() {
 				t.Errorf("got %v and %+v", err, result.Status)
 			}

@@ -47,10 +47,14 @@ var roleOrder = []string{"master", "chief", "launcher", "ps", "worker"}
 // Kinds returns the job kinds.
 func Kinds() []string { return slices.Sorted(maps.Keys(replicaFields)) }
 
-// IsJob reports whether an object is meant as a job, even one with a wrong apiVersion.
+// IsJob reports whether an object is meant as a job, even if its kind or apiVersion is mistyped.
 func IsJob(object *unstructured.Unstructured) bool {
-	group, _, _ := strings.Cut(object.GetAPIVersion(), "/")
-	return replicaFields[object.GetKind()] != "" && (group == Group || !strings.Contains(object.GetAPIVersion(), "/"))
+	for _, replicas := range replicaFields {
+		if _, found, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", replicas); found {
+			return true
+		}
+	}
+	return replicaFields[object.GetKind()] != "" && strings.HasPrefix(object.GetAPIVersion(), Group+"/")
 }
 
 // A Job is a job's spec in gangkit's terms.
@@ -95,8 +99,11 @@ type jobSpec struct {
 // Read returns an error that names the field if the job is malformed. What gangkit
 // checks, such as a minimum above the replicas, is left to it; see [Job.Locate].
 func Read(object *unstructured.Unstructured) (*Job, error) {
+	if replicaFields[object.GetKind()] == "" {
+		return nil, field.NotSupported(field.NewPath("kind"), object.GetKind(), Kinds())
+	}
 	isMPIv2 := object.GetKind() == "MPIJob" && object.GetAPIVersion() == Group+"/v2beta1"
-	if !IsJob(object) || (object.GetAPIVersion() != Group+"/v1" && !isMPIv2) {
+	if object.GetAPIVersion() != Group+"/v1" && !isMPIv2 {
 		return nil, field.Invalid(field.NewPath("apiVersion"), object.GetAPIVersion(), "is not a version of "+object.GetKind()+" that is supported")
 	}
 	if _, _, err := decodeField[metav1.ObjectMeta](object, "metadata"); err != nil {

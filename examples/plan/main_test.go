@@ -85,6 +85,7 @@ func TestBadInputIsNamedAndTheGoodJobIsPrinted(t *testing.T) {
 	for want, bad := range map[string]string{
 		`standard input: PyTorchJob "train": spec.pytorchReplicaSpecs.Worker.replicas: got string`: strings.Replace(clean, "replicas: 2", "replicas: two", 1),
 		"metadata.name: Required":                    strings.Replace(clean, "name: train", "labels: {}", 1),
+		`kind: Unsupported value: "PytorchJob"`:      strings.Replace(clean, "PyTorchJob", "PytorchJob", 1),
 		"metadata.name: got number":                  strings.Replace(clean, "name: train", "name: 7", 1),
 		"document 1: error converting YAML to JSON":  "a:\n\tb: c\n",
 		"nested deeper than the limit of 100 levels": "a: " + strings.Repeat("[", 101) + strings.Repeat("]", 101) + "\n",

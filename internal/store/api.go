@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -155,7 +156,10 @@ func isUnserved(err error) bool {
 
 // isImmutable goes by the wording of the API server's validation, which has no code for it.
 func isImmutable(err error) bool {
-	return strings.Contains(err.Error(), "immutable") || strings.Contains(err.Error(), "field cannot be")
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && status.Status().Details != nil && slices.ContainsFunc(status.Status().Details.Causes, func(cause metav1.StatusCause) bool {
+		return strings.Contains(cause.Message, "field is immutable") || strings.Contains(cause.Message, "field cannot be")
+	})
 }
 
 func statusCode(err error) int32 {

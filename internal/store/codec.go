@@ -63,6 +63,8 @@ func (s *Store[Spec, Status]) accept(group *podgroup.PodGroup) error {
 // encode returns the native fields that group stands for, and their record.
 func (s *Store[Spec, Status]) encode(group *podgroup.PodGroup, adopted bool) (tree, *record, error) {
 	neutral := group.Spec
+	// Pods that are marked without their roles outlive the option that omits them.
+	adopted = adopted || (s.knowsRoles() && !s.kind.Description.Has(podgroup.FeatureRoleMinimums))
 	neutral.Adopted = adopted
 	native := s.kind.Encode(&neutral)
 	extension.Apply(neutral.Extensions, &native)
@@ -83,6 +85,10 @@ func (s *Store[Spec, Status]) encode(group *podgroup.PodGroup, adopted bool) (tr
 	return want.Object, owned, err
 }
 
+func (s *Store[Spec, Status]) knowsRoles() bool {
+	return s.fieldFor(podgroup.FeatureRoleMinimums) != ""
+}
+
 func (s *Store[Spec, Status]) fieldFor(feature podgroup.Feature) string {
 	for name, expressed := range s.kind.Fields {
 		if expressed == feature {
@@ -97,9 +103,12 @@ func (s *Store[Spec, Status]) decode(key types.NamespacedName, stored *snapshot,
 	if brief {
 		return group, nil
 	}
-	var err error
-	if group.Spec, _, err = s.specOf(stored.object); err != nil {
+	spec, owned, err := s.specOf(stored.object)
+	if err != nil {
 		return nil, err
+	}
+	if group.Spec = spec; owned != nil {
+		group.Unkept = s.describeUnkept(owned.Unkept)
 	}
 	group.Native = stored.object.DeepCopy()
 	group.ResourceVersion = stored.version
@@ -120,7 +129,7 @@ func (s *Store[Spec, Status]) specOf(object *unstructured.Unstructured) (podgrou
 	if owned != nil {
 		spec.Adopted = owned.Adopted
 	} else {
-		spec.Adopted = len(spec.Roles) == 0 && s.kind.Description.Has(podgroup.FeatureRoleMinimums)
+		spec.Adopted = len(spec.Roles) == 0 && s.knowsRoles()
 	}
 	return spec, owned, nil
 }
@@ -133,15 +142,11 @@ func (s *Store[Spec, Status]) statusOf(object *unstructured.Unstructured) podgro
 	return s.kind.DecodeStatus(&native)
 }
 
-func (s *Store[Spec, Status]) describeUnkept(unkept fieldSet, spec *podgroup.Spec) []podgroup.UnkeptField {
+func (s *Store[Spec, Status]) describeUnkept(unkept fieldSet) []podgroup.UnkeptField {
 	var fields []podgroup.UnkeptField
 	for _, part := range slices.Sorted(maps.Keys(unkept)) {
 		for _, name := range slices.Sorted(maps.Keys(unkept[part])) {
-			feature := s.kind.Fields[name]
-			if feature == podgroup.FeatureRequiredTopology && (spec.Topology == nil || !spec.Topology.Required) {
-				feature = podgroup.FeaturePreferredTopology
-			}
-			fields = append(fields, podgroup.UnkeptField{Path: part + "." + name, Feature: feature})
+			fields = append(fields, podgroup.UnkeptField{Path: part + "." + name, Feature: s.kind.Fields[name]})
 		}
 	}
 	return fields

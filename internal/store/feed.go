@@ -58,10 +58,10 @@ func (v *view) subscribe(ctx context.Context) (toolscache.ResourceEventHandlerRe
 	return registration, nil
 }
 
-// subscribeIfServed lets an operator start before the scheduler is installed. Its
-// reconciles then fail and are retried, and the first to succeed subscribes.
+// subscribeIfServed lets an operator start before the scheduler is installed, or during an
+// outage. Its reconciles then fail and are retried, and the first to succeed subscribes.
 func (v *view) subscribeIfServed(ctx context.Context) error {
-	if _, err := v.subscribe(ctx); !errors.Is(err, podgroup.ErrNotInstalled) {
+	if _, err := v.subscribe(ctx); !errors.Is(err, podgroup.ErrNotInstalled) && !errors.Is(err, podgroup.ErrUnavailable) {
 		return err
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -55,8 +56,17 @@ func (v *view) find(ctx context.Context, key types.NamespacedName) (*snapshot, e
 	}
 	return v.track(key, nil, func() (knowledge, error) {
 		object, asOf, err := v.api.read(ctx, key)
+		if object != nil && time.Since(object.GetCreationTimestamp().Time) > leadTrust && !v.isCached(key) {
+			klog.FromContext(ctx).Error(nil, "The cache does not show a pod group. If it filters the group out, the owner will not be woken and the group may not be released", "podGroup", klog.KObj(object))
+		}
 		return knowledge{group: v.snapshotOf(object), asOf: asOf}, err
 	})
+}
+
+func (v *view) isCached(key types.NamespacedName) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.cached[key] != nil
 }
 
 func (v *view) peek(key types.NamespacedName) (_ *snapshot, sure bool) {

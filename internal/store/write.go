@@ -138,7 +138,7 @@ func (s *Store[Spec, Status]) finishWrite(ctx context.Context, group *podgroup.P
 
 // settle notes that stored needs no write for group.
 func (s *Store[Spec, Status]) settle(group *podgroup.PodGroup, stored *snapshot, owned *record) podgroup.WriteResult {
-	m := &match{fingerprint: fingerprint(s.seed, group), adopted: owned.Adopted, unkept: s.describeUnkept(owned.Unkept, &group.Spec)}
+	m := &match{fingerprint: fingerprint(s.seed, group), adopted: owned.Adopted, unkept: s.describeUnkept(owned.Unkept)}
 	if !extension.Any[Spec](group.Spec.Extensions) {
 		stored.matched.Store(m)
 	}

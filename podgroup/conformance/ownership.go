@@ -108,6 +108,8 @@ func observe(e *env) {
 	e.must(err)
 	e.check(result.DelayPodCreation() && result.Status.Reason == podgroup.ReasonGroupNotFound, "got the status %+v for no group", result.Status)
 	e.ensure(workers(2))
+	result, err = e.gangs.Observe(e.ctx, e.key, podgroup.WithoutDelay())
+	e.check(err == nil && !result.DelayPodCreation(), "WithoutDelay gave %v and %+v", err, result.Status)
 	e.admit()
 	result, err = e.gangs.Observe(e.ctx, e.key)
 	e.must(err)

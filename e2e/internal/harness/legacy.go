@@ -132,7 +132,7 @@ func (l Legacy) Gang() podgroup.Gang {
 
 // Options are those that keep the operator's pod marks as they are.
 func (l Legacy) Options() backends.Options {
-	return backends.Options{Volcano: volcano.Options{OmitTaskNames: !l.TaskNames}}
+	return backends.Options{Volcano: volcano.Options{OmitRoles: !l.TaskNames}}
 }
 
 func (l Legacy) String() string { return fmt.Sprintf("%s/%s", l.Operator, l.Backend) }

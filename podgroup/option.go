@@ -1,0 +1,23 @@
+package podgroup
+
+// An Option changes one call of [Manager.Ensure] or [Manager.Observe].
+type Option struct {
+	createOnly, withoutDelay bool
+}
+
+// CreateOnly makes Ensure create a missing group and leave an existing one as it is. The
+// gang's roles must then keep their names.
+func CreateOnly() Option { return Option{createOnly: true} }
+
+// WithoutDelay lets pods be created before the group is admitted, so that a node
+// autoscaler sees them. They are still held while the group is missing, terminating
+// or, for Ensure, another owner's.
+func WithoutDelay() Option { return Option{withoutDelay: true} }
+
+func combined(options []Option) (all Option) {
+	for _, option := range options {
+		all.createOnly = all.createOnly || option.createOnly
+		all.withoutDelay = all.withoutDelay || option.withoutDelay
+	}
+	return all
+}
