@@ -26,7 +26,7 @@ import (
 // lacks; see [Description.Supports]. It does not judge ownership: the Manager does.
 //
 // This interface will never gain a method. Further abilities are the optional
-// interfaces [Preparer], [Renderer], [Explainer], [Nudger], [Checker] and [Connected].
+// interfaces [Preparer], [Renderer], [Explainer], [Nudger], [Checker] and [ClusterProvider].
 type Backend interface {
 	// Describe returns the same description on every call.
 	Describe() Description
@@ -192,9 +192,9 @@ type CheckRequest struct {
 	Namespace string
 }
 
-// A Connected is a [Backend] made from a [Cluster]. The Manager takes its default
+// A ClusterProvider is a [Backend] made from a [Cluster]. The Manager takes its default
 // scheme and event recorder from there.
-type Connected interface {
+type ClusterProvider interface {
 	// Cluster may return nil.
 	Cluster() Cluster
 }

@@ -17,7 +17,7 @@ import (
 //
 // Waiting is not an error. With an error, the Result delays and gives the reason, unless
 // the job needs no group and only that release failed.
-func (m *Manager) Ensure(ctx context.Context, owner client.Object, gang Gang, options ...Option) (Result, error) {
+func (m *Manager) Ensure(ctx context.Context, owner client.Object, gang Gang, options ...EnsureOption) (Result, error) {
 	var result Result
 	err := m.ensure(ctx, owner, &gang, combined(options), &result)
 	if err != nil && result.Status.Reason != ReasonNotRequired {
@@ -27,7 +27,7 @@ func (m *Manager) Ensure(ctx context.Context, owner client.Object, gang Gang, op
 	return result, err
 }
 
-func (m *Manager) ensure(ctx context.Context, owner client.Object, gang *Gang, option Option, result *Result) error {
+func (m *Manager) ensure(ctx context.Context, owner client.Object, gang *Gang, option EnsureOption, result *Result) error {
 	if m.off {
 		*result = m.offResult()
 		if !isNil(owner) {
@@ -93,7 +93,7 @@ func lostRace(err error) bool {
 }
 
 // converge creates or updates the stored group, and sets result.Group if pods may join it.
-func (m *Manager) converge(ctx context.Context, r *resolution, option Option, result *Result) error {
+func (m *Manager) converge(ctx context.Context, r *resolution, option EnsureOption, result *Result) error {
 	group, ours := r.group, r.group.OwnerReferences[0]
 	stored, err := m.backend.Get(ctx, GetRequest{Key: group.Key(), Brief: !option.createOnly})
 	var written WriteResult
@@ -134,7 +134,7 @@ func (m *Manager) converge(ctx context.Context, r *resolution, option Option, re
 	return m.reportUnkept(r, written)
 }
 
-func (m *Manager) releaseUnneeded(ctx context.Context, key types.NamespacedName, option Option, result *Result) error {
+func (m *Manager) releaseUnneeded(ctx context.Context, key types.NamespacedName, option EnsureOption, result *Result) error {
 	if option.createOnly {
 		return nil
 	}

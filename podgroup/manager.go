@@ -65,12 +65,12 @@ func NewManager(backend Backend, options Options) (*Manager, error) {
 	if kind := options.OwnerKind; !kind.Empty() && (kind.Kind == "" || kind.Version == "") {
 		return nil, fmt.Errorf("options.OwnerKind: %q needs a version and a kind", kind)
 	}
-	if connected, ok := backend.(Connected); ok && connected.Cluster() != nil {
+	if provider, ok := backend.(ClusterProvider); ok && provider.Cluster() != nil {
 		if options.Scheme == nil {
-			options.Scheme = connected.Cluster().GetClient().Scheme()
+			options.Scheme = provider.Cluster().GetClient().Scheme()
 		}
 		if options.Recorder == nil {
-			options.Recorder = connected.Cluster().GetEventRecorder("gangkit")
+			options.Recorder = provider.Cluster().GetEventRecorder("gangkit")
 		}
 	}
 

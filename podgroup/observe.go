@@ -12,7 +12,7 @@ import (
 // that another controller ensures. It writes nothing, and needs [FeatureStorage]. A
 // missing group delays. Pass [WithoutDelay] once the gang has live pods, so that
 // replacements are not held for admission again.
-func (m *Manager) Observe(ctx context.Context, key types.NamespacedName, options ...Option) (Result, error) {
+func (m *Manager) Observe(ctx context.Context, key types.NamespacedName, options ...EnsureOption) (Result, error) {
 	if m.off {
 		return m.offResult(), nil
 	}

@@ -119,7 +119,7 @@ func TestOlderCluster(t *testing.T) {
 		gang := harness.Workers(2)
 		gang.Topology = &podgroup.Topology{Level: "zone", Required: true}
 		gangs, job := managerAs(t, older.Config, "native"), harness.Owner("default", "gated")
-		for _, option := range []podgroup.Option{{}, {}, podgroup.CreateOnly()} {
+		for _, option := range []podgroup.EnsureOption{{}, {}, podgroup.CreateOnly()} {
 			result, err := gangs.Ensure(t.Context(), job, gang, option)
 			if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "spec.schedulingConstraints") || !result.DelayPodCreation() {
 				t.Errorf("got %v and %+v", err, result.Status)

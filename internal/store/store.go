@@ -78,7 +78,7 @@ func (s *Store[Spec, Status]) Describe() podgroup.Description {
 	return description
 }
 
-// Cluster implements [podgroup.Connected].
+// Cluster implements [podgroup.ClusterProvider].
 func (s *Store[Spec, Status]) Cluster() podgroup.Cluster { return s.api.cluster }
 
 // Check implements [podgroup.Checker].

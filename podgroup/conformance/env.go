@@ -70,7 +70,7 @@ func (e *env) newGroup() *podgroup.PodGroup {
 
 func (e *env) has(feature podgroup.Feature) bool { return e.backend.Describe().Has(feature) }
 
-func (e *env) ensure(gang podgroup.Gang, options ...podgroup.Option) podgroup.Result {
+func (e *env) ensure(gang podgroup.Gang, options ...podgroup.EnsureOption) podgroup.Result {
 	e.Helper()
 	result, err := e.gangs.Ensure(e.ctx, e.job, gang, options...)
 	e.must(err)
