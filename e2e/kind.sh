@@ -35,7 +35,7 @@ trap clean_up EXIT
 trap 'exit 130' INT TERM
 
 "${kind[@]}" create cluster --name "$name" --kubeconfig "$KUBECONFIG" --wait 5m
-"$kubectl" apply --server-side --filename "$manifest"
+"$kubectl" apply --server-side --force-conflicts --filename "$manifest"
 "$kubectl" wait deployment --all --namespace volcano-system --for condition=Available --timeout 5m
 # The scheduler creates this queue, and the controller manager opens it.
 "$kubectl" wait queues.scheduling.volcano.sh/default --for create --timeout 2m
