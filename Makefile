@@ -32,7 +32,9 @@ lint: ## Check formatting, go vet, golangci-lint, the workflows and go.mod
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
 	go vet ./...
 	@echo golangci-lint run; $(call tool,$(GOLANGCI_LINT)) run
-	@echo golangci-lint run in e2e/tools/coscheduling; cd e2e/tools/coscheduling && $(call tool,$(GOLANGCI_LINT)) run
+	@# With the flags of the local cluster's build, so that Kubernetes is compiled once for both.
+	@echo golangci-lint run in e2e/tools/coscheduling; cd e2e/tools/coscheduling && \
+	CGO_ENABLED=0 GOFLAGS="'-gcflags=all=-l -dwarf=false'" "$(call tool_path,$(GOLANGCI_LINT))" run
 	@echo actionlint; $(call tool,$(ACTIONLINT)) .github/workflows/*.yaml
 	@for module in . e2e/tools/*/; do echo "go mod tidy -diff in $$module"; go -C $$module mod tidy -diff || exit 1; done
 

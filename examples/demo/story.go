@@ -64,6 +64,12 @@ func (d *demo) play(ctx context.Context, backend string) error {
 	if err := errors.Join(d.provide(ctx, backend), d.addNodes(ctx, minimum-1)); err != nil {
 		return err
 	}
+	if minimum == 1 {
+		// With no node at all, kube-scheduler reports an internal error in place of a refusal.
+		if err := d.cluster.AddNode(ctx, "no-room", nil, corev1.ResourceList{corev1.ResourcePods: resource.MustParse("0")}); err != nil {
+			return err
+		}
+	}
 	if err := d.cluster.Client.Create(ctx, d.job.Object); err != nil {
 		return err
 	}
