@@ -40,7 +40,8 @@ linters:
             - {pkg: github.com/gangkit/gangkit/backends, desc: shared code knows no backend}
             - {pkg: volcano.sh/, desc: shared code knows no scheduler}
             - {pkg: sigs.k8s.io/scheduler-plugins, desc: shared code knows no scheduler}
-        everywhere:
+        root-module:
+          files: ["!**/e2e/tools/**"]
           deny:
             - {pkg: k8s.io/kubernetes, desc: it cannot be required without replace directives}
 issues:

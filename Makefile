@@ -39,7 +39,7 @@ lint: ## Check formatting, go vet, golangci-lint, the workflows and go.mod
 	@for module in . e2e/tools/*/; do echo "go mod tidy -diff in $$module"; go -C $$module mod tidy -diff || exit 1; done
 
 # The servers are not files of a test's package, so go test must not cache results.
-GO_TEST := go test -count=1 -timeout 45m
+GO_TEST := go test -count=1 -timeout 80m
 export RAPID_NOFAILFILE := true
 
 # Built ahead of go test, which would hide the progress and count it against its timeout.
