@@ -92,7 +92,10 @@ func describeType(object *types.TypeName, typeOf func(types.Type) string) (lines
 	switch underlying := object.Type().Underlying().(type) {
 	case *types.Interface:
 		var methods []string
-		for method := range underlying.Methods() {
+		for embedded := range underlying.EmbeddedTypes() {
+			methods = append(methods, typeOf(embedded))
+		}
+		for method := range underlying.ExplicitMethods() {
 			methods = append(methods, method.Name()+" "+typeOf(method.Type()))
 		}
 		return []string{fmt.Sprintf("%s interface { %s }", prefix, strings.Join(methods, "; "))}

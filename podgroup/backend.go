@@ -9,9 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/recorder"
 
 	"github.com/gangkit/gangkit/decorate"
 )
@@ -150,7 +150,8 @@ type Cluster interface {
 	GetClient() client.Client
 	GetAPIReader() client.Reader
 	GetCache() cache.Cache
-	GetEventRecorder(name string) events.EventRecorder
+	// Embedded, because its methods differ between releases of controller-runtime.
+	recorder.Provider
 }
 
 // A Preparer is a [Backend] whose scheduler has rules of its own.
