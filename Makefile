@@ -75,17 +75,17 @@ e2e-kind: ## Run the scheduler tier on a new kind cluster with Volcano
 soak: programs ## Run the fault model, the sizing oracle, the crash test and the fuzzers at length
 	GANGKIT_TIER=apiserver $(GO_TEST) -v -run 'TestLifecycleSurvivesFaults|TestSizesMatch' ./e2e/apiserver -fault-steps 100000 -oracle-pods 5000
 	GANGKIT_TIER=scheduler E2E_KUBECONFIG= $(GO_TEST) -v -run TestJobsSurviveCrashes ./e2e/scheduler -crash-jobs 200
-	go test -run '^$$' -fuzz FuzzPlan -fuzztime 30s ./podgroup
-	go test -run '^$$' -fuzz FuzzGroupName -fuzztime 10s ./podgroup
-	go test -run '^$$' -fuzz FuzzRead -fuzztime 30s ./examples/kubeflow
+	go test -run '^$$' -fuzz FuzzPlan -fuzztime 30s -fuzzminimizetime 1s ./podgroup
+	go test -run '^$$' -fuzz FuzzGroupName -fuzztime 10s -fuzzminimizetime 1s ./podgroup
+	go test -run '^$$' -fuzz FuzzRead -fuzztime 30s -fuzzminimizetime 1s ./examples/kubeflow
 
 .PHONY: bench
 bench: programs ## Measure the library beside a hand-written baseline
 	@# Rounds in place of -count, so that a slow minute does not fall on one side alone.
 	@dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && go test -c -o "$$dir/bench" ./e2e/bench && export GANGKIT_TIER=bench && \
 	for round in 1 2 3 4 5 6 7; do "$$dir/bench" -test.bench 'Ensure|Baseline' -test.benchtime 300ms || exit 1; done && \
-	for round in 1 2 3; do "$$dir/bench" -test.bench 'Scale|Admission' -test.benchtime 1x || exit 1; done && \
-	"$$dir/bench" -test.bench Among -test.benchtime 1x
+	for round in 1 2 3; do "$$dir/bench" -test.bench 'Scale/^1000$$' -test.benchtime 1x || exit 1; done && \
+	"$$dir/bench" -test.bench 'Scale/^10000$$' -test.benchtime 1x && "$$dir/bench" -test.bench 'Admission|Among' -test.benchtime 1x
 
 .PHONY: generate
 generate: programs ## Bring the API listing and the README's support table up to date

@@ -164,25 +164,11 @@ func heldByLibrary() (bytes float64) {
 }
 
 // BenchmarkScale compares a controller that uses gangkit with one that only sends the
-// same objects, rendered beforehand, and watches nothing.
+// same objects, rendered beforehand, without and with an informer on them.
 func BenchmarkScale(b *testing.B) {
 	for _, jobs := range []int{1000, 10_000} {
-		b.Run(fmt.Sprint(jobs, "/bare"), func(b *testing.B) {
-			f := newFleet(b, jobs)
-			planner, objects := harness.Manager(b, harness.Backend(b, nil, "volcano"), podgroup.Options{}), map[string]client.Object{}
-			for _, job := range f.jobs {
-				plan, err := planner.Plan(b.Context(), job, f.gang)
-				harness.Must(b, err)
-				rendered, err := plan.Objects()
-				harness.Must(b, err)
-				objects[job.GetName()] = rendered[0]
-			}
-			o := f.start(func(ctx context.Context, c client.Client, job client.Object) error {
-				return c.Create(ctx, objects[job.GetName()])
-			})
-			b.ReportMetric(float64(jobs)/o.seconds(), "creates/s")
-			b.ReportMetric(0, "ns/op")
-		})
+		b.Run(fmt.Sprint(jobs, "/bare"), func(b *testing.B) { benchmarkBareCreates(b, jobs, false) })
+		b.Run(fmt.Sprint(jobs, "/bare-watched"), func(b *testing.B) { benchmarkBareCreates(b, jobs, true) })
 		b.Run(fmt.Sprint(jobs, "/gangkit"), func(b *testing.B) {
 			f := newFleet(b, jobs)
 			before := liveHeap()
@@ -203,6 +189,28 @@ func BenchmarkScale(b *testing.B) {
 			}
 		})
 	}
+}
+
+func benchmarkBareCreates(b *testing.B, jobs int, watched bool) {
+	f := newFleet(b, jobs)
+	planner, objects := harness.Manager(b, harness.Backend(b, nil, "volcano"), podgroup.Options{}), map[string]client.Object{}
+	for _, job := range f.jobs {
+		plan, err := planner.Plan(b.Context(), job, f.gang)
+		harness.Must(b, err)
+		rendered, err := plan.Objects()
+		harness.Must(b, err)
+		objects[job.GetName()] = rendered[0]
+	}
+	if watched {
+		connection, _ := harness.Connect(b, f.cluster.Config)
+		_, err := connection.GetCache().GetInformer(b.Context(), volcanoGroups.Object())
+		harness.Must(b, err)
+	}
+	o := f.start(func(ctx context.Context, c client.Client, job client.Object) error {
+		return c.Create(ctx, objects[job.GetName()])
+	})
+	b.ReportMetric(float64(jobs)/o.seconds(), "creates/s")
+	b.ReportMetric(0, "ns/op")
 }
 
 // BenchmarkAdmissionWake measures from just before the status write to the reconcile
