@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/gangkit/gangkit/internal/podsize"
 )
 
 // A Feature is something that only some backends can do.
@@ -93,14 +94,14 @@ var settings = [...]setting{
 		FeatureQuotaKeys, "minResources",
 		func(s *Spec) bool {
 			for name := range s.MinResources {
-				if isQuotaKey(name) {
+				if podsize.IsQuotaKey(name) {
 					return true
 				}
 			}
 			return false
 		},
 		func(s *Spec) {
-			maps.DeleteFunc(s.MinResources, func(name corev1.ResourceName, _ resource.Quantity) bool { return isQuotaKey(name) })
+			maps.DeleteFunc(s.MinResources, func(name corev1.ResourceName, _ resource.Quantity) bool { return podsize.IsQuotaKey(name) })
 		},
 	},
 	{
@@ -169,17 +170,3 @@ func (s *Spec) anySubgroupTopology(matches func(*Topology) bool) bool {
 
 func (t *Topology) required() bool  { return t != nil && t.Required }
 func (t *Topology) preferred() bool { return t != nil && !t.Required }
-
-// isQuotaKey reports whether a name means something to a ResourceQuota but is not
-// a resource that a node can offer.
-func isQuotaKey(name corev1.ResourceName) bool {
-	switch name {
-	case corev1.ResourceServices, corev1.ResourceServicesLoadBalancers, corev1.ResourceServicesNodePorts,
-		corev1.ResourceConfigMaps, corev1.ResourceSecrets, corev1.ResourcePersistentVolumeClaims,
-		corev1.ResourceReplicationControllers, corev1.ResourceQuotas:
-		return true
-	}
-	key := string(name)
-	return strings.HasPrefix(key, "requests.") || strings.HasPrefix(key, "limits.") || strings.HasPrefix(key, "count/") ||
-		strings.Contains(key, ".storageclass.storage.k8s.io/") || strings.Contains(key, ".deviceclass.resource.k8s.io/")
-}

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 	"volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
+	"github.com/gangkit/gangkit/internal/podsize"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -65,10 +65,7 @@ func addQuotaKeys(total corev1.ResourceList, spec *podgroup.Spec) {
 		"count/pods":        *resource.NewQuantity(pods, resource.DecimalSI),
 	}
 	for name, amount := range total {
-		isQuotaKey := slices.ContainsFunc([]string{"requests.", "limits.", "count/"}, func(prefix string) bool {
-			return strings.HasPrefix(string(name), prefix)
-		})
-		if !isQuotaKey && name != corev1.ResourcePods {
+		if !podsize.IsQuotaKey(name) && name != corev1.ResourcePods {
 			added[corev1.DefaultResourceRequestsPrefix+name] = amount
 		}
 	}
