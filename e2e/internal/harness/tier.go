@@ -3,6 +3,7 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -25,10 +26,9 @@ func Main(m *testing.M, tier, command string, run func(ctx context.Context, test
 	flag.Parse()
 	if os.Getenv(TierVariable) != tier {
 		fmt.Printf("SKIPPED: the %s tier needs real servers; run %q\n", tier, command)
-		for _, name := range []string{"test.run", "test.bench"} {
-			if err := flag.Set(name, "^$"); err != nil {
-				panic(err)
-			}
+		// Any pattern for benchmarks would silence the report.
+		if err := errors.Join(flag.Set("test.run", "^$"), flag.Set("test.bench", "")); err != nil {
+			panic(err)
 		}
 		os.Exit(m.Run())
 	}
