@@ -9,6 +9,10 @@ ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 NEXT_LIBRARIES := sigs.k8s.io/controller-runtime@v0.25.3 \
 	$(foreach module,api apiextensions-apiserver apimachinery client-go component-helpers,k8s.io/$(module)@v0.37.2)
 
+# The flags that internal/localcluster builds with. They save a third of the time, and
+# what has been compiled with them once is not compiled again.
+QUICK_BUILD := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) '-gcflags=all=-l -dwarf=false'"
+
 # $(call tool,MODULE@VERSION) is a command that installs the tool if need be, and runs it.
 tool_dir = $(GANGKIT_CACHE)/$(notdir $(1))
 tool_path = $(call tool_dir,$(1))/$(firstword $(subst @, ,$(notdir $(1))))
@@ -20,21 +24,20 @@ help: ## List the targets
 
 .PHONY: demo
 demo: ## Gang-schedule one job on a local cluster [BACKEND=scheduler-plugins] [JOB=file]
-	@echo "Compiling the demo"
-	@go run ./examples/demo $(if $(BACKEND),-backend "$$BACKEND") $(if $(JOB),-job "$$JOB")
+	@echo "Compiling the demo (the first time, about 2 minutes on two cores)"
+	@$(QUICK_BUILD) go run ./examples/demo $(if $(BACKEND),-backend "$$BACKEND") $(if $(JOB),-job "$$JOB")
 
 .PHONY: cluster
 cluster: ## Run a local cluster until Ctrl-C [BACKEND=scheduler-plugins]
-	@go run ./e2e/cluster $(if $(BACKEND),-backend "$$BACKEND")
+	@$(QUICK_BUILD) go run ./e2e/cluster $(if $(BACKEND),-backend "$$BACKEND")
 
 .PHONY: lint
 lint: ## Check formatting, go vet, golangci-lint, the workflows and go.mod
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
 	go vet ./...
 	@echo golangci-lint run; $(call tool,$(GOLANGCI_LINT)) run
-	@# With the flags of the local cluster's build, so that Kubernetes is compiled once for both.
 	@echo golangci-lint run in e2e/tools/coscheduling; cd e2e/tools/coscheduling && \
-	CGO_ENABLED=0 GOFLAGS="'-gcflags=all=-l -dwarf=false'" "$(call tool_path,$(GOLANGCI_LINT))" run
+	$(QUICK_BUILD) "$(call tool_path,$(GOLANGCI_LINT))" run
 	@echo actionlint; $(call tool,$(ACTIONLINT)) .github/workflows/*.yaml
 	@for module in . e2e/tools/*/; do echo "go mod tidy -diff in $$module"; go -C $$module mod tidy -diff || exit 1; done
 
@@ -45,7 +48,7 @@ export RAPID_NOFAILFILE := true
 # Built ahead of go test, which would hide the progress and count it against its timeout.
 .PHONY: programs
 programs:
-	@go run ./e2e/cluster -build-only
+	@$(QUICK_BUILD) go run ./e2e/cluster -build-only
 
 .PHONY: test
 test: programs ## Run the unit and API-server tiers with the race detector
