@@ -26,7 +26,6 @@ package kai
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -79,10 +78,8 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 	if options.SchedulerName, err = rules.SchedulerName(options.SchedulerName, "kai-scheduler"); err != nil {
 		return nil, err
 	}
-	for option, name := range map[string]string{"DefaultQueue": options.DefaultQueue, "Topology": options.Topology} {
-		if problems := validation.IsDNS1123Subdomain(name); name != "" && len(problems) > 0 {
-			return nil, fmt.Errorf("options.%s: %q: %s", option, name, strings.Join(problems, "; "))
-		}
+	if err := cmp.Or(rules.NameOption("DefaultQueue", options.DefaultQueue), rules.NameOption("Topology", options.Topology)); err != nil {
+		return nil, err
 	}
 	features := []podgroup.Feature{podgroup.FeatureStorage, podgroup.FeatureUpdate, podgroup.FeatureQueue, podgroup.FeaturePriority}
 	if !options.OmitRoles {

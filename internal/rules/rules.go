@@ -2,6 +2,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -37,13 +38,15 @@ func Invalid(problem *field.Error) error {
 	return &podgroup.InvalidError{Fields: field.ErrorList{problem}}
 }
 
+// NameOption refuses the value of a backend's option, unless it is empty or an object's name.
+func NameOption(option, value string) error {
+	if problems := validation.IsDNS1123Subdomain(value); value != "" && len(problems) > 0 {
+		return fmt.Errorf("options.%s: %q: %s", option, value, strings.Join(problems, "; "))
+	}
+	return nil
+}
+
 // SchedulerName returns the name that a backend's options ask for, or else standard.
 func SchedulerName(option, standard string) (string, error) {
-	if option == "" {
-		return standard, nil
-	}
-	if problems := validation.IsDNS1123Subdomain(option); len(problems) > 0 {
-		return "", fmt.Errorf("options.SchedulerName: %q: %s", option, strings.Join(problems, "; "))
-	}
-	return option, nil
+	return cmp.Or(option, standard), NameOption("SchedulerName", option)
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gangkit/gangkit/internal/extension"
+	"github.com/gangkit/gangkit/internal/rules"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -46,18 +47,15 @@ func (s *Store[Spec, Status]) render(group *podgroup.PodGroup) (*unstructured.Un
 }
 
 func (s *Store[Spec, Status]) accept(group *podgroup.PodGroup) error {
-	var problem *field.Error
 	switch {
 	case group == nil:
-		problem = field.Required(field.NewPath("group"), "")
+		return rules.Invalid(field.Required(field.NewPath("group"), ""))
 	case group.Name == "":
-		problem = field.Required(field.NewPath("metadata", "name"), "")
+		return rules.Invalid(field.Required(field.NewPath("metadata", "name"), ""))
 	case group.Spec.MinMember < 1:
-		problem = field.Invalid(field.NewPath("spec", "minMember"), group.Spec.MinMember, "must be at least 1")
-	default:
-		return s.kind.Description.Supports(&group.Spec)
+		return rules.Invalid(field.Invalid(field.NewPath("spec", "minMember"), group.Spec.MinMember, "must be at least 1"))
 	}
-	return &podgroup.InvalidError{Fields: field.ErrorList{problem}}
+	return s.kind.Description.Supports(&group.Spec)
 }
 
 // encode returns the native fields that group stands for, and their record.
