@@ -80,6 +80,9 @@ func describe(pkg *types.Package) (lines []string) {
 			lines = append(lines, fmt.Sprintf("var %s %s", name, typeOf(object.Type())))
 		case *types.Func:
 			lines = append(lines, fmt.Sprintf("func %s %s", name, typeOf(object.Type())))
+			for parameter := range object.Signature().TypeParams().TypeParams() {
+				lines = append(lines, fmt.Sprintf("func %s type parameter %s %s", name, parameter, typeOf(parameter.Constraint())))
+			}
 		case *types.TypeName:
 			lines = append(lines, describeType(object, typeOf)...)
 		}
@@ -104,6 +107,9 @@ func describeType(object *types.TypeName, typeOf func(types.Type) string) (lines
 		for field := range underlying.Fields() {
 			if field.Exported() {
 				lines = append(lines, fmt.Sprintf("%s field %s %s", prefix, field.Name(), typeOf(field.Type())))
+			}
+			if field.Embedded() {
+				lines = append(lines, fmt.Sprintf("%s embeds %s", prefix, typeOf(field.Type())))
 			}
 		}
 	default:

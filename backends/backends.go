@@ -27,8 +27,14 @@ const (
 	Auto = "auto"
 )
 
-// Options hold each backend's options. Only those of the chosen one are used.
+// Options say how to read the value, and hold each backend's options. Only those of the
+// chosen one are used.
 type Options struct {
+	// KubeflowFlag reads the value as Kubeflow reads --gang-scheduler-name. Empty and
+	// "None" are off, and "volcano" in any case is Volcano. Any other text means
+	// scheduler-plugins and is itself the pods' scheduler name, even "scheduler-plugins".
+	KubeflowFlag bool
+
 	Volcano          volcano.Options
 	SchedulerPlugins schedulerplugins.Options
 	Native           native.Options
@@ -45,6 +51,9 @@ func Names() []string {
 // takes every value of KubeRay's --batch-scheduler. Only Auto makes requests. With a
 // nil cluster the backend can only plan, validate and decorate.
 func New(ctx context.Context, cluster podgroup.Cluster, value string, options Options) (podgroup.Backend, error) {
+	if options.KubeflowFlag {
+		return newKubeflow(cluster, value, options)
+	}
 	switch strings.ToLower(value) {
 	case "", Off:
 		return podgroup.Off(), nil
@@ -65,10 +74,16 @@ func New(ctx context.Context, cluster podgroup.Cluster, value string, options Op
 	}
 }
 
-// NewKubeflow returns the backend for a value of Kubeflow's --gang-scheduler-name.
-// Empty and "None" are off, and "volcano" in any case is Volcano. Any other text means
-// scheduler-plugins and is itself the pods' scheduler name, even "scheduler-plugins".
-func NewKubeflow(cluster podgroup.Cluster, value string, options Options) (podgroup.Backend, error) {
+// NewManager returns a Manager on the backend that [New] picks.
+func NewManager(ctx context.Context, cluster podgroup.Cluster, value string, options Options, managerOptions podgroup.Options) (*podgroup.Manager, error) {
+	backend, err := New(ctx, cluster, value, options)
+	if err != nil {
+		return nil, err
+	}
+	return podgroup.NewManager(backend, managerOptions)
+}
+
+func newKubeflow(cluster podgroup.Cluster, value string, options Options) (podgroup.Backend, error) {
 	switch {
 	case value == "" || value == "None":
 		return podgroup.Off(), nil

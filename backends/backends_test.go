@@ -11,13 +11,13 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-func ExampleNew() {
+func ExampleNewManager() {
 	// An operator passes its manager in place of nil.
-	backend, err := backends.New(context.Background(), nil, "kai-scheduler", backends.Options{})
+	gangs, err := backends.NewManager(context.Background(), nil, "kai-scheduler", backends.Options{}, podgroup.Options{})
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(backend.Describe().Name, backend.Describe().Has(podgroup.FeatureQueue))
+	fmt.Println(gangs.Describe().Name, gangs.Describe().Has(podgroup.FeatureQueue))
 	// Output: kai true
 }
 
@@ -52,12 +52,13 @@ func TestKubeflowFlagValues(t *testing.T) {
 		"":                  "off/",
 		"None":              "off/",
 		"none":              "scheduler-plugins/none",
+		"auto":              "scheduler-plugins/auto",
 		"VOLCANO":           "volcano/volcano",
 		"scheduler-plugins": "scheduler-plugins/scheduler-plugins",
 		"default-scheduler": "scheduler-plugins/default-scheduler",
 		"not a name":        `error: options.SchedulerName: "not a name"`,
 	} {
-		got := describe(backends.NewKubeflow(nil, value, backends.Options{}))
+		got := describe(backends.New(t.Context(), nil, value, backends.Options{KubeflowFlag: true}))
 		if got, _, _ = strings.Cut(got, ": a lowercase"); got != want {
 			t.Errorf("%q: got %q, want %q", value, got, want)
 		}

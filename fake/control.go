@@ -15,7 +15,7 @@ import (
 
 var (
 	pending  = podgroup.Status{State: podgroup.StatePending, Reason: podgroup.ReasonAwaitingAdmission, Message: "the test has not admitted the group"}
-	admitted = podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonAdmitted, Message: "pods may be created"}
+	admitted = podgroup.AdmittedStatus()
 )
 
 // Admit ends a group's delay, as a scheduler would.

@@ -62,5 +62,5 @@ func decodeStatus(native *PodGroupStatus) podgroup.Status {
 		}
 		return status
 	}
-	return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonAdmitted, Message: "pods may be created"}
+	return podgroup.AdmittedStatus()
 }

@@ -107,9 +107,9 @@ func decode(native *PodGroupSpec) podgroup.Spec {
 func decodeStatus(native *PodGroupStatus) podgroup.Status {
 	switch condition := meta.FindStatusCondition(native.Conditions, "PodGroupInitiallyScheduled"); {
 	case condition == nil:
-		return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonAdmitted, Message: "pods may be created"}
+		return podgroup.AdmittedStatus()
 	case condition.Status == metav1.ConditionTrue:
-		return podgroup.Status{State: podgroup.StateScheduled, Reason: podgroup.ReasonScheduled, Message: "the gang's minimum is bound to nodes"}
+		return podgroup.ScheduledStatus()
 	case condition.Reason == corev1.PodReasonSchedulerError:
 		return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonSchedulerError, Message: condition.Message}
 	default:

@@ -8,38 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// CountPods sets each role's Live and Succeeded from the job's pods, whose label
-// roleLabel holds the name of their role in any case.
-func CountPods[Pod corev1.Pod | *corev1.Pod](roles []Role, pods []Pod, roleLabel string) {
-	byName := make(map[string]*Role, len(roles))
-	for i := range roles {
-		roles[i].Live, roles[i].Succeeded = 0, 0
-		byName[strings.ToLower(roles[i].Name)] = &roles[i]
-	}
-	for i := range pods {
-		pod, ok := any(&pods[i]).(*corev1.Pod)
-		if !ok {
-			pod = *any(&pods[i]).(**corev1.Pod)
-		}
-		if pod == nil || !isPresent(pod) {
-			continue
-		}
-		switch role := byName[strings.ToLower(pod.Labels[roleLabel])]; {
-		case role == nil:
-		case pod.Status.Phase == corev1.PodSucceeded:
-			role.Succeeded++
-		default:
-			role.Live++
-		}
-	}
-}
-
-func isPresent(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodFailed
-}
-
-// A census is what a gang's pods say about its scheduling.
-type census struct {
+// A Census is what a gang's pods say about its scheduling. [CountPods] takes it, and
+// [Manager.Explain] reads it. The zero value is that of no pods.
+type Census struct {
 	// present counts the pods that are neither failed nor terminating.
 	present int32
 	// bound counts those of them that have a node.
@@ -49,26 +20,48 @@ type census struct {
 	refusal Status
 }
 
-func takeCensus(pods []corev1.Pod) census {
-	var c census
+// CountPods takes the census of all of a gang's pods. It also sets Live and Succeeded
+// in roles, which may be nil, by the pod label roleLabel: a role's name in any case.
+func CountPods[Pod corev1.Pod | *corev1.Pod](roles []Role, pods []Pod, roleLabel string) Census {
+	byName := make(map[string]*Role, len(roles))
+	for i := range roles {
+		roles[i].Live, roles[i].Succeeded = 0, 0
+		byName[strings.ToLower(roles[i].Name)] = &roles[i]
+	}
+	var census Census
 	for i := range pods {
-		pod := &pods[i]
-		if !isPresent(pod) {
+		pod, ok := any(&pods[i]).(*corev1.Pod)
+		if !ok {
+			pod = *any(&pods[i]).(**corev1.Pod)
+		}
+		if pod == nil || pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed {
 			continue
 		}
-		c.present++
-		if pod.Spec.NodeName != "" {
-			c.bound++
-			continue
-		}
-		if pod.CreationTimestamp.After(c.newestUnbound) {
-			c.newestUnbound = pod.CreationTimestamp.Time
-		}
-		if refusal := refusalOf(pod); refusal.Reason != "" && (c.refusal.Reason == "" || tellsMore(refusal.Message, c.refusal.Message)) {
-			c.refusal = refusal
+		census.add(pod)
+		switch role := byName[strings.ToLower(pod.Labels[roleLabel])]; {
+		case role == nil:
+		case pod.Status.Phase == corev1.PodSucceeded:
+			role.Succeeded++
+		default:
+			role.Live++
 		}
 	}
-	return c
+	return census
+}
+
+func (c *Census) add(pod *corev1.Pod) {
+	c.present++
+	if pod.Spec.NodeName != "" {
+		c.bound++
+		return
+	}
+	if pod.CreationTimestamp.After(c.newestUnbound) {
+		c.newestUnbound = pod.CreationTimestamp.Time
+	}
+	refusal := refusalOf(pod)
+	if refusal.Reason != "" && refusal != c.refusal && (c.refusal.Reason == "" || tellsMore(refusal.Message, c.refusal.Message)) {
+		c.refusal = refusal
+	}
 }
 
 func refusalOf(pod *corev1.Pod) Status {

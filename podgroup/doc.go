@@ -15,7 +15,7 @@
 // [Manager.Source] wakes the controller when a group changes, and
 // [Manager.Release] deletes a job's groups once its pods are gone. For a job that
 // waits, [Manager.Explain] finds the cause and [Manager.Nudge] keeps the scheduler
-// trying.
+// trying and says when to look again.
 //
 // Backends live in their own packages: volcano, schedulerplugins, native, kai,
 // yunikorn and, for unit tests, fake. Package backends picks one by a flag's value.

@@ -66,7 +66,7 @@ func (m *Manager) ensure(ctx context.Context, owner client.Object, gang *Gang, o
 	case owner.GetDeletionTimestamp() != nil:
 		result.hold(ReasonOwnerDeleted, "the job is being deleted")
 	case !m.stores:
-		r.group.Status = Status{State: StateAdmitted, Reason: ReasonAdmitted, Message: "pods may be created"}
+		r.group.Status = AdmittedStatus()
 		result.Group = r.group
 	default:
 		if err = m.converge(ctx, &r, option, result); lostRace(err) {

@@ -41,6 +41,33 @@ func Example() {
 	// true <nil>
 }
 
+func ExampleManager_Explain() {
+	ctx := context.Background()
+	backend := fake.New(fake.Options{Features: []podgroup.Feature{podgroup.FeatureStorage}})
+	gangs, err := podgroup.NewManager(backend, podgroup.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	roles := []podgroup.Role{testjob.Role("worker", 1)}
+	pods := []corev1.Pod{{Status: corev1.PodStatus{Conditions: []corev1.PodCondition{
+		{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "0/4 nodes are available: 4 Insufficient cpu."},
+	}}}}
+
+	census := podgroup.CountPods(roles, pods, "role")
+	gang, err := gangs.Ensure(ctx, testjob.New("mnist"), podgroup.Gang{Roles: roles})
+	if err != nil {
+		log.Fatal(err)
+	}
+	why := gangs.Explain(ctx, gang, census)
+	fmt.Println(why.Condition().Reason, why.Condition().Message)
+
+	requeueAfter, err := gangs.Nudge(ctx, why)
+	fmt.Println(requeueAfter, err)
+	// Output:
+	// Unschedulable 0/4 nodes are available: 4 Insufficient cpu.
+	// 2s <nil>
+}
+
 func offline() *podgroup.Manager {
 	backend, err := schedulerplugins.New(nil, schedulerplugins.Options{})
 	if err != nil {

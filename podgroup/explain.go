@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 )
@@ -26,40 +25,40 @@ type Explanation struct {
 	// on the group. It grows with the wait, and is zero if there is no need.
 	RecheckAfter time.Duration
 
-	generation int64
+	result Result
+	pods   Census
 }
 
 // Condition is as [Result.Condition].
-func (e Explanation) Condition() metav1.Condition { return e.Status.condition(e.generation) }
+func (e Explanation) Condition() metav1.Condition { return e.Status.condition(e.result.generation) }
 
 // Explain finds out why a gang is not scheduled, from the result of Ensure or
-// Observe and all of the gang's pods. The Status has a stable reason and the
+// Observe and the census of its pods. The Status has a stable reason and the
 // scheduler's own message. While the reason stays, the message changes at most once a
 // minute, or to one that names the cause.
 //
 // It makes at most two reads, and none for a gang that is scheduled. If they fail,
 // as for lack of rights, it gives the general reason of the result.
-func (m *Manager) Explain(ctx context.Context, result Result, pods []corev1.Pod) Explanation {
-	explanation := Explanation{Status: result.Status, generation: result.generation}
+func (m *Manager) Explain(ctx context.Context, result Result, pods Census) Explanation {
+	explanation := Explanation{Status: result.Status, result: result, pods: pods}
 	if result.Group == nil {
 		return explanation
 	}
-	census := takeCensus(pods)
-	explanation.Status = m.noteExplained(result, m.diagnose(ctx, result, census))
+	explanation.Status = m.noteExplained(result, m.diagnose(ctx, result, pods))
 	if explanation.Status.State != StateScheduled {
 		since := result.Group.CreationTimestamp.Time
-		if census.newestUnbound.After(since) {
-			since = census.newestUnbound
+		if pods.newestUnbound.After(since) {
+			since = pods.newestUnbound
 		}
 		explanation.RecheckAfter = min(max(time.Since(since)/2, minRecheck), maxRecheck)
 	}
 	return explanation
 }
 
-func (m *Manager) diagnose(ctx context.Context, result Result, pods census) Status {
+func (m *Manager) diagnose(ctx context.Context, result Result, pods Census) Status {
 	group, status := result.Group, result.Status
 	if pods.bound >= result.quorum {
-		return Status{State: StateScheduled, Reason: ReasonScheduled, Message: "the gang's minimum is bound to nodes"}
+		return ScheduledStatus()
 	}
 	// Some schedulers never take "scheduled" back, so a refused pod outranks it.
 	if status.State == StateScheduled && pods.refusal.Reason == "" {
@@ -103,34 +102,4 @@ func (m *Manager) silence(state State, subject string) Status {
 		State: state, Reason: ReasonSchedulerNotResponding,
 		Message: fmt.Sprintf("no scheduler has looked at %s; check that the %s scheduler is running and that the pods name it", subject, m.description.Name),
 	}
-}
-
-// Nudge keeps a scheduler trying a gang whose pods it has refused. Coscheduling
-// needs that: it does not notice new nodes or freed room for up to five minutes.
-// On other backends Nudge does nothing.
-//
-// It takes what [Manager.Explain] takes, and returns when to call it again, or zero
-// if there is no need. A waiting gang costs at most one write in ten seconds, and a
-// bound gang none.
-func (m *Manager) Nudge(ctx context.Context, result Result, pods []corev1.Pod) (time.Duration, error) {
-	nudger, ok := m.backend.(Nudger)
-	if !ok || result.Group == nil {
-		return 0, nil
-	}
-	reserved := result.quorum
-	for _, role := range result.Group.Spec.Roles {
-		if role.Late {
-			reserved += role.MinMember
-		}
-	}
-	census := takeCensus(pods)
-	if census.present < result.quorum || census.bound >= min(reserved, census.present) {
-		return 0, nil
-	}
-	if census.refusal.Reason == "" {
-		return schedulerPatience / 3, nil
-	}
-	after, err := nudger.Nudge(ctx, result.Group)
-	m.metrics.count("nudge", OperationNone, err)
-	return after, err
 }

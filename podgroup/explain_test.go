@@ -20,6 +20,8 @@ func refusedPod(name, reason, message string) corev1.Pod {
 	}}}
 }
 
+func censusOf(pods ...corev1.Pod) podgroup.Census { return podgroup.CountPods(nil, pods, "") }
+
 func TestExplainReadsThePods(t *testing.T) {
 	bound := corev1.Pod{Spec: corev1.PodSpec{NodeName: "node"}}
 	fresh := corev1.Pod{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.Now()}}
@@ -58,7 +60,7 @@ func TestExplainReadsThePods(t *testing.T) {
 				must(t, backend.Edit(key, func(group *podgroup.PodGroup) { group.Status = c.group }))
 			}
 			for range 2 {
-				got := gangs.Explain(t.Context(), ensure(t, gangs, job, workers(2)), c.pods)
+				got := gangs.Explain(t.Context(), ensure(t, gangs, job, workers(2)), censusOf(c.pods...))
 				if got.Status.Reason != c.reason || (c.message != "" && got.Status.Message != c.message) ||
 					(got.RecheckAfter == 0) != (c.reason == podgroup.ReasonScheduled) || got.Condition().ObservedGeneration != 7 {
 					t.Errorf("got %+v", got)
@@ -83,7 +85,7 @@ func TestSilenceIsReportedAndRechecksSlowDown(t *testing.T) {
 			{time.Hour, 2 * time.Minute, podgroup.ReasonSchedulerNotResponding},
 		} {
 			time.Sleep(step.sleep)
-			if got := gangs.Explain(t.Context(), ensure(t, gangs, job, workers(2)), nil); got.Status.Reason != step.reason || got.RecheckAfter != step.recheck {
+			if got := gangs.Explain(t.Context(), ensure(t, gangs, job, workers(2)), censusOf()); got.Status.Reason != step.reason || got.RecheckAfter != step.recheck {
 				t.Errorf("%+v: got %+v", step, got)
 			}
 		}
@@ -100,7 +102,7 @@ func TestMessageHoldsStillWhileTheSchedulerRewordsIt(t *testing.T) {
 		gangs := newManager(t, fake.New(fake.Options{Features: []podgroup.Feature{podgroup.FeatureStorage}}), podgroup.Options{})
 		for i, step := range [][2]string{{sibling, sibling}, {cpu, cpu}, {sibling, cpu}, {memory, cpu}, {memory, memory}} {
 			time.Sleep(25 * time.Second)
-			pods := []corev1.Pod{refusedPod("a", "Unschedulable", step[0])}
+			pods := censusOf(refusedPod("a", "Unschedulable", step[0]))
 			if got := gangs.Explain(t.Context(), ensure(t, gangs, testjob.New("job"), workers(1)), pods).Status.Message; got != step[1] {
 				t.Errorf("step %d: got %q, want %q", i, got, step[1])
 			}

@@ -78,10 +78,11 @@ func TestOffRunsTheSameCodeAndDoesNothing(t *testing.T) {
 	template := &corev1.PodTemplateSpec{}
 	released, releaseErr := gangs.Release(t.Context(), job)
 	_, validateErr := gangs.Validate(t.Context(), job, gang)
-	_, nudgeErr := gangs.Nudge(t.Context(), result, nil)
+	why := gangs.Explain(t.Context(), result, censusOf())
+	_, nudgeErr := gangs.Nudge(t.Context(), why)
 	must(t, errors.Join(releaseErr, validateErr, nudgeErr, result.Decorate(template, "worker"), gangs.Decorate(template, podgroup.Member{}),
 		gangs.Source(job).Start(t.Context(), nil), gangs.Check(t.Context(), podgroup.CheckRequest{})))
-	condition := gangs.Explain(t.Context(), result, nil).Condition()
+	condition := why.Condition()
 	if result.DelayPodCreation() || released || template.Size() != (&corev1.PodTemplateSpec{}).Size() || condition.Status != metav1.ConditionTrue {
 		t.Errorf("got %+v, %+v and %+v", result, template, condition)
 	}

@@ -34,7 +34,7 @@ func TestMetrics(t *testing.T) {
 		must(t, backend.Refuse(groups["admitted"].Key(), podgroup.ReasonOverCapacity, ""))
 		ensure(t, gangs, testjob.New("admitted"), running)
 		must(t, backend.Admit(groups["admitted"].Key()))
-		gangs.Explain(t.Context(), ensure(t, gangs, testjob.New("admitted"), running), nil)
+		gangs.Explain(t.Context(), ensure(t, gangs, testjob.New("admitted"), running), censusOf())
 		_, err := gangs.Release(t.Context(), testjob.New("released"))
 		must(t, err)
 		if _, err := gangs.Ensure(t.Context(), testjob.New("invalid"), workers(-1)); err == nil {

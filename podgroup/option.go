@@ -1,6 +1,8 @@
 package podgroup
 
-// An EnsureOption changes one call of [Manager.Ensure] or [Manager.Observe].
+// An EnsureOption changes one call of [Manager.Ensure] or [Manager.Observe]. Give
+// [Manager.Plan] and [Manager.Validate] the same ones: each call ignores those that do
+// not concern it.
 type EnsureOption struct {
 	createOnly, withoutDelay bool
 }

@@ -25,7 +25,7 @@ type Plan struct {
 // owner reference, and the default RunID is a stand-in.
 //
 // A Plan can mark the templates of a suspended job on any backend.
-func (m *Manager) Plan(ctx context.Context, owner client.Object, gang Gang) (Plan, error) {
+func (m *Manager) Plan(ctx context.Context, owner client.Object, gang Gang, _ ...EnsureOption) (Plan, error) {
 	r, err := m.resolve(ctx, owner, &gang, m.options.Lookups)
 	if err != nil {
 		return Plan{}, err
@@ -70,7 +70,7 @@ func (p Plan) Objects() ([]*unstructured.Unstructured, error) {
 // Validate returns the warnings, and the error, that the gang itself would cause
 // in Ensure or Decorate. It does no I/O and takes an owner that is not stored yet, so an
 // admission webhook can call it.
-func (m *Manager) Validate(ctx context.Context, owner client.Object, gang Gang) ([]Warning, error) {
+func (m *Manager) Validate(ctx context.Context, owner client.Object, gang Gang, _ ...EnsureOption) ([]Warning, error) {
 	r, err := m.resolve(ctx, owner, &gang, nil)
 	if err != nil {
 		return nil, err

@@ -18,6 +18,16 @@ type Status struct {
 	Message string
 }
 
+// AdmittedStatus is for a [Backend] whose scheduler has said nothing against a group.
+func AdmittedStatus() Status {
+	return Status{State: StateAdmitted, Reason: ReasonAdmitted, Message: "pods may be created"}
+}
+
+// ScheduledStatus is for a [Backend] whose scheduler says that a group is placed.
+func ScheduledStatus() Status {
+	return Status{State: StateScheduled, Reason: ReasonScheduled, Message: "the gang's minimum is bound to nodes"}
+}
+
 // A State is a stage in a gang's life.
 type State string
 

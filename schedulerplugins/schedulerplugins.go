@@ -110,7 +110,7 @@ func decode(native *v1alpha1.PodGroupSpec) podgroup.Spec {
 // decodeStatus trusts no phase. The controller that writes it is optional, mixes up
 // groups of one name in different namespaces, and freezes at Failed.
 func decodeStatus(*v1alpha1.PodGroupStatus) podgroup.Status {
-	return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonAdmitted, Message: "pods may be created"}
+	return podgroup.AdmittedStatus()
 }
 
 func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Member) error {

@@ -24,7 +24,7 @@ func decodeStatus(native *v1beta1.PodGroupStatus) podgroup.Status {
 			Message: "Volcano has not admitted the group to its queue",
 		}
 	case v1beta1.PodGroupRunning, v1beta1.PodGroupCompleted:
-		return podgroup.Status{State: podgroup.StateScheduled, Reason: podgroup.ReasonScheduled, Message: "the gang's minimum is bound to nodes"}
+		return podgroup.ScheduledStatus()
 	}
 	// Inqueue, or Unknown: some pods run, and only replacements can mend the gang.
 	for _, condition := range native.Conditions {

@@ -69,19 +69,19 @@ func TestVolcanoExplainIsBoundedAndDegrades(t *testing.T) {
 	}
 	result := o.ensure(gang)
 	o.wantRequests(2, "explaining", func() {
-		if got := o.gangs.Explain(t.Context(), result, nil).Status; got.Reason != podgroup.ReasonOverCapacity || got.Message != "queue resource quota insufficient" {
+		if got := o.gangs.Explain(t.Context(), result, podgroup.Census{}).Status; got.Reason != podgroup.ReasonOverCapacity || got.Message != "queue resource quota insufficient" {
 			t.Errorf("got %+v", got)
 		}
 	})
 
 	groupsOnly := slices.DeleteFunc(o.backend.Describe().Rules, func(rule rbacv1.PolicyRule) bool { return rule.Resources[0] != "podgroups" })
 	blind := managerAs(t, harness.User(t, local, groupsOnly), "volcano")
-	if got := blind.Explain(t.Context(), result, nil); got.Status.Reason != podgroup.ReasonAwaitingAdmission || got.RecheckAfter == 0 {
+	if got := blind.Explain(t.Context(), result, podgroup.Census{}); got.Status.Reason != podgroup.ReasonAwaitingAdmission || got.RecheckAfter == 0 {
 		t.Errorf("without rights: got %+v", got)
 	}
 
 	o.setStatus(`{"phase":"Running"}`)
-	o.wantRequests(0, "explaining a scheduled gang", func() { o.gangs.Explain(t.Context(), o.ensure(gang), nil) })
+	o.wantRequests(0, "explaining a scheduled gang", func() { o.gangs.Explain(t.Context(), o.ensure(gang), podgroup.Census{}) })
 }
 
 func TestNudgesAreBounded(t *testing.T) {
@@ -95,7 +95,8 @@ func TestNudgesAreBounded(t *testing.T) {
 	nudge := func(pod corev1.Pod) (after time.Duration) {
 		for range 20 {
 			var err error
-			after, err = o.gangs.Nudge(t.Context(), o.ensure(harness.Workers(1)), []corev1.Pod{pod})
+			why := o.gangs.Explain(t.Context(), o.ensure(harness.Workers(1)), podgroup.CountPods(nil, []corev1.Pod{pod}, ""))
+			after, err = o.gangs.Nudge(t.Context(), why)
 			harness.Must(t, err)
 		}
 		return after

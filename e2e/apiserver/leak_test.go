@@ -30,7 +30,7 @@ func TestNoGoroutineOutlivesItsContext(t *testing.T) {
 		job := harness.Owner(namespace, namespace)
 		result, err := gangs.Ensure(ctx, job, harness.Workers(2))
 		harness.Must(t, err)
-		gangs.Explain(ctx, result, nil)
+		gangs.Explain(ctx, result, podgroup.Census{})
 		_, err = gangs.Release(ctx, job)
 		harness.Must(t, err)
 	}

@@ -52,7 +52,8 @@ func (j *job) reconcile() ([]corev1.Pod, podgroup.Status) {
 	j.gang.Roles[0].Live = int32(len(pods))
 	result, err := j.gangs.Ensure(ctx, j.owner, j.gang)
 	harness.Must(j.t, err)
-	_, err = j.gangs.Nudge(ctx, result, pods)
+	why := j.gangs.Explain(ctx, result, podgroup.CountPods(nil, pods, ""))
+	_, err = j.gangs.Nudge(ctx, why)
 	harness.Must(j.t, err)
 	for _, role := range j.gang.Roles {
 		for i := int32(0); i < role.Replicas && !result.DelayPodCreation(); i++ {
@@ -64,7 +65,7 @@ func (j *job) reconcile() ([]corev1.Pod, podgroup.Status) {
 			j.createPod(role.Name, i, template)
 		}
 	}
-	return pods, j.gangs.Explain(ctx, result, pods).Status
+	return pods, why.Status
 }
 
 func (j *job) createPod(role string, index int32, template *corev1.PodTemplateSpec) {

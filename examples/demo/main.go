@@ -94,11 +94,7 @@ func readJob(name string) (*kubeflow.Job, error) {
 // It returns the backend's own name.
 func (d *demo) plan(ctx context.Context, name string) (string, error) {
 	const mostPods = 100
-	backend, err := backends.New(ctx, nil, name, backends.Options{})
-	if err != nil {
-		return "", err
-	}
-	gangs, err := podgroup.NewManager(backend, podgroup.Options{})
+	gangs, err := backends.NewManager(ctx, nil, name, backends.Options{}, podgroup.Options{})
 	if err != nil {
 		return "", err
 	}
@@ -123,7 +119,7 @@ func (d *demo) plan(ctx context.Context, name string) (string, error) {
 	if d.pods > mostPods {
 		return "", fmt.Errorf("the job has %d pods, and the demo is limited to %d", d.pods, mostPods)
 	}
-	return backend.Describe().Name, nil
+	return gangs.Describe().Name, nil
 }
 
 func heading(format string, args ...any) { fmt.Printf("\n==> "+format+"\n", args...) }

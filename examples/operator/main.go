@@ -40,11 +40,7 @@ func run(ctx context.Context, backendName, metricsAddress string) error {
 	if err != nil {
 		return err
 	}
-	backend, err := backends.New(ctx, mgr, backendName, backends.Options{})
-	if err != nil {
-		return err
-	}
-	gangs, err := podgroup.NewManager(backend, podgroup.Options{Lookups: mgr.GetCache(), Metrics: metrics.Registry})
+	gangs, err := backends.NewManager(ctx, mgr, backendName, backends.Options{}, podgroup.Options{Lookups: mgr.GetCache(), Metrics: metrics.Registry})
 	if err != nil {
 		return err
 	}

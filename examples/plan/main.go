@@ -73,11 +73,7 @@ type planner struct {
 }
 
 func newPlanner(ctx context.Context, backendName string, stdin io.Reader, stderr io.Writer) (*planner, error) {
-	backend, err := backends.New(ctx, nil, backendName, backends.Options{})
-	if err != nil {
-		return nil, err
-	}
-	gangs, err := podgroup.NewManager(backend, podgroup.Options{})
+	gangs, err := backends.NewManager(ctx, nil, backendName, backends.Options{}, podgroup.Options{})
 	return &planner{gangs: gangs, stdin: stdin, stderr: stderr, objects: []client.Object{}}, err
 }
 

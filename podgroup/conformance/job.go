@@ -79,13 +79,14 @@ func (j *job) reconcile() []*corev1.Pod {
 	}
 
 	j.gang.RunID = fmt.Sprintf("%s-%d", j.owner.UID, j.run)
-	podgroup.CountPods(j.gang.Roles, j.pods, "role")
+	census := podgroup.CountPods(j.gang.Roles, j.pods, "role")
 	result, err := j.gangs.Ensure(j.ctx, j.owner, j.gang)
 	if !apierrors.IsConflict(err) { // the scheduler writes the group too
 		j.must(err)
 	}
-	j.status = j.gangs.Explain(j.ctx, result, j.pods).Status
-	_, err = j.gangs.Nudge(j.ctx, result, j.pods)
+	why := j.gangs.Explain(j.ctx, result, census)
+	j.status = why.Status
+	_, err = j.gangs.Nudge(j.ctx, why)
 	j.must(err)
 	if result.DelayPodCreation() || j.holdPods {
 		return nil

@@ -102,9 +102,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 }
 
 func (r *Reconciler) run(ctx context.Context, job *kubeflow.Job, pods []corev1.Pod) (ctrl.Result, error) {
-	podgroup.CountPods(job.Gang.Roles, pods, kubeflow.RoleLabel)
+	census := podgroup.CountPods(job.Gang.Roles, pods, kubeflow.RoleLabel)
 	gang, err := r.Gangs.Ensure(ctx, job.Object, job.Gang)
-	why := r.Gangs.Explain(ctx, gang, pods)
+	why := r.Gangs.Explain(ctx, gang, census)
 	condition := why.Condition()
 	if errors.Is(err, podgroup.ErrInvalid) {
 		// Only an edit can help, and an edit wakes the job.
@@ -117,11 +117,11 @@ func (r *Reconciler) run(ctx context.Context, job *kubeflow.Job, pods []corev1.P
 	if !gang.DelayPodCreation() {
 		errs = append(errs, r.createPods(ctx, job, pods, gang.Decorate))
 	}
-	nudgeAfter, err := r.Gangs.Nudge(ctx, gang, pods)
+	after, err := r.Gangs.Nudge(ctx, why)
 	if err := errors.Join(append(errs, err, r.report(ctx, job.Object, condition))...); err != nil {
 		return ctrl.Result{}, err
 	}
-	return ctrl.Result{RequeueAfter: sooner(why.RecheckAfter, nudgeAfter)}, nil
+	return ctrl.Result{RequeueAfter: after}, nil
 }
 
 // stop deletes the pods, and releases the group once they are gone.
@@ -131,12 +131,4 @@ func (r *Reconciler) stop(ctx context.Context, job client.Object, pods []corev1.
 	}
 	_, err := r.Gangs.Release(ctx, job)
 	return err
-}
-
-// sooner returns the shorter wait, where zero is for ever.
-func sooner(a, b time.Duration) time.Duration {
-	if a == 0 || b == 0 {
-		return a + b
-	}
-	return min(a, b)
 }

@@ -1,0 +1,62 @@
+package podgroup_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gangkit/gangkit/fake"
+	"github.com/gangkit/gangkit/internal/testjob"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+type nudgedBackend struct {
+	podgroup.Backend
+	nudges int
+}
+
+func (b *nudgedBackend) Nudge(context.Context, *podgroup.PodGroup) (time.Duration, error) {
+	b.nudges++
+	return 10 * time.Second, nil
+}
+
+func TestNudgeSaysWhenToReconcile(t *testing.T) {
+	bound, refused := corev1.Pod{Spec: corev1.PodSpec{NodeName: "node"}}, refusedPod("a", "Unschedulable", "no room")
+	for name, c := range map[string]struct {
+		pods       []corev1.Pod
+		waited     time.Duration
+		attentive  bool
+		wantAfter  time.Duration
+		wantNudges int
+	}{
+		"the recheck comes first":      {pods: []corev1.Pod{refused}, wantAfter: 2 * time.Second, wantNudges: 1},
+		"the nudge comes first":        {pods: []corev1.Pod{refused}, waited: time.Hour, wantAfter: 10 * time.Second, wantNudges: 1},
+		"a scheduler that needs none":  {pods: []corev1.Pod{refused}, waited: time.Hour, attentive: true, wantAfter: 2 * time.Minute},
+		"no pods yet":                  {waited: time.Hour, wantAfter: 2 * time.Minute},
+		"a pod that is not tried yet":  {pods: []corev1.Pod{{}}, waited: time.Hour, wantAfter: 5 * time.Second},
+		"bound":                        {pods: []corev1.Pod{bound}},
+		"bound, but for its late role": {pods: []corev1.Pod{bound, refused}, wantAfter: 10 * time.Second, wantNudges: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				backend := &nudgedBackend{Backend: fake.New(fake.Options{Features: []podgroup.Feature{podgroup.FeatureStorage}})}
+				gangs := newManager(t, backend, podgroup.Options{})
+				if c.attentive {
+					gangs = newManager(t, backend.Backend, podgroup.Options{})
+				}
+				gang := workers(1)
+				gang.Roles = append(gang.Roles, podgroup.Role{Name: "launcher", Replicas: 1, Late: true, PodResources: corev1.ResourceList{}})
+				result := ensure(t, gangs, testjob.New("job"), gang)
+				time.Sleep(c.waited)
+
+				after, err := gangs.Nudge(t.Context(), gangs.Explain(t.Context(), result, censusOf(c.pods...)))
+				if err != nil || after != c.wantAfter || backend.nudges != c.wantNudges {
+					t.Errorf("got %s, %v and %d nudges", after, err, backend.nudges)
+				}
+			})
+		})
+	}
+}
