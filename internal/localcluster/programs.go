@@ -29,7 +29,7 @@ var (
 	apiServer         = program{"kube-apiserver", "kubernetes", "k8s.io/kubernetes/cmd/kube-apiserver", "5 minutes"}
 	kubeScheduler     = program{"kube-scheduler", "kubernetes", "k8s.io/kubernetes/cmd/kube-scheduler", "1 minute"}
 	controllerManager = program{"kube-controller-manager", "kubernetes", "k8s.io/kubernetes/cmd/kube-controller-manager", "1 minute"}
-	coscheduler       = program{"coscheduling", "coscheduling", ".", "2 minutes"}
+	coscheduler       = program{"coscheduling", "coscheduling", ".", "3 minutes"}
 	controllerGen     = program{"controller-gen", "crds", "sigs.k8s.io/controller-tools/cmd/controller-gen", "30 seconds"}
 )
 
@@ -100,8 +100,15 @@ func (b builder) build(ctx context.Context, p program) (string, error) {
 			minor, _, _ := strings.Cut(strings.TrimPrefix(version, "v1."), ".")
 			linker += fmt.Sprintf(" -X %[1]s.gitVersion=%s -X %[1]s.gitMajor=1 -X %[1]s.gitMinor=%[3]s", "k8s.io/component-base/version", version, minor)
 		}
-		// Inlining and debug information take a third of the build's time.
-		_, err := goCommand(ctx, module, []string{"CGO_ENABLED=0"}, "build", "-gcflags=all=-l -dwarf=false", "-ldflags="+linker, "-o", output, p.pkg)
+		// This downloads the modules, which the build would do one at a time.
+		if _, err := goCommand(ctx, module, []string{"CGO_ENABLED=0"}, "list", "-deps", p.pkg); err != nil {
+			return err
+		}
+		// Inlining and debug information take a third of the build's time. The compilers'
+		// own threads and garbage collection take a quarter of the rest.
+		env := []string{"CGO_ENABLED=0", "GOMAXPROCS=1", "GOGC=400", "GOMEMLIMIT=1536MiB"}
+		_, err := goCommand(ctx, module, env, "build", fmt.Sprintf("-p=%d", runtime.GOMAXPROCS(0)),
+			"-gcflags=all=-l -dwarf=false", "-ldflags="+linker, "-o", output, p.pkg)
 		return err
 	})
 }
