@@ -2,6 +2,7 @@ package podgroup
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,17 +12,35 @@ import (
 // A Census is what a gang's pods say about its scheduling. [CountPods] takes it, and
 // [Manager.Explain] reads it. The zero value is that of no pods.
 type Census struct {
-	// present counts the pods that are neither failed nor terminating.
-	present int32
-	// bound counts those of them that have a node.
-	bound         int32
-	newestUnbound time.Time
+	// present are neither failed nor terminating, ungated are those of them that the
+	// scheduler may try, and bound are those that have a node.
+	present, ungated, bound headcount
+	succeeded               int32
+	newestUnbound           time.Time
 	// refusal is the scheduler's most telling word on an unbound pod, if any.
 	refusal Status
 }
 
+type headcount struct {
+	all int32
+	// byRole leaves out pods whose role is not known.
+	byRole map[string]int32
+}
+
+func (h *headcount) add(role string) {
+	h.all++
+	if role == "" {
+		return
+	}
+	if h.byRole == nil {
+		h.byRole = map[string]int32{}
+	}
+	h.byRole[role]++
+}
+
 // CountPods takes the census of all of a gang's pods. It also sets Live and Succeeded
-// in roles, which may be nil, by the pod label roleLabel: a role's name in any case.
+// in roles, by the pod label roleLabel: a role's name in any case. With no roles, as for
+// [Manager.Observe], any pod counts towards the minimum.
 func CountPods[Pod corev1.Pod | *corev1.Pod](roles []Role, pods []Pod, roleLabel string) Census {
 	byName := make(map[string]*Role, len(roles))
 	for i := range roles {
@@ -37,22 +56,31 @@ func CountPods[Pod corev1.Pod | *corev1.Pod](roles []Role, pods []Pod, roleLabel
 		if pod == nil || pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed {
 			continue
 		}
-		census.add(pod)
-		switch role := byName[strings.ToLower(pod.Labels[roleLabel])]; {
+		name := strings.ToLower(pod.Labels[roleLabel])
+		switch role := byName[name]; {
 		case role == nil:
+			name = ""
 		case pod.Status.Phase == corev1.PodSucceeded:
 			role.Succeeded++
 		default:
 			role.Live++
 		}
+		census.add(pod, name)
 	}
 	return census
 }
 
-func (c *Census) add(pod *corev1.Pod) {
-	c.present++
+func (c *Census) add(pod *corev1.Pod, role string) {
+	c.present.add(role)
+	if isGated(pod) {
+		return
+	}
+	c.ungated.add(role)
+	if pod.Status.Phase == corev1.PodSucceeded {
+		c.succeeded++
+	}
 	if pod.Spec.NodeName != "" {
-		c.bound++
+		c.bound.add(role)
 		return
 	}
 	if pod.CreationTimestamp.After(c.newestUnbound) {
@@ -62,6 +90,14 @@ func (c *Census) add(pod *corev1.Pod) {
 	if refusal.Reason != "" && refusal != c.refusal && (c.refusal.Reason == "" || tellsMore(refusal.Message, c.refusal.Message)) {
 		c.refusal = refusal
 	}
+}
+
+// isGated also holds between the lifting of a pod's gates and the scheduler's first word.
+func isGated(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName == "" && (len(pod.Spec.SchedulingGates) > 0 ||
+		slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonSchedulingGated
+		}))
 }
 
 func refusalOf(pod *corev1.Pod) Status {

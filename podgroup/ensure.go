@@ -60,7 +60,7 @@ func (m *Manager) ensure(ctx context.Context, owner client.Object, gang *Gang, o
 	case r.group == nil:
 		result.needsNoGroup("gang scheduling is off for this job")
 		err = m.releaseUnneeded(ctx, key, option, result)
-	case r.quorum == 0:
+	case r.quorum.size == 0:
 		result.needsNoGroup("the job has no pods")
 		err = m.releaseUnneeded(ctx, key, option, result)
 	case owner.GetDeletionTimestamp() != nil:

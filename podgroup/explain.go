@@ -57,7 +57,7 @@ func (m *Manager) Explain(ctx context.Context, result Result, pods Census) Expla
 
 func (m *Manager) diagnose(ctx context.Context, result Result, pods Census) Status {
 	group, status := result.Group, result.Status
-	if pods.bound >= result.quorum {
+	if result.quorum.metBy(pods.bound, pods) {
 		return ScheduledStatus()
 	}
 	// Some schedulers never take "scheduled" back, so a refused pod outranks it.
@@ -81,10 +81,15 @@ func (m *Manager) diagnose(ctx context.Context, result Result, pods Census) Stat
 		return m.silence(StatePending, "the group")
 	case status.State == StatePending:
 		return status
-	case pods.present < result.quorum:
+	case !result.quorum.metBy(pods.present, pods):
 		return Status{
 			State: StateAdmitted, Reason: ReasonAwaitingPods,
-			Message: fmt.Sprintf("fewer than the %d pods that the gang needs exist", result.quorum),
+			Message: fmt.Sprintf("fewer than the %d pods that the gang needs exist", result.quorum.size),
+		}
+	case !result.quorum.metBy(pods.ungated, pods):
+		return Status{
+			State: StateAdmitted, Reason: ReasonSchedulingGated,
+			Message: "pods that the gang needs have scheduling gates, or have not been tried since those were lifted",
 		}
 	case status.waits() && (status.Reason != ReasonUnschedulable || !isFitFailure(pods.refusal.Message)):
 		return status

@@ -27,13 +27,9 @@ func (m *Manager) nudge(ctx context.Context, result Result, pods Census) (time.D
 	if !ok || result.Group == nil {
 		return 0, nil
 	}
-	reserved := result.quorum
-	for _, role := range result.Group.Spec.Roles {
-		if role.Late {
-			reserved += role.MinMember
-		}
-	}
-	if pods.present < result.quorum || pods.bound >= min(reserved, pods.present) {
+	quorum := result.quorum
+	placed := quorum.metBy(pods.bound, pods) && pods.bound.all >= min(quorum.withLate(), pods.ungated.all)
+	if placed || !quorum.metBy(pods.ungated, pods) {
 		return 0, nil
 	}
 	if pods.refusal.Reason == "" {

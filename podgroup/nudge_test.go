@@ -37,6 +37,7 @@ func TestNudgeSaysWhenToReconcile(t *testing.T) {
 		"a scheduler that needs none":  {pods: []corev1.Pod{refused}, waited: time.Hour, attentive: true, wantAfter: 2 * time.Minute},
 		"no pods yet":                  {waited: time.Hour, wantAfter: 2 * time.Minute},
 		"a pod that is not tried yet":  {pods: []corev1.Pod{{}}, waited: time.Hour, wantAfter: 5 * time.Second},
+		"gated":                        {pods: []corev1.Pod{refusedPod("a", "SchedulingGated", "")}, waited: time.Hour, wantAfter: 2 * time.Minute},
 		"bound":                        {pods: []corev1.Pod{bound}},
 		"bound, but for its late role": {pods: []corev1.Pod{bound, refused}, wantAfter: 10 * time.Second, wantNudges: 1},
 	} {

@@ -27,7 +27,8 @@ func (m *Manager) Observe(ctx context.Context, key types.NamespacedName, options
 	case group.DeletionTimestamp != nil:
 		result.holdForTermination(group)
 	default:
-		result.Group, result.Status, result.quorum = group, group.Status, group.Spec.MinMember
+		result.Group, result.Status = group, group.Status
+		result.quorum = quorum{size: group.Spec.MinMember, withoutSucceeded: !m.description.CountsSucceededPods}
 		result.marker = marker{manager: m, group: group, anyRole: true}
 		result.goAhead = combined(options).withoutDelay || !m.backend.DelayPodCreation(group)
 		for _, unkept := range group.Unkept {

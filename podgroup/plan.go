@@ -34,7 +34,7 @@ func (m *Manager) Plan(ctx context.Context, owner client.Object, gang Gang, _ ..
 		return Plan{}, err
 	}
 	plan := Plan{Warnings: r.warnings, marker: r.marker}
-	if r.quorum == 0 {
+	if r.quorum.size == 0 {
 		return plan, nil
 	}
 	plan.Group = r.group

@@ -20,8 +20,7 @@ import (
 type resolution struct {
 	marker
 	warnings []Warning
-	// quorum is the minimum with succeeded pods still counted.
-	quorum int32
+	quorum   quorum
 }
 
 // resolve turns a gang into the group that the backend should hold. lookups may be nil.
@@ -106,7 +105,7 @@ func (m *Manager) resolveSpec(ctx context.Context, owner client.Object, gang *Ga
 	if *spec, err = shareOut(gang); err != nil {
 		return err
 	}
-	r.quorum = spec.MinMember
+	r.quorum = quorum{size: spec.MinMember, roles: spec.Roles, byRole: spec.NeedsRoleMinimums}
 	if m.stores && !m.description.CountsSucceededPods {
 		spec.discountSucceeded(gang.Roles)
 	}

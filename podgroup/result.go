@@ -20,7 +20,7 @@ type Result struct {
 
 	marker     marker
 	goAhead    bool
-	quorum     int32
+	quorum     quorum
 	owner      types.UID
 	generation int64
 }

@@ -112,6 +112,10 @@ func (s *Spec) needOnePod(eligible func(role int) bool) {
 // discountSucceeded takes succeeded pods out of the shares, for a scheduler that
 // no longer sees them.
 func (s *Spec) discountSucceeded(roles []Role) {
+	if !slices.ContainsFunc(roles, func(role Role) bool { return role.Succeeded > 0 }) {
+		return
+	}
+	s.Roles = slices.Clone(s.Roles) // the quorum keeps the whole shares
 	for i := range s.Roles {
 		role := &s.Roles[i]
 		done := min(roles[i].Succeeded, role.MinMember)

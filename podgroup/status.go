@@ -72,6 +72,8 @@ const (
 	ReasonQueueClosed Reason = "QueueClosed"
 	// ReasonAwaitingPods means that fewer pods exist than the gang's minimum.
 	ReasonAwaitingPods Reason = "AwaitingPods"
+	// ReasonSchedulingGated means that scheduling gates, such as Kueue's, hold pods that the gang needs.
+	ReasonSchedulingGated Reason = "SchedulingGated"
 	// ReasonUnschedulable means that the scheduler tried the pods, and they do not all fit.
 	ReasonUnschedulable Reason = "Unschedulable"
 	// ReasonSchedulerError means that the scheduler could not try the pods.

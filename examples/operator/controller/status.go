@@ -99,7 +99,8 @@ func (r *Reconciler) report(ctx context.Context, job *unstructured.Unstructured,
 
 func eventType(condition metav1.Condition) string {
 	routine := []string{
-		reasonSuspended, string(podgroup.ReasonAwaitingScheduler), string(podgroup.ReasonAwaitingAdmission), string(podgroup.ReasonAwaitingPods),
+		reasonSuspended, string(podgroup.ReasonAwaitingScheduler), string(podgroup.ReasonAwaitingAdmission),
+		string(podgroup.ReasonAwaitingPods), string(podgroup.ReasonSchedulingGated),
 	}
 	if condition.Type == ConditionFailed || (condition.Status == metav1.ConditionFalse && !slices.Contains(routine, condition.Reason)) {
 		return corev1.EventTypeWarning
