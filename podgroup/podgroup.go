@@ -53,7 +53,7 @@ type RoleSpec struct {
 	Name     string
 	Replicas int32
 	// MinMember is the role's share of the gang. The shares of the roles that
-	// are not late add up to the group's MinMember, unless every pod is late.
+	// are not late add up to the group's MinMember, unless they are all zero.
 	MinMember int32
 	Late      bool
 	// PodResources are the effective requests of one pod.

@@ -125,7 +125,8 @@ func (s *Spec) discountSucceeded(roles []Role) {
 		}
 	}
 	s.needOnePod(func(i int) bool { return roles[i].Succeeded < roles[i].Replicas })
-	s.needOnePod(func(int) bool { return true })
+	// No share for a role that is done: KAI would hold a late role until it was filled.
+	s.MinMember = max(s.MinMember, 1)
 }
 
 // step is the number of pods by which the role's share can grow.

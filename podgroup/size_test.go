@@ -150,6 +150,11 @@ func TestSizes(t *testing.T) {
 			shares: "1: a=0 b=1", total: amounts("cpu", "1"),
 		},
 		{
+			name: "a role that is done keeps no share", roles: []podgroup.Role{role("a", 1, "cpu", "5"), role("b", 1, "cpu", "1")},
+			edit:   func(g *podgroup.Gang, _ *corev1.PodSpec) { g.Roles[0].Succeeded, g.Roles[1].Late = 1, true },
+			shares: "1: a=0 b=1", total: amounts("cpu", "1"),
+		},
+		{
 			name: "subgroups are taken whole", roles: []podgroup.Role{role("a", 8, "cpu", "1"), role("b", 2, "cpu", "1")},
 			edit: func(g *podgroup.Gang, _ *corev1.PodSpec) {
 				g.MinMember, g.Roles[0].Subgroup = new(int32(5)), &podgroup.Subgroup{Size: 4, IndexLabel: "replica"}

@@ -63,6 +63,13 @@ func (w *world) role(name string, replicas int32, kind string) podgroup.Role {
 	}}}
 }
 
+// quickRole has one pod, which succeeds as soon as it runs.
+func (w *world) quickRole() podgroup.Role {
+	role := w.role("quick", 1, slot)
+	role.Template.Spec.Containers[0].Command = []string{"true"}
+	return role
+}
+
 func (w *world) workers(replicas int32) podgroup.Gang {
 	return podgroup.Gang{Roles: []podgroup.Role{w.role("worker", replicas, slot)}}
 }
@@ -154,12 +161,15 @@ func (j *job) deletePod(role string, index int32) {
 	j.must(j.cluster.Client.Delete(j.ctx, j.pod(role, index)))
 }
 
-// finishPod does the part of a node that has no kubelet, for a pod that runs true.
-func (j *job) finishPod(role string) {
+// untilQuickRoleSucceeds also does the part of a node that has no kubelet.
+func (j *job) untilQuickRoleSucceeds() {
 	j.Helper()
 	if j.node.Status.NodeInfo.KubeletVersion == "" {
-		j.must(j.cluster.Client.Status().Patch(j.ctx, j.pod(role, 0), client.RawPatch(types.MergePatchType, []byte(`{"status":{"phase":"Succeeded"}}`))))
+		j.must(j.cluster.Client.Status().Patch(j.ctx, j.pod("quick", 0), client.RawPatch(types.MergePatchType, []byte(`{"status":{"phase":"Succeeded"}}`))))
 	}
+	j.until("one pod succeeded", func() bool {
+		return j.count("quick", func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodSucceeded }) == 1
+	})
 }
 
 func (j *job) count(role string, matches func(corev1.Pod) bool) (count int) {

@@ -3,8 +3,6 @@ package conformance
 import (
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -17,6 +15,7 @@ func schedulingCases() []testCase[*world] {
 		{name: "Elastic", rule: "An elastic gang starts at its minimum, and no lower.", run: elastic},
 		{name: "RoleMinimums", rule: "Spare pods of one role do not stand in for another's.", needs: []podgroup.Feature{podgroup.FeatureRoleMinimums}, run: roleMinimums},
 		{name: "LateRole", rule: "The gang starts without its late role, which then joins it.", run: lateRole},
+		{name: "LateRoleAfterSuccess", rule: "A late role also starts when all of the others have succeeded.", run: lateRoleAfterSuccess},
 		{name: "ShrinkAndGrow", rule: "A gang starts when it shrinks to fit, and grows all-or-nothing.", needs: needsStorage, run: shrinkAndGrow},
 		{name: "SuspendAndResume", rule: "A suspended gang gives up its room, and queues afresh.", run: suspendAndQueueAfresh},
 		{name: "SuspendHalfPlaced", rule: "Pods that were held for a suspended gang do not count when it resumes.", run: suspendHalfPlaced},
@@ -113,6 +112,18 @@ func lateRole(w *world) {
 	w.untilBound(j, 3)
 }
 
+func lateRoleAfterSuccess(w *world) {
+	w.setRoom(slot, 2)
+	gang := w.workers(1)
+	gang.Roles[0].Late = true
+	gang.Roles = append(gang.Roles, w.quickRole())
+	j := w.newJob("gang", gang)
+	w.untilBound(j, 1)
+	j.untilQuickRoleSucceeds()
+	j.startLate = true
+	w.untilBound(j, 2)
+}
+
 func shrinkAndGrow(w *world) {
 	w.setRoom(slot, 2)
 	gang := w.workers(3)
@@ -176,15 +187,10 @@ func replacedMember(w *world) {
 func replacedAfterSuccess(w *world) {
 	w.setRoom(slot, 2)
 	gang := w.workers(1)
-	quick := w.role("quick", 1, slot)
-	quick.Template.Spec.Containers[0].Command = []string{"true"}
-	gang.Roles = append(gang.Roles, quick)
+	gang.Roles = append(gang.Roles, w.quickRole())
 	j := w.newJob("gang", gang)
 	w.untilBound(j, 2)
-	j.finishPod("quick")
-	w.until("one pod succeeded", func() bool {
-		return j.count("quick", func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodSucceeded }) == 1
-	})
+	j.untilQuickRoleSucceeds()
 	j.deletePod("worker", 0)
 	w.untilBound(j, 2)
 }
