@@ -82,9 +82,11 @@ func (m *Manager) Decorate(template *corev1.PodTemplateSpec, member Member) erro
 	return m.backend.Decorate(template, member)
 }
 
-// MemberOf returns a role's place in the group that an owner gets by default.
+// MemberOf returns a role's place in the group that an owner gets by default. An owner
+// that has no name yet, as in a mutating webhook with generateName, has no group either,
+// and Decorate refuses the result.
 func MemberOf(owner metav1.Object, role string) Member {
-	if isNil(owner) {
+	if isNil(owner) || owner.GetName() == "" {
 		return Member{Role: role}
 	}
 	return Member{Group: types.NamespacedName{Namespace: owner.GetNamespace(), Name: GroupName(owner.GetName())}, Role: role}

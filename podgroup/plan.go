@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -21,14 +22,17 @@ type Plan struct {
 }
 
 // Plan works a gang out and writes nothing. It reads nothing either, unless
-// [Options.Lookups] is set. The owner need not exist yet; the group then has no
-// owner reference, and the default RunID is a stand-in.
+// [Options.Lookups] is set. The owner needs its name, but need not exist yet; the group
+// then has no owner reference, and the default RunID is a stand-in.
 //
 // A Plan can mark the templates of a suspended job on any backend.
 func (m *Manager) Plan(ctx context.Context, owner client.Object, gang Gang, _ ...EnsureOption) (Plan, error) {
 	r, err := m.resolve(ctx, owner, &gang, m.options.Lookups)
 	if err != nil {
 		return Plan{}, err
+	}
+	if r.group != nil && gang.Name == "" && owner.GetName() == "" {
+		return Plan{}, invalid(field.Required(field.NewPath("owner", "metadata", "name"), "the group is named after it"))
 	}
 	if err := r.tryTemplates(); err != nil {
 		return Plan{}, err

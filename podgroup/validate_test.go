@@ -113,6 +113,21 @@ func TestBadOwnerIsAnError(t *testing.T) {
 	}
 }
 
+func TestOwnerWithoutANameGetsNoMarks(t *testing.T) {
+	gangs, generated := newManager(t, fake.New(fake.Options{}), podgroup.Options{}), testjob.New("")
+	_, planErr := gangs.Plan(t.Context(), generated, workers(1))
+	for _, err := range []error{planErr, gangs.Decorate(testjob.Template(), podgroup.MemberOf(generated, "worker"))} {
+		if !errors.Is(err, podgroup.ErrInvalid) || !strings.Contains(err.Error(), "name: Required") {
+			t.Errorf("got %v", err)
+		}
+	}
+	named := workers(1)
+	named.Name = "group"
+	_, planErr = gangs.Plan(t.Context(), generated, named)
+	_, validateErr := gangs.Validate(t.Context(), generated, workers(1))
+	must(t, errors.Join(planErr, validateErr))
+}
+
 // Running pods name their groups, so these can never change.
 func TestGroupNameGolden(t *testing.T) {
 	for owner, want := range map[string]string{
