@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -23,9 +24,9 @@ func (o Options) encode(spec *podgroup.Spec) PodGroupSpec {
 	}
 	// Every role is listed, also with a share of zero, so that any pod can name its own.
 	for _, role := range spec.Roles {
-		subgroup := SubGroup{Name: role.Name}
+		subgroup := SubGroup{Name: role.Name, MinMember: new(int32(0))}
 		if !role.Late {
-			subgroup.MinMember = role.MinMember
+			subgroup.MinMember = new(role.MinMember)
 		}
 		native.SubGroups = append(native.SubGroups, subgroup)
 	}
@@ -41,7 +42,7 @@ func decode(native *PodGroupSpec) podgroup.Spec {
 		}
 	}
 	for _, subgroup := range native.SubGroups {
-		spec.Roles = append(spec.Roles, podgroup.RoleSpec{Name: subgroup.Name, MinMember: subgroup.MinMember})
+		spec.Roles = append(spec.Roles, podgroup.RoleSpec{Name: subgroup.Name, MinMember: ptr.Deref(subgroup.MinMember, 0)})
 	}
 	return spec
 }

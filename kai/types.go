@@ -33,7 +33,7 @@ type PodGroupSpec struct {
 // A SubGroup is the pods of one role.
 type SubGroup struct {
 	Name               string              `json:"name"`
-	MinMember          int32               `json:"minMember"`
+	MinMember          *int32              `json:"minMember,omitempty"`
 	TopologyConstraint *TopologyConstraint `json:"topologyConstraint,omitempty"`
 }
 

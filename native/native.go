@@ -28,6 +28,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/gangkit/gangkit/decorate"
 	"github.com/gangkit/gangkit/internal/extension"
@@ -87,7 +88,7 @@ func Object(group *podgroup.PodGroup) (*PodGroup, error) {
 
 func encode(spec *podgroup.Spec) PodGroupSpec {
 	native := PodGroupSpec{
-		SchedulingPolicy:  SchedulingPolicy{Gang: GangPolicy{MinCount: spec.MinMember}},
+		SchedulingPolicy:  SchedulingPolicy{Gang: &GangPolicy{MinCount: spec.MinMember}},
 		PriorityClassName: spec.PriorityClassName,
 	}
 	if spec.Topology != nil {
@@ -97,7 +98,7 @@ func encode(spec *podgroup.Spec) PodGroupSpec {
 }
 
 func decode(native *PodGroupSpec) podgroup.Spec {
-	spec := podgroup.Spec{MinMember: native.SchedulingPolicy.Gang.MinCount, PriorityClassName: native.PriorityClassName}
+	spec := podgroup.Spec{MinMember: ptr.Deref(native.SchedulingPolicy.Gang, GangPolicy{}).MinCount, PriorityClassName: native.PriorityClassName}
 	if constraints := native.SchedulingConstraints; constraints != nil && len(constraints.Topology) > 0 {
 		spec.Topology = &podgroup.Topology{Level: constraints.Topology[0].Key, Required: true}
 	}

@@ -23,7 +23,8 @@ type PodGroupSpec struct {
 
 // SchedulingPolicy makes the group a gang.
 type SchedulingPolicy struct {
-	Gang GangPolicy `json:"gang"`
+	// Gang is nil on a group that other code gave another policy.
+	Gang *GangPolicy `json:"gang,omitempty"`
 }
 
 // GangPolicy holds the minimum.

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/recorder"
 
 	"github.com/gangkit/gangkit/decorate"
 )
@@ -150,8 +149,6 @@ type Cluster interface {
 	GetClient() client.Client
 	GetAPIReader() client.Reader
 	GetCache() cache.Cache
-	// Embedded, because its methods differ between releases of controller-runtime.
-	recorder.Provider
 }
 
 // A Preparer is a [Backend] whose scheduler has rules of its own.
@@ -194,7 +191,8 @@ type CheckRequest struct {
 }
 
 // A ClusterProvider is a [Backend] made from a [Cluster]. The Manager takes its default
-// scheme and event recorder from there.
+// scheme from there, and its default event recorder if the cluster is also a
+// controller-runtime recorder.Provider.
 type ClusterProvider interface {
 	// Cluster may return nil.
 	Cluster() Cluster

@@ -14,7 +14,7 @@ type Gang struct {
 	// Name is the group's name, used as given. The default is [GroupName] of the
 	// owner's name. An owner with several groups gives each its own name.
 	Name string
-	// Roles lists the job's kinds of pod, the most important first.
+	// Roles lists the job's kinds of pod, the most important first. There may be 1,000.
 	Roles []Role
 
 	// MinMember is how many pods must start together. The default is the sum of
@@ -34,7 +34,8 @@ type Gang struct {
 	// PriorityClassName is the priority of the group as a whole.
 	PriorityClassName string
 	// ScheduleTimeout is how long the scheduler holds room for a partly placed
-	// gang, rounded up to seconds. Zero means the scheduler's default.
+	// gang, rounded up to seconds. Zero means the scheduler's default. Coscheduling
+	// then tries again, but YuniKorn fails the pods.
 	ScheduleTimeout time.Duration
 	// Topology keeps all of the pods close together.
 	Topology *Topology
@@ -43,7 +44,8 @@ type Gang struct {
 	// default is the owner's UID, joined with Name if that is set.
 	RunID string
 
-	// Labels and Annotations are put on the group, not on its pods.
+	// Labels and Annotations are put on the group, not on its pods. With inherited
+	// ones they may take 128 KiB. The prefix gangkit.github.io/ is reserved.
 	Labels, Annotations map[string]string
 	// InheritAnnotations also copies the owner's annotations to the group, except
 	// for those of kubectl and gangkit.
@@ -123,12 +125,3 @@ type Extension interface {
 	// BackendName is the [Description.Name] of the backend that it is meant for.
 	BackendName() string
 }
-
-// Limits on a Gang. Input beyond them is refused before any other work.
-const (
-	// MaxRoles is the most roles in a gang.
-	MaxRoles = 1000
-	// MaxMetadataBytes is the most that the keys and values of a group's labels
-	// and annotations may add up to, inherited ones included.
-	MaxMetadataBytes = 128 << 10
-)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/recorder"
 
 	"github.com/gangkit/gangkit/decorate"
 )
@@ -69,8 +70,9 @@ func NewManager(backend Backend, options Options) (*Manager, error) {
 		if options.Scheme == nil {
 			options.Scheme = provider.Cluster().GetClient().Scheme()
 		}
-		if options.Recorder == nil {
-			options.Recorder = provider.Cluster().GetEventRecorder("gangkit")
+		// Not part of Cluster, because its methods differ between releases of controller-runtime.
+		if recorders, ok := provider.Cluster().(recorder.Provider); ok && options.Recorder == nil {
+			options.Recorder = recorders.GetEventRecorder("gangkit")
 		}
 	}
 

@@ -16,11 +16,23 @@ type ReleaseOption struct {
 	only  bool
 }
 
-// Only releases no group but those named.
+// Only releases no group but those named, here or in another Only.
 func Only(names ...string) ReleaseOption { return ReleaseOption{names: names, only: true} }
 
 // Except keeps the groups named, and so prunes those that are no longer wanted.
 func Except(names ...string) ReleaseOption { return ReleaseOption{names: names} }
+
+func selects(options []ReleaseOption, name string) bool {
+	var narrowed, named bool
+	for _, option := range options {
+		listed := slices.Contains(option.names, name)
+		if listed && !option.only {
+			return false
+		}
+		narrowed, named = narrowed || option.only, named || listed
+	}
+	return named || !narrowed
+}
 
 // Release deletes the owner's groups, and reports whether it deleted any. Call it
 // when a job is finished or suspended, once its pods are gone: a kept group goes on
@@ -34,9 +46,7 @@ func (m *Manager) Release(ctx context.Context, owner client.Object, options ...R
 	if err := validateOwner(owner); err != nil {
 		return false, err
 	}
-	selected := func(name string) bool {
-		return !slices.ContainsFunc(options, func(o ReleaseOption) bool { return slices.Contains(o.names, name) != o.only })
-	}
+	selected := func(name string) bool { return selects(options, name) }
 	released, err := m.deleteOwned(ctx, owner.GetNamespace(), owner.GetUID(), selected)
 	m.notes.forget(owner.GetUID(), selected)
 	operation := OperationNone

@@ -17,6 +17,12 @@ import (
 	"github.com/gangkit/gangkit/internal/podsize"
 )
 
+// Input beyond these is refused before any other work. Unexported, so that they can rise.
+const (
+	maxRoles         = 1000
+	maxMetadataBytes = 128 << 10
+)
+
 // A validator collects what is wrong or doubtful in a Gang. It runs on every
 // reconcile, so paths are functions: a valid gang builds none.
 type validator struct {
@@ -34,13 +40,13 @@ func (p path) index(i int) path { return func() *field.Path { return p().Index(i
 
 // validate checks a gang whose group will get the given annotations.
 func validate(gang *Gang, annotations map[string]string) ([]Warning, error) {
-	if len(gang.Roles) > MaxRoles {
-		return nil, invalid(field.TooMany(field.NewPath("roles"), len(gang.Roles), MaxRoles))
+	if len(gang.Roles) > maxRoles {
+		return nil, invalid(field.TooMany(field.NewPath("roles"), len(gang.Roles), maxRoles))
 	}
-	if labels := textSize(gang.Labels); labels > MaxMetadataBytes {
-		return nil, invalid(field.TooLong(field.NewPath("labels"), "", MaxMetadataBytes))
-	} else if labels+textSize(annotations) > MaxMetadataBytes {
-		return nil, invalid(field.TooLong(field.NewPath("annotations"), "", MaxMetadataBytes))
+	if labels := textSize(gang.Labels); labels > maxMetadataBytes {
+		return nil, invalid(field.TooLong(field.NewPath("labels"), "", maxMetadataBytes))
+	} else if labels+textSize(annotations) > maxMetadataBytes {
+		return nil, invalid(field.TooLong(field.NewPath("annotations"), "", maxMetadataBytes))
 	}
 
 	var v validator
@@ -94,9 +100,14 @@ func (v *validator) metadata(labels, annotations map[string]string) {
 	if len(annotations) > 0 {
 		v.errs = append(v.errs, apivalidation.ValidateAnnotations(annotations, field.NewPath("annotations"))...)
 	}
-	for key := range annotations {
+	v.unreserved(root("labels"), labels)
+	v.unreserved(root("annotations"), annotations)
+}
+
+func (v *validator) unreserved(at path, metadata map[string]string) {
+	for key := range metadata {
 		if strings.HasPrefix(key, keys.Prefix) {
-			v.errs = append(v.errs, field.Forbidden(field.NewPath("annotations").Key(key), "the prefix is reserved"))
+			v.errs = append(v.errs, field.Forbidden(at().Key(key), "the prefix is reserved"))
 		}
 	}
 }

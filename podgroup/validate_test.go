@@ -67,6 +67,7 @@ func TestInvalidGangNamesItsFieldAndWritesNothing(t *testing.T) {
 		{"scheduleTimeout: Invalid", func(g *podgroup.Gang) { g.ScheduleTimeout = math.MaxInt64 }},
 		{"topology.level: Required", func(g *podgroup.Gang) { g.Topology = &podgroup.Topology{Required: true} }},
 		{"labels: Invalid", func(g *podgroup.Gang) { g.Labels = map[string]string{"a": "b,c=d"} }},
+		{"labels[gangkit.github.io/x]: Forbidden", func(g *podgroup.Gang) { g.Labels = map[string]string{"gangkit.github.io/x": ""} }},
 		{"annotations[gangkit.github.io/owned]: Forbidden", func(g *podgroup.Gang) { g.Annotations = map[string]string{"gangkit.github.io/owned": ""} }},
 		{"annotations: Too long: may not be more than 131072 bytes", func(g *podgroup.Gang) { g.Annotations = map[string]string{"a": strings.Repeat("x", 128<<10)} }},
 	} {

@@ -152,8 +152,6 @@ func (j *Job) readRoles(spec *jobSpec) error {
 		return err
 	case len(replicas) == 0:
 		return field.Required(at, "")
-	case len(replicas) > podgroup.MaxRoles:
-		return field.TooMany(at, len(replicas), podgroup.MaxRoles)
 	}
 	j.UnknownFields = append(j.UnknownFields, unknown...)
 	for _, name := range slices.SortedFunc(maps.Keys(replicas), byImportance) {

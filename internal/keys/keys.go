@@ -3,7 +3,7 @@
 package keys
 
 const (
-	// Prefix starts every key, and is refused in a gang's own annotations.
+	// Prefix starts every key, and is refused in a gang's own labels and annotations.
 	Prefix = "gangkit.github.io/"
 	// Owned is the annotation that records which fields of a group are gangkit's.
 	Owned = Prefix + "owned"

@@ -88,7 +88,7 @@ func manyGroups(e *env) {
 		left    string
 	}{
 		{[]podgroup.ReleaseOption{podgroup.Only()}, "abcdz"},
-		{[]podgroup.ReleaseOption{podgroup.Only(e.name("a"), e.name("z"))}, "bcdz"},
+		{[]podgroup.ReleaseOption{podgroup.Only(e.name("a"), e.name("b")), podgroup.Only(e.name("z")), podgroup.Except(e.name("b"))}, "bcdz"},
 		{[]podgroup.ReleaseOption{podgroup.Except(e.name("b"), e.name("c"))}, "bcz"},
 		{nil, "z"},
 	} {
