@@ -123,17 +123,41 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 		decorate.SchedulerName(b.schedulerName, member.SchedulerPolicy),
 		decorate.SchedulingGroup(member.Group.Name),
 	}
-	if member.Spec != nil && member.Spec.PriorityClassName != "" {
-		edits = append(edits, decorate.PriorityClass(member.Spec.PriorityClassName))
+	if member.Spec != nil {
+		if err := b.requireOneScheduler(member.Spec.Roles, member.SchedulerPolicy); err != nil {
+			return err
+		}
+		if class := member.Spec.PriorityClassName; class != "" {
+			edits = append(edits, decorate.PriorityClass(class))
+		}
 	}
 	return decorate.Apply(template, edits...)
 }
 
+// requireOneScheduler refuses a mix that the API server would accept, and with which
+// the gang would wait for ever.
+func (b *backend) requireOneScheduler(roles []podgroup.RoleSpec, policy decorate.SchedulerPolicy) error {
+	var scheduler string
+	for i := range roles {
+		if roles[i].Template == nil {
+			continue
+		}
+		own, err := policy.Resolve(roles[i].Template.Spec.SchedulerName, b.schedulerName)
+		if err != nil {
+			return err
+		}
+		own = cmp.Or(own, corev1.DefaultSchedulerName)
+		if scheduler = cmp.Or(scheduler, own); own != scheduler {
+			return mixed(i, "schedulerName", own, scheduler)
+		}
+	}
+	return nil
+}
+
 // Prepare gives the group its pods' priority class. The API server would accept a
-// mix of classes or of schedulers, and the gang would then wait for ever.
+// mix of classes, and the gang would then wait for ever.
 func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {
 	spec := &group.Spec
-	var scheduler string
 	for i, role := range spec.Roles {
 		// An empty role counts too: the class cannot change when it is scaled up.
 		if role.Template == nil {
@@ -145,13 +169,6 @@ func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) 
 		}
 		if pod.PriorityClassName != "" && pod.PriorityClassName != spec.PriorityClassName {
 			return nil, mixed(i, "priorityClassName", pod.PriorityClassName, spec.PriorityClassName)
-		}
-		if b.schedulerName != "" {
-			continue // the Manager reports a template that keeps another
-		}
-		own := cmp.Or(pod.SchedulerName, corev1.DefaultSchedulerName)
-		if scheduler = cmp.Or(scheduler, own); own != scheduler {
-			return nil, mixed(i, "schedulerName", own, scheduler)
 		}
 	}
 	return nil, nil
