@@ -123,10 +123,14 @@ func TestGroupWrittenWithoutRolesNeverGetsThem(t *testing.T) {
 
 func TestTakeOverReplacesAStaleTotal(t *testing.T) {
 	t.Parallel()
-	o := newOperator(t, "scheduler-plugins")
-	legacy := harness.Legacy{Backend: o.Backend, Name: o.key.Name, Group: `{spec: {minMember: 2, minResources: {cpu: "9", example.com/gone: "1"}}}`}
-	harness.Must(t, local.Client.Create(t.Context(), legacy.Object(t, o.job)))
-	o.catchUp()
-	o.ensure(harness.Workers(2))
-	wantYAML(t, o.live().Object["spec"], `{minMember: 2, minResources: {cpu: "2"}}`)
+	for omit, want := range map[bool]string{false: `{minMember: 2, minResources: {cpu: "2"}}`, true: `{minMember: 2}`} {
+		o := newOperator(t, "scheduler-plugins")
+		legacy := harness.Legacy{Backend: o.Backend, Name: o.key.Name, Group: `{spec: {minMember: 2, minResources: {cpu: "9", example.com/gone: "1"}}}`}
+		harness.Must(t, local.Client.Create(t.Context(), legacy.Object(t, o.job)))
+		o.catchUp()
+		gang := harness.Workers(2)
+		gang.OmitResources = omit
+		o.ensure(gang)
+		wantYAML(t, o.live().Object["spec"], want)
+	}
 }

@@ -105,6 +105,7 @@ func (s *Store[Spec, Status]) removeUnwanted(object tree, previous, next *record
 				delete(spec, name)
 			}
 		}
+		delete(spec, total) // also if the gang has none, or nothing would ever resize it
 		return
 	}
 	for name := range previous.Fields["spec"] {
