@@ -113,8 +113,8 @@ type WriteResult struct {
 type UnkeptField struct {
 	// Path is the native field, such as spec.subGroupPolicy.
 	Path string
-	// Feature is what the field expresses, if it is part of the neutral model. Either
-	// kind of topology is FeatureRequiredTopology.
+	// Feature is what the field expresses, if it is part of the neutral model. It is
+	// FeatureRequiredTopology for any field that held a required topology.
 	Feature Feature
 }
 

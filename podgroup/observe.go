@@ -10,8 +10,9 @@ import (
 
 // Observe reads a group whoever owns it, for a controller whose pods join a group
 // that another controller ensures. It writes nothing, and needs [FeatureStorage]. A
-// missing group delays. Pass [WithoutDelay] once the gang has live pods, so that
-// replacements are not held for admission again.
+// missing group delays, and one that Ensure refuses for a field that the server dropped is
+// refused here too. Pass [WithoutDelay] once the gang has live pods, so that replacements
+// are not held for admission again.
 func (m *Manager) Observe(ctx context.Context, key types.NamespacedName, options ...EnsureOption) (Result, error) {
 	if m.off {
 		return m.offResult(), nil
@@ -32,6 +33,11 @@ func (m *Manager) Observe(ctx context.Context, key types.NamespacedName, options
 		result.marker = marker{manager: m, group: group, anyRole: true}
 		result.goAhead = combined(options).withoutDelay || !m.backend.DelayPodCreation(group)
 		for _, unkept := range group.Unkept {
+			if m.options.Strict || unkept.Feature == FeatureRequiredTopology {
+				err := unsupported(unkept.warning())
+				result.fail(err)
+				return result, err
+			}
 			result.Warnings = append(result.Warnings, unkept.warning())
 		}
 		if owner := principalOwner(group); owner != nil {

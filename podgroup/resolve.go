@@ -186,9 +186,6 @@ func (m *Manager) lose(r *resolution, loss Warning) error {
 // reportUnkept accounts for what a write did not leave in the stored group.
 func (m *Manager) reportUnkept(r *resolution, written WriteResult) error {
 	for _, unkept := range written.Unkept {
-		if unkept.Feature == FeatureRequiredTopology && !r.group.Spec.Topology.required() {
-			unkept.Feature = FeaturePreferredTopology
-		}
 		if err := m.lose(r, unkept.warning()); err != nil {
 			return err
 		}

@@ -125,6 +125,10 @@ func TestOlderCluster(t *testing.T) {
 				t.Errorf("got %v and %+v", err, result.Status)
 			}
 		}
+		observer := managerAs(t, older.Config, "native")
+		if result, err := observer.Observe(t.Context(), client.ObjectKeyFromObject(job)); !errors.Is(err, errors.ErrUnsupported) || !result.DelayPodCreation() {
+			t.Errorf("Observe gave %v and %+v", err, result.Status)
+		}
 	})
 
 	t.Run("NotInstalledUntilItIs", func(t *testing.T) {
@@ -191,16 +195,33 @@ func testPrunedField(t *testing.T, older *localcluster.Cluster) {
 		t.Errorf("got %d writes, want the create and the record of what was pruned", writes)
 	}
 
-	_, err := gangs.Ensure(t.Context(), job, harness.Workers(4))
+	observed, err := gangs.Observe(t.Context(), client.ObjectKeyFromObject(job))
+	if err != nil || len(observed.Warnings) != 1 {
+		t.Errorf("Observe gave %v and the warnings %v", err, observed.Warnings)
+	}
+
+	_, err = gangs.Ensure(t.Context(), job, harness.Workers(4))
 	harness.Must(t, err)
 	group, err := harness.SchedulerOf("volcano").Get(t.Context(), older.Client, client.ObjectKeyFromObject(job))
 	harness.Must(t, err)
 	// The defaulted tier must go with the topology, or it would be a hard constraint.
 	wantYAML(t, group.Object["spec"], `{minMember: 4, minTaskMember: {worker: 4}, minResources: {cpu: "4"}, queue: default}`)
 
-	gang.Topology = &podgroup.Topology{Level: "rack", Required: true}
-	if _, err := gangs.Ensure(t.Context(), job, gang); !errors.Is(err, errors.ErrUnsupported) {
-		t.Errorf("a pruned required tier gave %v", err)
+	rack := &podgroup.Topology{Level: "rack", Required: true}
+	for field, topologies := range map[string][2]*podgroup.Topology{"networkTopology": {rack, nil}, "subGroupPolicy": {nil, rack}} {
+		gang.Topology, gang.Roles[0].Subgroup.Topology = topologies[0], topologies[1]
+		_, ensureErr := gangs.Ensure(t.Context(), job, gang)
+		observed, observeErr := gangs.Observe(t.Context(), client.ObjectKeyFromObject(job))
+		for _, err := range []error{ensureErr, observeErr} {
+			if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), field) || !observed.DelayPodCreation() {
+				t.Errorf("a required tier pruned from %s gave %v", field, err)
+			}
+		}
+		group, err := harness.SchedulerOf("volcano").Get(t.Context(), older.Client, client.ObjectKeyFromObject(job))
+		harness.Must(t, err)
+		if record := group.GetAnnotations()["gangkit.github.io/owned"]; !strings.Contains(record, `"unkept":{"spec":{`) || !strings.Contains(record, `"required":["`+field+`"]`) {
+			t.Errorf("got the record %s", record)
+		}
 	}
 }
 

@@ -106,7 +106,7 @@ func (s *Store[Spec, Status]) decode(key types.NamespacedName, stored *snapshot,
 		return nil, err
 	}
 	if group.Spec = spec; owned != nil {
-		group.Unkept = s.describeUnkept(owned.Unkept)
+		group.Unkept = s.describeUnkept(owned)
 	}
 	group.Native = stored.object.DeepCopy()
 	group.ResourceVersion = stored.version
@@ -140,11 +140,28 @@ func (s *Store[Spec, Status]) statusOf(object *unstructured.Unstructured) podgro
 	return s.kind.DecodeStatus(&native)
 }
 
-func (s *Store[Spec, Status]) describeUnkept(unkept fieldSet) []podgroup.UnkeptField {
+func (s *Store[Spec, Status]) holdingRequiredTopology(fields fieldSet, spec *podgroup.Spec) []string {
+	required := func(topology *podgroup.Topology) bool { return topology != nil && topology.Required }
+	holds := map[podgroup.Feature]bool{
+		podgroup.FeatureRequiredTopology: required(spec.Topology),
+		podgroup.FeatureSubgroups: slices.ContainsFunc(spec.Roles, func(role podgroup.RoleSpec) bool {
+			return role.Subgroup != nil && required(role.Subgroup.Topology)
+		}),
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(fields["spec"])), func(name string) bool { return !holds[s.kind.Fields[name]] })
+}
+
+func (s *Store[Spec, Status]) describeUnkept(owned *record) []podgroup.UnkeptField {
 	var fields []podgroup.UnkeptField
-	for _, part := range slices.Sorted(maps.Keys(unkept)) {
-		for _, name := range slices.Sorted(maps.Keys(unkept[part])) {
-			fields = append(fields, podgroup.UnkeptField{Path: part + "." + name, Feature: s.kind.Fields[name]})
+	for _, part := range slices.Sorted(maps.Keys(owned.Unkept)) {
+		for _, name := range slices.Sorted(maps.Keys(owned.Unkept[part])) {
+			feature := s.kind.Fields[name]
+			if slices.Contains(owned.Required, name) {
+				feature = podgroup.FeatureRequiredTopology
+			} else if feature == podgroup.FeatureRequiredTopology {
+				feature = podgroup.FeaturePreferredTopology
+			}
+			fields = append(fields, podgroup.UnkeptField{Path: part + "." + name, Feature: feature})
 		}
 	}
 	return fields

@@ -23,6 +23,8 @@ type record struct {
 	// Unkept are fields that the server did not store as written. They are not
 	// written again until Digest changes.
 	Unkept fieldSet `json:"unkept,omitempty"`
+	// Required are the spec's unkept fields that held a required topology.
+	Required []string `json:"required,omitempty"`
 	// Adopted is the group's [podgroup.Spec.Adopted].
 	Adopted bool `json:"adopted,omitempty"`
 }
