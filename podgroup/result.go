@@ -7,8 +7,8 @@ import (
 )
 
 // A Result is the state of a gang in one reconcile. It is usable even if it came
-// with an error: it then delays, and its condition names the error. The zero value
-// delays too.
+// with an error: it then delays and its condition names the error, unless the job needs no
+// group and only the release of its old one failed. The zero value delays too.
 type Result struct {
 	// Group is the group as the gang wants it, with the stored UID and Status. It
 	// is nil if there is no group that pods could join. Do not change it.

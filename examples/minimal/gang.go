@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -11,7 +12,7 @@ import (
 )
 
 func (r *Reconciler) Setup(mgr ctrl.Manager) error {
-	backend, err := volcano.New(mgr, volcano.Options{}) // or backends.New, by a flag
+	backend, err := volcano.New(mgr, volcano.Options{}) // or pick one by a flag, with package backends
 	if err != nil {
 		return err
 	}
@@ -33,7 +34,7 @@ func (r *Reconciler) run(ctx context.Context, job *Job) error {
 	if err := gang.Decorate(template, "worker"); err != nil {
 		return err
 	}
-	return r.createPods(ctx, job, template)
+	return errors.Join(err, r.createPods(ctx, job, template))
 }
 
 // Call this when the job is finished or suspended, and its pods are gone.
