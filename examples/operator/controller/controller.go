@@ -103,13 +103,14 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 
 func (r *Reconciler) run(ctx context.Context, job *kubeflow.Job, pods []corev1.Pod) (ctrl.Result, error) {
 	census := podgroup.CountPods(job.Gang.Roles, pods, kubeflow.RoleLabel)
+	job.Gang.RunID = runID(job.Object, pods)
 	gang, err := r.Gangs.Ensure(ctx, job.Object, job.Gang)
 	why := r.Gangs.Explain(ctx, gang, census)
 	condition := why.Condition()
 	if errors.Is(err, podgroup.ErrInvalid) {
 		// Only an edit can help, and an edit wakes the job.
 		condition.Message = job.Locate(err).Error()
-		return ctrl.Result{}, r.report(ctx, job.Object, condition)
+		err = nil
 	}
 
 	// Only creation waits: clean-up and the status go on.

@@ -2,6 +2,7 @@ package controller_test
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"testing"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/gangkit/gangkit/examples/operator/controller"
 	"github.com/gangkit/gangkit/fake"
 	"github.com/gangkit/gangkit/podgroup"
+	"github.com/gangkit/gangkit/yunikorn"
 )
 
 // A fixture is the operator and one job, with no server: the model for an operator's unit test.
@@ -74,6 +76,13 @@ func (f *fixture) setStatus(pod corev1.Pod, status corev1.PodStatus) {
 	f.must(f.reconciler.Client.Status().Update(f.Context(), &pod))
 }
 
+func (f *fixture) editSpec(patch string) {
+	f.Helper()
+	f.must(f.reconciler.Client.Patch(f.Context(), f.job, client.RawPatch(types.MergePatchType, []byte(`{"spec":`+patch+`}`))))
+	f.job.SetGeneration(f.job.GetGeneration() + 1) // the fake client does not
+	f.must(f.reconciler.Client.Update(f.Context(), f.job))
+}
+
 func TestPodsWaitForAdmissionAndTheGroupGoesWithTheJob(t *testing.T) {
 	f := newFixture(t, "pytorch.yaml")
 	f.must(f.reconcile(podgroup.ReasonAwaitingAdmission, 0))
@@ -125,5 +134,44 @@ func TestLateLauncherWaitsForReadyWorkers(t *testing.T) {
 		f.setStatus(worker, corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}})
 		// The fake client sets no creation time, so the pods look long ignored.
 		f.must(f.reconcile(podgroup.ReasonSchedulerNotResponding, 2+i))
+	}
+}
+
+func TestInvalidJobStillScalesDown(t *testing.T) {
+	f := newFixture(t, "pytorch.yaml")
+	f.must(f.reconcile(podgroup.ReasonAwaitingAdmission, 0))
+	f.must(f.scheduler.Admit(f.key))
+	f.must(f.reconcile(podgroup.ReasonAwaitingPods, 3))
+
+	f.editSpec(`{"pytorchReplicaSpecs":{"Worker":{"replicas":-1}}}`)
+	f.must(f.reconcile(podgroup.ReasonInvalid, 3))
+	f.editSpec(`{"pytorchReplicaSpecs":{"Worker":{"replicas":1}},"runPolicy":{"schedulingPolicy":{"minAvailable":3}}}`)
+	f.must(f.reconcile(podgroup.ReasonInvalid, 2))
+}
+
+func TestOnlyAResumedJobIsANewYuniKornApplication(t *testing.T) {
+	f := newFixture(t, "pytorch.yaml")
+	backend, err := yunikorn.New(nil, yunikorn.Options{})
+	f.must(err)
+	f.reconciler.Gangs, err = podgroup.NewManager(backend, podgroup.Options{})
+	f.must(err)
+	applications := map[string]int{}
+	tally := func() {
+		for _, pod := range f.pods() {
+			applications[pod.Labels["yunikorn.apache.org/app-id"]]++
+		}
+	}
+
+	f.must(f.reconcile(podgroup.ReasonAwaitingPods, 3))
+	f.editSpec(`{"pytorchReplicaSpecs":{"Worker":{"replicas":3}}}`)
+	f.must(f.reconcile(podgroup.ReasonAwaitingPods, 4))
+	tally()
+	f.editSpec(`{"runPolicy":{"suspend":true}}`)
+	f.must(f.reconcile("Suspended", 0))
+	f.editSpec(`{"runPolicy":{"suspend":false}}`)
+	f.must(f.reconcile(podgroup.ReasonAwaitingPods, 4))
+	tally()
+	if want := map[string]int{"job-uid-0": 4, "job-uid-3": 4}; !maps.Equal(applications, want) {
+		t.Errorf("got %v, want %v", applications, want)
 	}
 }

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +17,19 @@ import (
 
 // maxCreatesPerPass keeps one huge job from holding a worker. Each new pod wakes the job again.
 const maxCreatesPerPass = 500
+
+const runAnnotation = "example.gangkit.github.io/run"
+
+// runID lasts as long as the job has pods, so a resumed job gets a new one. YuniKorn
+// would take its pods for the old run's, and keep no room for them.
+func runID(job client.Object, pods []corev1.Pod) string {
+	for _, pod := range pods {
+		if id := pod.Annotations[runAnnotation]; id != "" && pod.DeletionTimestamp == nil {
+			return id
+		}
+	}
+	return fmt.Sprintf("%s-%d", job.GetUID(), job.GetGeneration())
+}
 
 func (r *Reconciler) podsOf(ctx context.Context, job client.Object) ([]corev1.Pod, error) {
 	var pods corev1.PodList
@@ -39,6 +53,7 @@ func (r *Reconciler) createPods(ctx context.Context, job *kubeflow.Job, pods []c
 			}
 			pod, err := job.NewPod(role, i, decorate)
 			if err == nil {
+				metav1.SetMetaDataAnnotation(&pod.ObjectMeta, runAnnotation, job.Gang.RunID)
 				err = client.IgnoreAlreadyExists(r.Client.Create(ctx, pod))
 			}
 			if err != nil {
@@ -76,6 +91,9 @@ func roleOf(pod *corev1.Pod, roles []podgroup.Role) *podgroup.Role {
 
 // surplus returns the pods that were scaled away, and the failed ones, which are replaced.
 func surplus(job *kubeflow.Job, pods []corev1.Pod) []corev1.Pod {
+	if slices.ContainsFunc(job.Gang.Roles, func(role podgroup.Role) bool { return role.Replicas < 0 }) {
+		return nil // a mistake, which must not cost the job its pods
+	}
 	return filter(pods, func(pod *corev1.Pod) bool {
 		return roleOf(pod, job.Gang.Roles) == nil || pod.Status.Phase == corev1.PodFailed
 	})
