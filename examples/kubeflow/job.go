@@ -4,12 +4,8 @@ package kubeflow
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -65,8 +61,8 @@ type Job struct {
 	Suspended bool
 	// ManagedElsewhere is set if runPolicy.managedBy names another controller.
 	ManagedElsewhere bool
-	// UnknownFields are paths in the replica specs and the scheduling policy that
-	// mean nothing, and so are likely to be typing errors.
+	// UnknownFields are paths in the spec that mean nothing to Kubeflow, and so
+	// are likely to be typing errors.
 	UnknownFields []string
 }
 
@@ -96,6 +92,15 @@ type jobSpec struct {
 	LauncherCreationPolicy string `json:"launcherCreationPolicy"`
 }
 
+// otherFields are the paths that Kubeflow knows and jobSpec lacks, but for the replica specs.
+var otherFields = strings.Fields(`
+	cleanPodPolicy enableDynamicWorker mainContainer mpiImplementation nprocPerNode runLauncherAsWorker
+	slotsPerWorker sshAuthMountPath successPolicy
+	runPolicy.activeDeadlineSeconds runPolicy.backoffLimit runPolicy.cleanPodPolicy runPolicy.schedulingPolicy
+	runPolicy.ttlSecondsAfterFinished
+	elasticPolicy.maxRestarts elasticPolicy.metrics elasticPolicy.nProcPerNode elasticPolicy.rdzvBackend
+	elasticPolicy.rdzvConf elasticPolicy.rdzvHost elasticPolicy.rdzvId elasticPolicy.rdzvPort elasticPolicy.standalone`)
+
 // Read returns an error that names the field if the job is malformed. What gangkit
 // checks, such as a minimum above the replicas, is left to it; see [Job.Locate].
 func Read(object *unstructured.Unstructured) (*Job, error) {
@@ -109,11 +114,15 @@ func Read(object *unstructured.Unstructured) (*Job, error) {
 	if _, _, err := decodeField[metav1.ObjectMeta](object, "metadata"); err != nil {
 		return nil, err
 	}
-	spec, _, err := decodeField[jobSpec](object, "spec")
+	spec, unknown, err := decodeField[jobSpec](object, "spec")
 	if err != nil {
 		return nil, err
 	}
-	policy, unknown, err := decodeField[schedulingPolicy](object, "spec", "runPolicy", "schedulingPolicy")
+	unknown = slices.DeleteFunc(unknown, func(path string) bool {
+		path = strings.TrimPrefix(path, "spec.")
+		return path == replicaFields[object.GetKind()] || slices.Contains(otherFields, path)
+	})
+	policy, unknownInPolicy, err := decodeField[schedulingPolicy](object, "spec", "runPolicy", "schedulingPolicy")
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +131,7 @@ func Read(object *unstructured.Unstructured) (*Job, error) {
 		Object:           object,
 		Suspended:        spec.RunPolicy.Suspend,
 		ManagedElsewhere: managedBy != "" && !strings.HasPrefix(managedBy, Group+"/"),
-		UnknownFields:    unknown,
+		UnknownFields:    append(unknown, unknownInPolicy...),
 		Gang: podgroup.Gang{
 			MinMember:         policy.MinAvailable,
 			MinResources:      policy.MinResources,
@@ -167,6 +176,9 @@ func (j *Job) readRoles(spec *jobSpec) error {
 		if policy := corev1.RestartPolicy(replica.RestartPolicy); policy == corev1.RestartPolicyAlways || policy == corev1.RestartPolicyOnFailure {
 			replica.Template.Spec.RestartPolicy = policy
 		}
+		// Before gangkit sees the template: YuniKorn's placeholders need the labels that affinities select by.
+		metav1.SetMetaDataLabel(&replica.Template.ObjectMeta, JobLabel, podgroup.GroupName(j.Object.GetName()))
+		metav1.SetMetaDataLabel(&replica.Template.ObjectMeta, RoleLabel, strings.ToLower(name))
 
 		role := podgroup.Role{Name: name, Replicas: ptr.Deref(replica.Replicas, 1), Template: &replica.Template}
 		switch isWorker := strings.EqualFold(name, "worker"); {
@@ -193,76 +205,4 @@ func byImportance(a, b string) int {
 		return len(roleOrder)
 	}
 	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a, b))
-}
-
-// PodName returns the name of one of a role's pods.
-func (j *Job) PodName(role podgroup.Role, index int32) string {
-	return fmt.Sprintf("%s-%s-%d", podgroup.GroupName(j.Object.GetName()), strings.ToLower(role.Name), index)
-}
-
-// NewPod returns one of a role's pods. decorate is a Result's or a Plan's Decorate.
-func (j *Job) NewPod(role podgroup.Role, index int32, decorate func(*corev1.PodTemplateSpec, string) error) (*corev1.Pod, error) {
-	template := role.Template.DeepCopy()
-	if err := decorate(template, role.Name); err != nil {
-		return nil, err
-	}
-	pod := &corev1.Pod{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: j.Object.GetNamespace(), Name: j.PodName(role, index),
-			Labels: template.Labels, Annotations: template.Annotations,
-		},
-		Spec: template.Spec,
-	}
-	metav1.SetMetaDataLabel(&pod.ObjectMeta, JobLabel, podgroup.GroupName(j.Object.GetName()))
-	metav1.SetMetaDataLabel(&pod.ObjectMeta, RoleLabel, strings.ToLower(role.Name))
-	if j.Object.GetUID() != "" {
-		pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(j.Object, j.Object.GroupVersionKind())}
-	}
-	return pod, nil
-}
-
-var rolePath = regexp.MustCompile(`^roles\[(\d+)\](.*)`)
-
-// Field turns a path in the job's Gang into the path in the job.
-func (j *Job) Field(gangPath string) string {
-	const policy = "spec.runPolicy.schedulingPolicy."
-	replicas := "spec." + replicaFields[j.Object.GetKind()]
-	if parts := rolePath.FindStringSubmatch(gangPath); parts != nil {
-		if parts[2] == ".minMember" {
-			return "spec.elasticPolicy.minReplicas"
-		}
-		if i, err := strconv.Atoi(parts[1]); err == nil && i < len(j.Gang.Roles) {
-			return replicas + "." + j.Gang.Roles[i].Name + strings.TrimPrefix(parts[2], ".name")
-		}
-	}
-	switch {
-	case gangPath == "minMember":
-		return policy + "minAvailable"
-	case gangPath == "priorityClassName":
-		return policy + "priorityClass"
-	case gangPath == "scheduleTimeout":
-		return policy + "scheduleTimeoutSeconds"
-	case gangPath == "queue" || strings.HasPrefix(gangPath, "minResources"):
-		return policy + gangPath
-	case strings.HasPrefix(gangPath, "roles"):
-		return replicas
-	default:
-		return gangPath
-	}
-}
-
-// Locate makes gangkit's validation errors name the job's own fields.
-func (j *Job) Locate(err error) error {
-	invalid, ok := errors.AsType[*podgroup.InvalidError](err)
-	if !ok {
-		return err
-	}
-	located := &podgroup.InvalidError{}
-	for _, problem := range invalid.Fields {
-		moved := *problem
-		moved.Field = j.Field(problem.Field)
-		located.Fields = append(located.Fields, &moved)
-	}
-	return located
 }

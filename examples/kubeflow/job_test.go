@@ -47,6 +47,10 @@ func TestKubeflowSemantics(t *testing.T) {
 			"v1/XGBoostJob", "{runPolicy: {suspend: true, schedulingPolicy: {minAvailable: 1, priorityClass: p, scheduleTimeoutSeconds: 9, minResources: {cpu: 2}}}, xgbReplicaSpecs: {Master: {POD}}}",
 			"Master=1 priority=p minimum=1 timeout=9s cpu=2 suspended=true",
 		},
+		{
+			"v1/PyTorchJob", "{nprocPerNode: auto, elasticpolicy: {}, runPolicy: {backoffLimit: 1, schedulingpolicy: {queue: q}}, pytorchReplicaSpecs: {Worker: {POD}}}",
+			"Worker=1 unknown=spec.elasticpolicy,spec.runPolicy.schedulingpolicy",
+		},
 		{"v1/JAXJob", "{runPolicy: {managedBy: kueue.x-k8s.io/multikueue}, jaxReplicaSpecs: {Worker: {replica: 2, POD}}}", "Worker=1 elsewhere=true unknown=spec.jaxReplicaSpecs.Worker.replica"},
 	} {
 		job, err := kubeflow.Read(parse(t, c.kind, c.spec))
@@ -73,6 +77,16 @@ func TestKubeflowSemantics(t *testing.T) {
 		if got := strings.Join(words, " "); got != c.want {
 			t.Errorf("%s %s:\n got %s\nwant %s", c.kind, c.spec, got, c.want)
 		}
+	}
+}
+
+func TestTemplatesHaveThePodsLabels(t *testing.T) {
+	job, err := kubeflow.Read(parse(t, "v1/JAXJob", "{jaxReplicaSpecs: {Worker: {POD}}}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if labels := job.Gang.Roles[0].Template.Labels; labels[kubeflow.JobLabel] != "job" || labels[kubeflow.RoleLabel] != "worker" {
+		t.Errorf("got %v", labels)
 	}
 }
 

@@ -108,11 +108,12 @@ func (p *planner) planFile(ctx context.Context, name string) {
 }
 
 func (p *planner) planJob(ctx context.Context, where string, object *unstructured.Unstructured) error {
+	completeName(object)
 	job, err := kubeflow.Read(object)
 	if err != nil {
 		return err
 	}
-	if err := completeName(object); err != nil {
+	if err := checkName(object); err != nil {
 		return err
 	}
 	plan, err := p.gangs.Plan(ctx, object, job.Gang)
@@ -155,14 +156,22 @@ func (p *planner) planJob(ctx context.Context, where string, object *unstructure
 	return nil
 }
 
-// completeName stands in for kubectl and the API server.
-func completeName(object *unstructured.Unstructured) error {
-	if object.GetNamespace() == "" {
+// completeName stands in for kubectl and the API server. It leaves malformed values for
+// Read to report.
+func completeName(object *unstructured.Unstructured) {
+	unset := func(name string) bool {
+		value, _, err := unstructured.NestedFieldNoCopy(object.Object, "metadata", name)
+		return err == nil && (value == nil || value == "")
+	}
+	if unset("namespace") {
 		object.SetNamespace("default")
 	}
-	if object.GetName() == "" && object.GetGenerateName() != "" {
+	if unset("name") && object.GetGenerateName() != "" {
 		object.SetName(object.GetGenerateName() + "xxxxx")
 	}
+}
+
+func checkName(object *unstructured.Unstructured) error {
 	if object.GetName() == "" {
 		return field.Required(field.NewPath("metadata", "name"), "")
 	}

@@ -1,0 +1,36 @@
+package kubeflow
+
+import (
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// PodName returns the name of one of a role's pods.
+func (j *Job) PodName(role podgroup.Role, index int32) string {
+	return fmt.Sprintf("%s-%s-%d", podgroup.GroupName(j.Object.GetName()), strings.ToLower(role.Name), index)
+}
+
+// NewPod returns one of a role's pods. decorate is a Result's or a Plan's Decorate.
+func (j *Job) NewPod(role podgroup.Role, index int32, decorate func(*corev1.PodTemplateSpec, string) error) (*corev1.Pod, error) {
+	template := role.Template.DeepCopy()
+	if err := decorate(template, role.Name); err != nil {
+		return nil, err
+	}
+	pod := &corev1.Pod{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: j.Object.GetNamespace(), Name: j.PodName(role, index),
+			Labels: template.Labels, Annotations: template.Annotations,
+		},
+		Spec: template.Spec,
+	}
+	if j.Object.GetUID() != "" {
+		pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(j.Object, j.Object.GroupVersionKind())}
+	}
+	return pod, nil
+}
