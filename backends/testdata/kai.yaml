@@ -4,7 +4,7 @@ objects:
   metadata:
     annotations:
       example.com/note: <1>
-      gangkit.github.io/owned: '{"v":1,"fields":{"metadata":{"annotations":{"example.com/note":{}},"labels":{"team":{}}},"spec":{"minMember":{},"priorityClassName":{},"subGroups":{},"topologyConstraint":{"requiredTopologyLevel":{},"topology":{}}}},"digest":"85b9983df4ec31a9"}'
+      gangkit.github.io/owned: '{"v":1,"fields":{"metadata":{"annotations":{"example.com/note":{}},"labels":{"team":{}}},"spec":{"minMember":{},"priorityClassName":{},"subGroups":{},"topologyConstraint":{"requiredTopologyLevel":{},"topology":{}}}},"digest":"85b9983df4ec31a9","required":["topologyConstraint"]}'
     labels:
       team: a
     name: job

@@ -4,7 +4,7 @@ objects:
   metadata:
     annotations:
       example.com/note: <1>
-      gangkit.github.io/owned: '{"v":1,"fields":{"metadata":{"annotations":{"example.com/note":{}},"labels":{"team":{}}},"spec":{"priorityClassName":{},"schedulingConstraints":{"topology":{}},"schedulingPolicy":{"gang":{"minCount":{}}}}},"digest":"54aa3bccbdc231f4"}'
+      gangkit.github.io/owned: '{"v":1,"fields":{"metadata":{"annotations":{"example.com/note":{}},"labels":{"team":{}}},"spec":{"priorityClassName":{},"schedulingConstraints":{"topology":{}},"schedulingPolicy":{"gang":{"minCount":{}}}}},"digest":"54aa3bccbdc231f4","required":["schedulingConstraints"]}'
     labels:
       team: a
     name: job

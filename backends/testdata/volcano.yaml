@@ -4,7 +4,7 @@ objects:
   metadata:
     annotations:
       example.com/note: <1>
-      gangkit.github.io/owned: '{"v":1,"fields":{"metadata":{"annotations":{"example.com/note":{}},"labels":{"team":{}}},"spec":{"minMember":{},"minResources":{"count/pods":{},"cpu":{},"nvidia.com/gpu":{},"pods":{},"requests.cpu":{},"requests.nvidia.com/gpu":{}},"minTaskMember":{"head":{},"worker":{}},"networkTopology":{"highestTierName":{},"mode":{}},"priorityClassName":{},"subGroupPolicy":{}}},"digest":"0069416a89bb0866"}'
+      gangkit.github.io/owned: '{"v":1,"fields":{"metadata":{"annotations":{"example.com/note":{}},"labels":{"team":{}}},"spec":{"minMember":{},"minResources":{"count/pods":{},"cpu":{},"nvidia.com/gpu":{},"pods":{},"requests.cpu":{},"requests.nvidia.com/gpu":{}},"minTaskMember":{"head":{},"worker":{}},"networkTopology":{"highestTierName":{},"mode":{}},"priorityClassName":{},"subGroupPolicy":{}}},"digest":"0069416a89bb0866","required":["networkTopology"]}'
     labels:
       team: a
     name: job

@@ -125,9 +125,18 @@ func TestOlderCluster(t *testing.T) {
 				t.Errorf("got %v and %+v", err, result.Status)
 			}
 		}
+		// A group that is only created is as an observer sees it between Ensure's two writes.
+		applied := harness.Owner("default", "applied")
+		plan, err := gangs.Plan(t.Context(), applied, gang)
+		harness.Must(t, err)
+		objects, err := plan.Objects()
+		harness.Must(t, err)
+		harness.Must(t, older.Client.Create(t.Context(), objects[0]))
 		observer := managerAs(t, older.Config, "native")
-		if result, err := observer.Observe(t.Context(), client.ObjectKeyFromObject(job)); !errors.Is(err, errors.ErrUnsupported) || !result.DelayPodCreation() {
-			t.Errorf("Observe gave %v and %+v", err, result.Status)
+		for _, owner := range []client.Object{job, applied} {
+			if result, err := observer.Observe(t.Context(), client.ObjectKeyFromObject(owner)); !errors.Is(err, errors.ErrUnsupported) || !result.DelayPodCreation() {
+				t.Errorf("observing %s gave %v and %+v", owner.GetName(), err, result.Status)
+			}
 		}
 	})
 
@@ -219,7 +228,7 @@ func testPrunedField(t *testing.T, older *localcluster.Cluster) {
 		}
 		group, err := harness.SchedulerOf("volcano").Get(t.Context(), older.Client, client.ObjectKeyFromObject(job))
 		harness.Must(t, err)
-		if record := group.GetAnnotations()["gangkit.github.io/owned"]; !strings.Contains(record, `"unkept":{"spec":{`) || !strings.Contains(record, `"required":["`+field+`"]`) {
+		if record := group.GetAnnotations()["gangkit.github.io/owned"]; !strings.Contains(record, `"unkept":{"spec":{`) {
 			t.Errorf("got the record %s", record)
 		}
 	}

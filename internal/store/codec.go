@@ -79,6 +79,7 @@ func (s *Store[Spec, Status]) encode(group *podgroup.PodGroup, adopted bool) (tr
 	}
 	owned := &record{Version: recordVersion, Fields: fieldsOf(want.Object), Adopted: adopted}
 	delete(owned.Fields["spec"], s.fieldFor(podgroup.FeatureQueue))
+	owned.Required = s.holdingRequiredTopology(owned.Fields, &neutral)
 	owned.Digest, err = digestOf(want.Object)
 	return want.Object, owned, err
 }
@@ -106,6 +107,11 @@ func (s *Store[Spec, Status]) decode(key types.NamespacedName, stored *snapshot,
 		return nil, err
 	}
 	if group.Spec = spec; owned != nil {
+		for _, name := range owned.Required {
+			if lacks(branch(stored.object.Object["spec"]), fieldSet{name: owned.Fields["spec"][name]}) {
+				owned.Unkept = owned.Unkept.with("spec", owned.Unkept["spec"].with(name, fieldSet{}))
+			}
+		}
 		group.Unkept = s.describeUnkept(owned)
 	}
 	group.Native = stored.object.DeepCopy()

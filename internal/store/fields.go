@@ -29,6 +29,16 @@ func fieldsOf(t tree) fieldSet {
 	return fields
 }
 
+// lacks reports whether one of the fields is absent from t.
+func lacks(t tree, fields fieldSet) bool {
+	for key, below := range fields {
+		if value, found := t[key]; !found || lacks(branch(value), below) {
+			return true
+		}
+	}
+	return false
+}
+
 // missing returns the fields of want that live does not hold. Whatever else live
 // holds, such as the server's defaults, makes no difference. Under the key
 // quantities, values are compared as amounts: a scheduler's write respells them.

@@ -23,7 +23,8 @@ type record struct {
 	// Unkept are fields that the server did not store as written. They are not
 	// written again until Digest changes.
 	Unkept fieldSet `json:"unkept,omitempty"`
-	// Required are the spec's unkept fields that held a required topology.
+	// Required are the spec's fields that hold a required topology. They are known
+	// before the write, so a reader need not wait for Unkept to see that one was dropped.
 	Required []string `json:"required,omitempty"`
 	// Adopted is the group's [podgroup.Spec.Adopted].
 	Adopted bool `json:"adopted,omitempty"`

@@ -74,7 +74,7 @@ func (s *Store[Spec, Status]) Update(ctx context.Context, group *podgroup.PodGro
 	}
 	toSet := runtime.DeepCopyJSON(want)
 	if previous != nil && previous.Digest == owned.Digest {
-		owned.Unkept, owned.Required = previous.Unkept, previous.Required
+		owned.Unkept = previous.Unkept
 		remove(toSet, owned.Unkept, nil)
 		if s.missing(toSet, stored) == nil {
 			return s.settle(group, stored, owned), nil
@@ -125,7 +125,7 @@ func (s *Store[Spec, Status]) removeUnwanted(object tree, previous, next *record
 // finishWrite records what the server did not keep, so that no process writes it again.
 func (s *Store[Spec, Status]) finishWrite(ctx context.Context, group *podgroup.PodGroup, stored *snapshot, want tree, owned *record) (podgroup.WriteResult, error) {
 	if unkept := s.missing(want, stored); !reflect.DeepEqual(unkept, owned.Unkept) {
-		owned.Unkept, owned.Required = unkept, s.holdingRequiredTopology(unkept, &group.Spec)
+		owned.Unkept = unkept
 		var err error
 		if stored, err = s.patch(ctx, stored, owned.writeTo); err != nil {
 			return podgroup.WriteResult{}, err
