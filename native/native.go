@@ -171,7 +171,10 @@ func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) 
 			return nil, mixed(i, "priorityClassName", pod.PriorityClassName, spec.PriorityClassName)
 		}
 	}
-	return nil, nil
+	if b.schedulerName != "" {
+		return nil, nil // then the outcome depends on the policy, which only Decorate is given
+	}
+	return nil, b.requireOneScheduler(spec.Roles, decorate.KeepCustom)
 }
 
 func mixed(role int, name, value, others string) error {

@@ -231,3 +231,16 @@ func TestOnlyAnImmutableFieldIsErrImmutable(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestNativeRefusesAnEditThatMixesSchedulers(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "native")
+	gang := harness.Workers(2)
+	o.ensure(gang)
+	other := harness.Workers(1).Roles[0]
+	other.Name, other.Template.Spec.SchedulerName = "other", "other"
+	gang.Roles = append(gang.Roles, other)
+	if _, err := o.gangs.Ensure(t.Context(), o.job, gang); !errors.Is(err, podgroup.ErrInvalid) {
+		t.Errorf("got %v", err)
+	}
+}
