@@ -82,9 +82,7 @@ func readJob(name string) (*kubeflow.Job, error) {
 		object.SetUID("")
 		object.SetResourceVersion("")
 		object.SetManagedFields(nil)
-		if object.GetNamespace() == "" {
-			object.SetNamespace("default")
-		}
+		kubeflow.CompleteName(object)
 		return kubeflow.Read(object)
 	}
 	return nil, errors.New("holds no job")

@@ -97,3 +97,18 @@ func nestsDeeper(value any, levels int) bool {
 	}
 	return false
 }
+
+// CompleteName stands in for kubectl and the API server. It leaves malformed values for
+// Read to report.
+func CompleteName(object *unstructured.Unstructured) {
+	unset := func(name string) bool {
+		value, _, err := unstructured.NestedFieldNoCopy(object.Object, "metadata", name)
+		return err == nil && (value == nil || value == "")
+	}
+	if unset("namespace") {
+		object.SetNamespace("default")
+	}
+	if unset("name") && object.GetGenerateName() != "" {
+		object.SetName(object.GetGenerateName() + "xxxxx")
+	}
+}

@@ -108,7 +108,7 @@ func (p *planner) planFile(ctx context.Context, name string) {
 }
 
 func (p *planner) planJob(ctx context.Context, where string, object *unstructured.Unstructured) error {
-	completeName(object)
+	kubeflow.CompleteName(object)
 	job, err := kubeflow.Read(object)
 	if err != nil {
 		return err
@@ -154,21 +154,6 @@ func (p *planner) planJob(ctx context.Context, where string, object *unstructure
 	}
 	p.objects = append(p.objects, objects...)
 	return nil
-}
-
-// completeName stands in for kubectl and the API server. It leaves malformed values for
-// Read to report.
-func completeName(object *unstructured.Unstructured) {
-	unset := func(name string) bool {
-		value, _, err := unstructured.NestedFieldNoCopy(object.Object, "metadata", name)
-		return err == nil && (value == nil || value == "")
-	}
-	if unset("namespace") {
-		object.SetNamespace("default")
-	}
-	if unset("name") && object.GetGenerateName() != "" {
-		object.SetName(object.GetGenerateName() + "xxxxx")
-	}
 }
 
 func checkName(object *unstructured.Unstructured) error {
