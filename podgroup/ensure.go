@@ -47,7 +47,7 @@ func (m *Manager) ensure(ctx context.Context, owner client.Object, gang *Gang, o
 	if err != nil {
 		return err
 	}
-	result.marker, result.quorum = r.marker, r.quorum
+	result.marker = r.marker
 	key := types.NamespacedName{Namespace: owner.GetNamespace()}
 	if r.group != nil {
 		key.Name = r.group.Name
@@ -74,7 +74,7 @@ func (m *Manager) ensure(ctx context.Context, owner client.Object, gang *Gang, o
 			err = m.converge(ctx, &r, option, result)
 		}
 	}
-	result.Warnings = r.warnings
+	result.Warnings, result.quorum = r.warnings, r.quorum
 	if err != nil {
 		return err
 	}

@@ -60,8 +60,9 @@ func (m *Manager) diagnose(ctx context.Context, result Result, pods Census) Stat
 	if result.quorum.metBy(pods.bound, pods) {
 		return ScheduledStatus()
 	}
-	// Some schedulers never take "scheduled" back, so a refused pod outranks it.
-	if status.State == StateScheduled && pods.refusal.Reason == "" {
+	// Some schedulers never take "scheduled" back, so a refused or gated pod outranks it.
+	gated := result.quorum.metBy(pods.present, pods) && !result.quorum.metBy(pods.ungated, pods)
+	if status.State == StateScheduled && pods.refusal.Reason == "" && !gated {
 		return status
 	}
 	if explainer, ok := m.backend.(Explainer); ok {
@@ -84,9 +85,9 @@ func (m *Manager) diagnose(ctx context.Context, result Result, pods Census) Stat
 	case !result.quorum.metBy(pods.present, pods):
 		return Status{
 			State: StateAdmitted, Reason: ReasonAwaitingPods,
-			Message: fmt.Sprintf("fewer than the %d pods that the gang needs exist", result.quorum.size),
+			Message: fmt.Sprintf("not all of the %d pods that the gang needs exist", result.quorum.size),
 		}
-	case !result.quorum.metBy(pods.ungated, pods):
+	case gated:
 		return Status{
 			State: StateAdmitted, Reason: ReasonSchedulingGated,
 			Message: "pods that the gang needs have scheduling gates, or have not been tried since those were lifted",

@@ -44,6 +44,7 @@ func TestExplainReadsThePods(t *testing.T) {
 		"ignored":                     {pods: []corev1.Pod{ignored, ignored}, reason: podgroup.ReasonSchedulerNotResponding},
 		"scheduler error":             {pods: []corev1.Pod{fresh, refusedPod("b", "SchedulerError", "x")}, reason: podgroup.ReasonSchedulerError},
 		"gated":                       {pods: []corev1.Pod{misfit, {Spec: corev1.PodSpec{SchedulingGates: []corev1.PodSchedulingGate{{Name: "g"}}}}}, reason: podgroup.ReasonSchedulingGated},
+		"a gated replacement":         {group: scheduled, pods: []corev1.Pod{bound, refusedPod("b", "SchedulingGated", "")}, reason: podgroup.ReasonSchedulingGated},
 		"just ungated":                {pods: []corev1.Pod{fresh, refusedPod("b", "SchedulingGated", "")}, reason: podgroup.ReasonSchedulingGated},
 		"the group's word":            {group: vague, pods: []corev1.Pod{fresh, fresh}, reason: podgroup.ReasonUnschedulable, message: vague.Message},
 		"the misfit, not its group":   {group: vague, pods: []corev1.Pod{fresh, misfit}, reason: podgroup.ReasonUnschedulable, message: "0/2 nodes are available: Pod * is too large"},

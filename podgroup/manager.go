@@ -35,7 +35,8 @@ type Options struct {
 	// Scheme defaults to that of the backend's cluster.
 	Scheme *runtime.Scheme
 	// Recorder gets one event on the owner each time a gang's warnings change. It
-	// defaults to one from the backend's cluster.
+	// defaults to one from the backend's cluster, if that is a recorder.Provider, as a
+	// manager and the result of [Connect] are.
 	Recorder events.EventRecorder
 	// Metrics is where to register the Manager's metrics. Nil means no metrics.
 	// Managers on backends of one name need prometheus.WrapRegistererWith to differ.

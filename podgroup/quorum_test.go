@@ -37,10 +37,11 @@ func TestOnlyThePodsOfTheMinimumMakeAGangScheduled(t *testing.T) {
 	anyTwo.MinMember = new(int32(2))
 
 	for name, c := range map[string]struct {
-		gang     podgroup.Gang
-		pods     string
-		observed bool
-		want     podgroup.Reason
+		gang       podgroup.Gang
+		pods       string
+		observed   bool
+		holdsRoles bool
+		want       podgroup.Reason
 	}{
 		"a late pod is no stand-in":    {gang: testjob.Gang(worker, late), pods: "worker:bound worker:refused late:bound", want: podgroup.ReasonUnschedulable},
 		"not for a missing pod either": {gang: testjob.Gang(worker, late), pods: "worker:bound late:bound", want: podgroup.ReasonAwaitingPods},
@@ -48,6 +49,7 @@ func TestOnlyThePodsOfTheMinimumMakeAGangScheduled(t *testing.T) {
 		"nor are spare pods":           {gang: testjob.Gang(spare, needed), pods: "spare:bound spare:bound worker:refused worker:refused", want: podgroup.ReasonUnschedulable},
 		"spare pods need not be bound": {gang: testjob.Gang(spare, needed), pods: "spare:refused worker:bound worker:bound", want: podgroup.ReasonScheduled},
 		"a plain total takes any pods": {gang: anyTwo, pods: "worker:bound worker:refused other:bound other:refused", want: podgroup.ReasonScheduled},
+		"unless roles are held":        {gang: anyTwo, pods: "worker:bound worker:refused other:bound", holdsRoles: true, want: podgroup.ReasonUnschedulable},
 		"pods of no known role count":  {gang: testjob.Gang(spare, needed), pods: "x:bound y:bound", want: podgroup.ReasonScheduled},
 		"so do succeeded ones":         {gang: testjob.Gang(spare, needed), pods: "worker:succeeded worker:bound spare:refused", want: podgroup.ReasonScheduled},
 		"a stuck replacement":          {gang: testjob.Gang(worker), pods: "worker:succeeded worker:refused", want: podgroup.ReasonUnschedulable},
@@ -55,7 +57,11 @@ func TestOnlyThePodsOfTheMinimumMakeAGangScheduled(t *testing.T) {
 		"all succeeded, observed":      {gang: testjob.Gang(worker), pods: "worker:succeeded worker:succeeded", observed: true, want: podgroup.ReasonScheduled},
 	} {
 		t.Run(name, func(t *testing.T) {
-			backend := &nudgedBackend{Backend: fake.New(fake.Options{Features: []podgroup.Feature{podgroup.FeatureStorage}})}
+			features := []podgroup.Feature{podgroup.FeatureStorage}
+			if c.holdsRoles {
+				features = append(features, podgroup.FeatureRoleMinimums)
+			}
+			backend := &nudgedBackend{Backend: fake.New(fake.Options{Features: features})}
 			gangs := newManager(t, backend, podgroup.Options{})
 			census := podgroup.CountPods(c.gang.Roles, podsLike(c.pods), "role")
 			result := ensure(t, gangs, testjob.New("job"), c.gang)

@@ -105,7 +105,7 @@ func (m *Manager) resolveSpec(ctx context.Context, owner client.Object, gang *Ga
 	if *spec, err = shareOut(gang); err != nil {
 		return err
 	}
-	r.quorum = quorum{size: spec.MinMember, roles: spec.Roles, byRole: spec.NeedsRoleMinimums}
+	r.quorum = quorum{size: spec.MinMember, roles: spec.Roles, byRole: spec.NeedsRoleMinimums || m.description.Has(FeatureRoleMinimums)}
 	if m.stores && !m.description.CountsSucceededPods {
 		spec.discountSucceeded(gang.Roles)
 	}
@@ -190,7 +190,9 @@ func (m *Manager) reportUnkept(r *resolution, written WriteResult) error {
 			return err
 		}
 	}
-	r.group.Spec.Adopted = written.Adopted
+	if r.group.Spec.Adopted = written.Adopted; written.Adopted {
+		r.quorum.byRole = r.group.Spec.NeedsRoleMinimums
+	}
 	for _, s := range settings {
 		needsRoleNames := s.feature == FeatureRoleMinimums || s.feature == FeatureSubgroups
 		if !written.Adopted || !needsRoleNames || !s.usedBy(&r.group.Spec) {

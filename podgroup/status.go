@@ -70,7 +70,7 @@ const (
 	ReasonQueueNotFound Reason = "QueueNotFound"
 	// ReasonQueueClosed means that the gang's queue takes no work.
 	ReasonQueueClosed Reason = "QueueClosed"
-	// ReasonAwaitingPods means that fewer pods exist than the gang's minimum.
+	// ReasonAwaitingPods means that some pods of the gang's minimum do not exist.
 	ReasonAwaitingPods Reason = "AwaitingPods"
 	// ReasonSchedulingGated means that scheduling gates, such as Kueue's, hold pods that the gang needs.
 	ReasonSchedulingGated Reason = "SchedulingGated"
