@@ -13,6 +13,12 @@ NEXT_LIBRARIES := sigs.k8s.io/controller-runtime@v0.25.3 \
 # what has been compiled with them once is not compiled again.
 QUICK_BUILD := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) '-gcflags=all=-l -dwarf=false'"
 
+# $(call command,DIRECTORY) compiles one of this checkout's commands, and runs it. In the
+# API server's module it shares that server's client-go, which saves two minutes.
+command_path = $(if $(filter /%,$(GANGKIT_CACHE)),,$(CURDIR)/)$(GANGKIT_CACHE)/$(notdir $(1))
+command = $(QUICK_BUILD) GOGC=400 go -C e2e/tools/kubernetes build -o "$(call command_path,$(1))" github.com/gangkit/gangkit/$(1) && \
+	exec "$(call command_path,$(1))"
+
 # $(call tool,MODULE@VERSION) is a command that installs the tool if need be, and runs it.
 tool_dir = $(GANGKIT_CACHE)/$(notdir $(1))
 tool_path = $(call tool_dir,$(1))/$(firstword $(subst @, ,$(notdir $(1))))
@@ -25,11 +31,11 @@ help: ## List the targets
 .PHONY: demo
 demo: ## Gang-schedule one job on a local cluster [BACKEND=scheduler-plugins] [JOB=file]
 	@echo "Compiling the demo (the first time, about 2 minutes on two cores)"
-	@$(QUICK_BUILD) go run ./examples/demo $(if $(BACKEND),-backend "$$BACKEND") $(if $(JOB),-job "$$JOB")
+	@$(call command,examples/demo) $(if $(BACKEND),-backend "$$BACKEND") $(if $(JOB),-job "$$JOB")
 
 .PHONY: cluster
 cluster: ## Run a local cluster until Ctrl-C [BACKEND=scheduler-plugins]
-	@$(QUICK_BUILD) go run ./e2e/cluster $(if $(BACKEND),-backend "$$BACKEND")
+	@$(call command,e2e/cluster) $(if $(BACKEND),-backend "$$BACKEND")
 
 .PHONY: lint
 lint: ## Check formatting, go vet, golangci-lint, the workflows and go.mod
@@ -48,7 +54,7 @@ export RAPID_NOFAILFILE := true
 # Built ahead of go test, which would hide the progress and count it against its timeout.
 .PHONY: programs
 programs:
-	@$(QUICK_BUILD) go run ./e2e/cluster -build-only
+	@$(call command,e2e/cluster) -build-only
 
 .PHONY: test
 test: programs ## Run the unit and API-server tiers with the race detector

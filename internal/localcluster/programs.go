@@ -26,7 +26,7 @@ type program struct {
 
 var (
 	etcd              = program{"etcd", "kubernetes", "go.etcd.io/etcd/server/v3", "10 seconds"}
-	apiServer         = program{"kube-apiserver", "kubernetes", "k8s.io/kubernetes/cmd/kube-apiserver", "5 minutes"}
+	apiServer         = program{"kube-apiserver", "kubernetes", "k8s.io/kubernetes/cmd/kube-apiserver", "4 minutes"}
 	kubeScheduler     = program{"kube-scheduler", "kubernetes", "k8s.io/kubernetes/cmd/kube-scheduler", "1 minute"}
 	controllerManager = program{"kube-controller-manager", "kubernetes", "k8s.io/kubernetes/cmd/kube-controller-manager", "1 minute"}
 	coscheduler       = program{"coscheduling", "coscheduling", ".", "3 minutes"}
