@@ -14,7 +14,7 @@ NEXT_LIBRARIES := sigs.k8s.io/controller-runtime@v0.25.3 \
 QUICK_BUILD := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) '-gcflags=all=-l -dwarf=false'"
 
 # $(call command,DIRECTORY) compiles one of this checkout's commands, and runs it. In the
-# API server's module it shares that server's client-go, which saves two minutes.
+# API server's module it shares that server's client-go, which shortens the first run.
 command_path = $(if $(filter /%,$(GANGKIT_CACHE)),,$(CURDIR)/)$(GANGKIT_CACHE)/$(notdir $(1))
 command = $(QUICK_BUILD) GOGC=400 go -C e2e/tools/kubernetes build -o "$(call command_path,$(1))" github.com/gangkit/gangkit/$(1) && \
 	exec "$(call command_path,$(1))"
@@ -30,7 +30,7 @@ help: ## List the targets
 
 .PHONY: demo
 demo: ## Gang-schedule one job on a local cluster [BACKEND=scheduler-plugins] [JOB=file]
-	@echo "Compiling the demo (the first time, about 2 minutes on two cores)"
+	@echo "Compiling the demo (the first time, about 3 minutes on two cores)"
 	@$(call command,examples/demo) $(if $(BACKEND),-backend "$$BACKEND") $(if $(JOB),-job "$$JOB")
 
 .PHONY: cluster
