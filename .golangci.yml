@@ -40,6 +40,10 @@ linters:
             - {pkg: github.com/gangkit/gangkit/backends, desc: shared code knows no backend}
             - {pkg: volcano.sh/, desc: shared code knows no scheduler}
             - {pkg: sigs.k8s.io/scheduler-plugins, desc: shared code knows no scheduler}
+        shipped:
+          files: ["!$test", "!**/e2e/**", "!**/internal/testing/**", "!**/podgroup/conformance/**", "!**/examples/demo/**"]
+          deny:
+            - {pkg: github.com/gangkit/gangkit/internal/testing, desc: an operator links no test fixture}
         root-module:
           files: ["!**/e2e/tools/**"]
           deny:

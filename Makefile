@@ -9,7 +9,7 @@ ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 NEXT_LIBRARIES := sigs.k8s.io/controller-runtime@v0.25.3 \
 	$(foreach module,api apiextensions-apiserver apimachinery client-go component-helpers,k8s.io/$(module)@v0.37.2)
 
-# The flags that internal/localcluster builds with. They save a third of the time, and
+# The flags that internal/testing/localcluster builds with. They save a third of the time, and
 # what has been compiled with them once is not compiled again.
 QUICK_BUILD := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) '-gcflags=all=-l -dwarf=false'"
 

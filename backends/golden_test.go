@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gangkit/gangkit/backends"
-	"github.com/gangkit/gangkit/internal/testjob"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/kai"
 	"github.com/gangkit/gangkit/podgroup"
 	"github.com/gangkit/gangkit/volcano"

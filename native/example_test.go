@@ -3,7 +3,7 @@ package native_test
 import (
 	"log"
 
-	"github.com/gangkit/gangkit/internal/testjob"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/native"
 	"github.com/gangkit/gangkit/podgroup"
 )

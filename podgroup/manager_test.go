@@ -22,7 +22,7 @@ import (
 
 	"github.com/gangkit/gangkit/decorate"
 	"github.com/gangkit/gangkit/fake"
-	"github.com/gangkit/gangkit/internal/testjob"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
 )
 

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gangkit/gangkit/fake"
-	"github.com/gangkit/gangkit/internal/testjob"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
 )
 

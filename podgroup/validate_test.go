@@ -14,7 +14,7 @@ import (
 
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/fake"
-	"github.com/gangkit/gangkit/internal/testjob"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
 )
 

@@ -4,7 +4,7 @@ import (
 	"log"
 	"time"
 
-	"github.com/gangkit/gangkit/internal/testjob"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
 	"github.com/gangkit/gangkit/schedulerplugins"
 )

@@ -18,7 +18,7 @@ import (
 
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/e2e/internal/harness"
-	"github.com/gangkit/gangkit/internal/localcluster"
+	"github.com/gangkit/gangkit/internal/testing/localcluster"
 	"github.com/gangkit/gangkit/podgroup"
 )
 

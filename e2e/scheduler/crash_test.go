@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
-	"github.com/gangkit/gangkit/internal/localcluster"
+	"github.com/gangkit/gangkit/internal/testing/localcluster"
 )
 
 var crashJobs = flag.Int("crash-jobs", 0, "how many jobs are in flight in the crash test")

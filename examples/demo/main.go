@@ -17,7 +17,7 @@ import (
 
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/examples/kubeflow"
-	"github.com/gangkit/gangkit/internal/localcluster"
+	"github.com/gangkit/gangkit/internal/testing/localcluster"
 	"github.com/gangkit/gangkit/podgroup"
 )
 

@@ -26,7 +26,7 @@ import (
 
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/examples/operator/controller"
-	"github.com/gangkit/gangkit/internal/localcluster"
+	"github.com/gangkit/gangkit/internal/testing/localcluster"
 	"github.com/gangkit/gangkit/kai"
 	"github.com/gangkit/gangkit/podgroup"
 )

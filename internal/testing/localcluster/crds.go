@@ -23,7 +23,7 @@ func (b builder) crdsOf(ctx context.Context, backend string) ([]string, error) {
 		if dir := os.Getenv(kaiCRDsVariable); dir != "" {
 			return []string{dir}, nil
 		}
-		return []string{filepath.Join(b.root, "internal", "localcluster", "testdata", "kai-podgroups.yaml")}, nil
+		return []string{filepath.Join(b.root, "internal", "testing", "localcluster", "testdata", "kai-podgroups.yaml")}, nil
 	default:
 		return nil, nil
 	}
