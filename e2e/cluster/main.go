@@ -44,7 +44,8 @@ func run(ctx context.Context, backend, kubeconfig string) (err error) {
 		return fmt.Errorf("cannot run the %s scheduler: %s", backend, missing)
 	}
 	local, err := localcluster.Start(ctx, localcluster.Options{
-		Backends: []string{backend}, Schedulers: slices.Compact([]string{backend, native.Name}), GarbageCollector: true, JobCRDs: true,
+		Backends: []string{backend}, Schedulers: slices.Compact([]string{backend, native.Name}),
+		GarbageCollector: true, Kubelet: true, JobCRDs: true,
 	})
 	if err != nil {
 		return err

@@ -52,7 +52,8 @@ func onLocalCluster(ctx context.Context, tests func() int) (_ int, err error) {
 			tested = append(tested, backend)
 		}
 	}
-	if local, err = localcluster.Start(ctx, localcluster.Options{Backends: tested, Schedulers: tested, GarbageCollector: true, JobCRDs: true}); err != nil {
+	options := localcluster.Options{Backends: tested, Schedulers: tested, GarbageCollector: true, Kubelet: true, JobCRDs: true}
+	if local, err = localcluster.Start(ctx, options); err != nil {
 		return 1, err
 	}
 	defer harness.ExitOnInterrupt(ctx)()

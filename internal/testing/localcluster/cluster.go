@@ -1,6 +1,6 @@
 // Package localcluster runs a Kubernetes control plane and gang schedulers as local
 // processes on loopback. It builds them from the modules under e2e/tools on first use.
-// Nodes are API objects with no kubelet.
+// Nodes are API objects, and package kubelet can stand in for their kubelets.
 package localcluster
 
 import (
@@ -25,6 +25,8 @@ type Options struct {
 	Schedulers []string
 	// GarbageCollector runs kube-controller-manager.
 	GarbageCollector bool
+	// Kubelet makes bound pods start, end and terminate; see package kubelet.
+	Kubelet bool
 	// JobCRDs installs the example operator's CRDs.
 	JobCRDs bool
 	// WithoutTopologyGate leaves Kubernetes' topology-aware gang scheduling off, as it
@@ -47,6 +49,8 @@ type Cluster struct {
 	builder    builder
 	supervisor *supervisor
 	env        *envtest.Environment
+	// stopKubelet is nil without Options.Kubelet.
+	stopKubelet func()
 }
 
 // Start returns a cluster that is ready for use. Its processes end with Stop, or with
@@ -72,6 +76,11 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 func (c *Cluster) start(ctx context.Context) error {
 	if err := c.startControlPlane(ctx); err != nil {
 		return err
+	}
+	if c.options.Kubelet {
+		if err := c.startKubelet(ctx); err != nil {
+			return err
+		}
 	}
 	for _, backend := range c.options.Schedulers {
 		if _, err := c.StartScheduler(ctx, backend); err != nil {
@@ -189,4 +198,9 @@ func (c *Cluster) Err() error {
 
 // Stop kills the cluster's processes and removes its files. None of it is worth a
 // graceful shutdown.
-func (c *Cluster) Stop() error { return c.supervisor.stop() }
+func (c *Cluster) Stop() error {
+	if c.stopKubelet != nil {
+		c.stopKubelet()
+	}
+	return c.supervisor.stop()
+}

@@ -4,12 +4,17 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/internal/testing/kubelet"
 )
 
 // AddNode adds a ready node that is roomy, except for what capacity sets.
@@ -28,8 +33,37 @@ func (c *Cluster) AddNode(ctx context.Context, name string, labels map[string]st
 			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
 		},
 	}
+	if c.options.Kubelet {
+		node.Status.NodeInfo.KubeletVersion = "stand-in"
+	}
 	maps.Copy(node.Labels, labels)
 	return c.Client.Create(ctx, node)
+}
+
+// startKubelet serves every node until Stop.
+func (c *Cluster) startKubelet(ctx context.Context) error {
+	pods, err := cache.New(c.Config, cache.Options{})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var running wait.Group
+	c.stopKubelet = func() { cancel(); running.Wait() }
+	report := func(err error) {
+		if err != nil && ctx.Err() == nil {
+			fmt.Fprintln(c.options.Log, "kubelet:", err)
+		}
+	}
+	running.Start(func() { report(pods.Start(ctx)) })
+	pods.WaitForCacheSync(ctx)
+	running.Start(func() {
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			var list corev1.PodList
+			report(pods.List(ctx, &list, client.UnsafeDisableDeepCopy))
+			report(kubelet.Sync(ctx, c.Client, list.Items))
+		}, 200*time.Millisecond)
+	})
+	return nil
 }
 
 // SetPodPhase does a kubelet's part. A running pod is also ready.

@@ -1,0 +1,124 @@
+// Package kubelet stands in for the kubelet of a node that is only an API object. It
+// writes the status of bound pods and finishes their deletion. It runs no container.
+//
+// It understands the commands true, false and sleep SECONDS, and takes any other to run
+// for ever. So a pod behaves here as it does on a real node with a busybox image, and a
+// test holds a pod in Pending with an init container that sleeps.
+package kubelet
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// forever is short enough for many to be added up.
+const forever = time.Duration(math.MaxInt64 >> 8)
+
+// Sync moves each bound pod one step on. Call it again and again: it keeps no state, and
+// skips a pod that has changed since it was read. It does not change pods.
+func Sync(ctx context.Context, c client.Client, pods []corev1.Pod) error {
+	var errs []error
+	for i := range pods {
+		if err := sync(ctx, c, &pods[i]); !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func sync(ctx context.Context, c client.Client, pod *corev1.Pod) error {
+	if pod.Spec.NodeName == "" {
+		return nil
+	}
+	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		if grace := pod.DeletionGracePeriodSeconds; grace == nil || *grace == 0 {
+			return nil
+		}
+		return c.Delete(ctx, pod.DeepCopy(), client.GracePeriodSeconds(0), client.Preconditions{UID: &pod.UID})
+	}
+	phase := nextPhase(pod, time.Now())
+	if phase == pod.Status.Phase && pod.Status.StartTime != nil {
+		return nil
+	}
+	pod = pod.DeepCopy()
+	setPhase(pod, phase)
+	return c.Status().Update(ctx, pod)
+}
+
+func nextPhase(pod *corev1.Pod, now time.Time) corev1.PodPhase {
+	if pod.DeletionTimestamp != nil {
+		// As a container's first process, sleep ignores SIGTERM and uses up the grace period.
+		sleeps := slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return program(c) == "sleep" })
+		if sleeps && now.Before(pod.DeletionTimestamp.Time) {
+			return pod.Status.Phase
+		}
+		return corev1.PodFailed
+	}
+	var age, initializing, running time.Duration
+	if pod.Status.StartTime != nil {
+		age = now.Sub(pod.Status.StartTime.Time)
+	}
+	for _, container := range pod.Spec.InitContainers {
+		if isSidecar := container.RestartPolicy != nil; !isSidecar {
+			initializing += runTime(container)
+		}
+	}
+	for _, container := range pod.Spec.Containers {
+		running = max(running, runTime(container))
+	}
+	fails := slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return program(c) == "false" })
+	switch policy := pod.Spec.RestartPolicy; {
+	case age < initializing:
+		return corev1.PodPending
+	case pod.Status.Phase == corev1.PodPending, age < initializing+running:
+		return corev1.PodRunning
+	case fails && policy == corev1.RestartPolicyNever:
+		return corev1.PodFailed
+	case fails, policy == corev1.RestartPolicyAlways:
+		return corev1.PodRunning
+	default:
+		return corev1.PodSucceeded
+	}
+}
+
+func program(container corev1.Container) string {
+	if len(container.Command) == 0 {
+		return ""
+	}
+	return container.Command[0]
+}
+
+func runTime(container corev1.Container) time.Duration {
+	switch words := slices.Concat(container.Command, container.Args); program(container) {
+	case "true", "false":
+		return 0
+	case "sleep":
+		if seconds, err := strconv.ParseUint(words[len(words)-1], 10, 24); err == nil {
+			return time.Duration(seconds) * time.Second
+		}
+	}
+	return forever
+}
+
+func setPhase(pod *corev1.Pod, phase corev1.PodPhase) {
+	now := metav1.Now()
+	if pod.Status.StartTime == nil {
+		pod.Status.StartTime = &now
+	}
+	pod.Status.Phase = phase
+	ready := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: now}
+	if phase == corev1.PodRunning {
+		ready.Status = corev1.ConditionTrue
+	}
+	others := slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == ready.Type })
+	pod.Status.Conditions = append(others, ready)
+}
