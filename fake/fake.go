@@ -25,6 +25,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/contract"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -92,7 +93,7 @@ func (b *Backend) Describe() podgroup.Description {
 
 // Create implements [podgroup.Backend].
 func (b *Backend) Create(ctx context.Context, group *podgroup.PodGroup) (result podgroup.WriteResult, err error) {
-	if err := b.accept(group); err != nil {
+	if err := contract.Accept(b.description, group); err != nil {
 		return result, err
 	}
 	err = b.write(ctx, Call{VerbCreate, group.Key()}, func(stored *entry) (*entry, error) {
@@ -113,7 +114,7 @@ func (b *Backend) Create(ctx context.Context, group *podgroup.PodGroup) (result 
 
 // Update implements [podgroup.Backend].
 func (b *Backend) Update(ctx context.Context, group *podgroup.PodGroup) (result podgroup.WriteResult, err error) {
-	if err := b.accept(group); err != nil {
+	if err := contract.Accept(b.description, group); err != nil {
 		return result, err
 	}
 	err = b.write(ctx, Call{VerbUpdate, group.Key()}, func(stored *entry) (*entry, error) {
@@ -188,8 +189,7 @@ func (b *Backend) List(_ context.Context, request podgroup.ListRequest) ([]*podg
 
 // DelayPodCreation implements [podgroup.Backend].
 func (b *Backend) DelayPodCreation(group *podgroup.PodGroup) bool {
-	return group == nil || (b.description.Has(podgroup.FeatureAdmission) &&
-		group.Status.State != podgroup.StateAdmitted && group.Status.State != podgroup.StateScheduled)
+	return contract.Delays(b.description, group)
 }
 
 // Decorate implements [podgroup.Backend].
@@ -203,13 +203,6 @@ func (b *Backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 		decorate.SchedulerName(b.description.SchedulerName, member.SchedulerPolicy),
 		decorate.Annotation(GroupAnnotation, member.Group.Name),
 		decorate.Annotation(RoleAnnotation, strings.ToLower(member.Role)))
-}
-
-func (b *Backend) accept(group *podgroup.PodGroup) error {
-	if group == nil || group.Name == "" || group.Spec.MinMember < 1 {
-		return fmt.Errorf("%w: a group needs a name, and a spec.minMember of at least 1", podgroup.ErrInvalid)
-	}
-	return b.description.Supports(&group.Spec)
 }
 
 // write records and faults only what an API server would be asked to do: an update

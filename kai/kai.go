@@ -34,8 +34,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/contract"
 	"github.com/gangkit/gangkit/internal/extension"
-	"github.com/gangkit/gangkit/internal/rules"
+	"github.com/gangkit/gangkit/internal/names"
 	"github.com/gangkit/gangkit/internal/store"
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -71,14 +72,14 @@ type backend struct {
 	options Options
 }
 
+var _ podgroup.Preparer = (*backend)(nil)
+
 // New returns the backend, and makes no request. With a nil cluster it can only
 // plan, validate and decorate.
 func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
-	var err error
-	if options.SchedulerName, err = rules.SchedulerName(options.SchedulerName, "kai-scheduler"); err != nil {
-		return nil, err
-	}
-	if err := cmp.Or(rules.NameOption("DefaultQueue", options.DefaultQueue), rules.NameOption("Topology", options.Topology)); err != nil {
+	options.SchedulerName = cmp.Or(options.SchedulerName, "kai-scheduler")
+	err := cmp.Or(names.Option("SchedulerName", options.SchedulerName), names.Option("DefaultQueue", options.DefaultQueue), names.Option("Topology", options.Topology))
+	if err != nil {
 		return nil, err
 	}
 	features := []podgroup.Feature{podgroup.FeatureStorage, podgroup.FeatureUpdate, podgroup.FeatureQueue, podgroup.FeaturePriority}
@@ -130,7 +131,7 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {
 	spec := &group.Spec
 	if spec.Topology != nil && spec.Topology.Level == "" {
-		return nil, rules.Invalid(field.Required(field.NewPath("topology", "level"), "KAI needs a level to prefer"))
+		return nil, contract.Invalid(field.Required(field.NewPath("topology", "level"), "KAI needs a level to prefer"))
 	}
-	return nil, cmp.Or(rules.RolesAreDNSLabels(spec.Roles), rules.Text("queue", spec.Queue, validation.IsDNS1123Subdomain))
+	return nil, cmp.Or(contract.RolesAreDNSLabels(spec.Roles), contract.Name("queue", spec.Queue, validation.IsDNS1123Subdomain))
 }

@@ -31,8 +31,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/contract"
 	"github.com/gangkit/gangkit/internal/extension"
-	"github.com/gangkit/gangkit/internal/rules"
+	"github.com/gangkit/gangkit/internal/names"
 	"github.com/gangkit/gangkit/internal/store"
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -53,11 +54,13 @@ type backend struct {
 	schedulerName string
 }
 
+var _ podgroup.Preparer = (*backend)(nil)
+
 // New returns the backend, and makes no request. With a nil cluster it can only
 // plan, validate and decorate.
 func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
-	schedulerName, err := rules.SchedulerName(options.SchedulerName, "")
-	if err != nil {
+	schedulerName := options.SchedulerName
+	if err := names.Option("SchedulerName", schedulerName); err != nil {
 		return nil, err
 	}
 	return &backend{schedulerName: schedulerName, Store: store.New(cluster, store.Kind[PodGroupSpec, PodGroupStatus]{
@@ -123,61 +126,35 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 		decorate.SchedulerName(b.schedulerName, member.SchedulerPolicy),
 		decorate.SchedulingGroup(member.Group.Name),
 	}
-	if member.Spec != nil {
-		if err := b.requireOneScheduler(member.Spec.Roles, member.SchedulerPolicy); err != nil {
-			return err
-		}
-		if class := member.Spec.PriorityClassName; class != "" {
-			edits = append(edits, decorate.PriorityClass(class))
-		}
+	if member.Spec != nil && member.Spec.PriorityClassName != "" {
+		edits = append(edits, decorate.PriorityClass(member.Spec.PriorityClassName))
 	}
 	return decorate.Apply(template, edits...)
 }
 
-// requireOneScheduler refuses a mix that the API server would accept, and with which
-// the gang would wait for ever.
-func (b *backend) requireOneScheduler(roles []podgroup.RoleSpec, policy decorate.SchedulerPolicy) error {
-	var scheduler string
-	for i := range roles {
-		if roles[i].Template == nil {
-			continue
-		}
-		own, err := policy.Resolve(roles[i].Template.Spec.SchedulerName, b.schedulerName)
-		if err != nil {
-			return err
-		}
-		own = cmp.Or(own, corev1.DefaultSchedulerName)
-		if scheduler = cmp.Or(scheduler, own); own != scheduler {
-			return mixed(i, "schedulerName", own, scheduler)
-		}
-	}
-	return nil
-}
-
-// Prepare gives the group its pods' priority class. The API server would accept a
-// mix of classes, and the gang would then wait for ever.
+// Prepare gives the group its pods' priority class. It refuses a mix of classes or of
+// schedulers, which the API server would accept, and with which the gang would wait for ever.
 func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {
 	spec := &group.Spec
+	var scheduler string
 	for i, role := range spec.Roles {
 		// An empty role counts too: the class cannot change when it is scaled up.
 		if role.Template == nil {
 			continue
 		}
-		pod := &role.Template.Spec
-		if spec.PriorityClassName == "" {
-			spec.PriorityClassName = pod.PriorityClassName
+		class := role.Template.Spec.PriorityClassName
+		if spec.PriorityClassName = cmp.Or(spec.PriorityClassName, class); class != "" && class != spec.PriorityClassName {
+			return nil, mixed(i, "priorityClassName", class, spec.PriorityClassName)
 		}
-		if pod.PriorityClassName != "" && pod.PriorityClassName != spec.PriorityClassName {
-			return nil, mixed(i, "priorityClassName", pod.PriorityClassName, spec.PriorityClassName)
+		own := cmp.Or(role.SchedulerName, corev1.DefaultSchedulerName)
+		if scheduler = cmp.Or(scheduler, own); own != scheduler {
+			return nil, mixed(i, "schedulerName", own, scheduler)
 		}
 	}
-	if b.schedulerName != "" {
-		return nil, nil // then the outcome depends on the policy, which only Decorate is given
-	}
-	return nil, b.requireOneScheduler(spec.Roles, decorate.KeepCustom)
+	return nil, nil
 }
 
 func mixed(role int, name, value, others string) error {
-	return rules.Invalid(field.Invalid(field.NewPath("roles").Index(role).Child("template", "spec", name), value,
+	return contract.Invalid(field.Invalid(field.NewPath("roles").Index(role).Child("template", "spec", name), value,
 		fmt.Sprintf("must be %q like the rest of the gang: Kubernetes does not schedule a group whose members differ in this", others)))
 }

@@ -2,15 +2,10 @@ package podgroup
 
 import (
 	"context"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/decorate"
 )
@@ -67,6 +62,9 @@ type Description struct {
 	// CountsSucceededPods is set if the scheduler counts succeeded pods towards the
 	// minimum. If not, the Manager lowers the minimum by [Role.Succeeded].
 	CountsSucceededPods bool
+	// SiblingPhrases occur in the scheduler's message on a pod that it turned back only
+	// because another pod of the gang did not fit. The Manager reports that other pod's message.
+	SiblingPhrases []string
 	// Rules are the rights that the backend uses.
 	Rules []rbacv1.PolicyRule
 }
@@ -118,14 +116,6 @@ type UnkeptField struct {
 	Feature Feature
 }
 
-// An Event says that a group is worth another look.
-type Event struct {
-	Key types.NamespacedName
-	// Owners are the group's owners, and any that the change removed.
-	Owners  []metav1.OwnerReference
-	Deleted bool
-}
-
 // A Member places a pod in a group.
 type Member struct {
 	Group types.NamespacedName
@@ -137,63 +127,4 @@ type Member struct {
 	// SchedulerPolicy applies to a template that names another scheduler. A
 	// Manager sets it from its [Options].
 	SchedulerPolicy decorate.SchedulerPolicy
-}
-
-// A Cluster is what a backend needs of a controller-runtime manager.Manager or
-// cluster.Cluster; [Connect] makes one. Its scheme need not know the scheduler's types.
-//
-// Its cache must show every group that the operator writes: with a label selector, put
-// the labels in [Gang.Labels]. A backend stays subscribed to the cache until that stops,
-// so make one for each scheduler, not for each job.
-type Cluster interface {
-	GetClient() client.Client
-	GetAPIReader() client.Reader
-	GetCache() cache.Cache
-}
-
-// A Preparer is a [Backend] whose scheduler has rules of its own.
-type Preparer interface {
-	// Prepare checks a resolved group against them and may complete its Spec. It
-	// runs on every Ensure, so it does no I/O.
-	Prepare(group *PodGroup) ([]Warning, error)
-}
-
-// A Renderer is a [Backend] that can show what Create would write.
-type Renderer interface {
-	// Render does no I/O.
-	Render(group *PodGroup) ([]*unstructured.Unstructured, error)
-}
-
-// An Explainer is a [Backend] that can find out more than a group's Status says.
-type Explainer interface {
-	// Explain makes a bounded number of reads about a group that is not
-	// scheduled. It returns the zero Status if it has nothing to add.
-	Explain(ctx context.Context, group *PodGroup) (Status, error)
-}
-
-// A Nudger is a [Backend] whose scheduler can overlook a gang that has come to fit.
-type Nudger interface {
-	// Nudge makes the scheduler try the group's pods again, unless it did so
-	// recently, and returns the time until the next nudge is due.
-	Nudge(ctx context.Context, group *PodGroup) (time.Duration, error)
-}
-
-// A Checker is a [Backend] that can tell at start-up whether it will work.
-type Checker interface {
-	// Check returns the errors that [Manager.Check] documents.
-	Check(ctx context.Context, request CheckRequest) error
-}
-
-// A CheckRequest says where an operator works.
-type CheckRequest struct {
-	// Namespace is empty for all namespaces.
-	Namespace string
-}
-
-// A ClusterProvider is a [Backend] made from a [Cluster]. The Manager takes its default
-// scheme from there, and its default event recorder if the cluster is also a
-// controller-runtime recorder.Provider.
-type ClusterProvider interface {
-	// Cluster may return nil.
-	Cluster() Cluster
 }

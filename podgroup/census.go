@@ -1,7 +1,6 @@
 package podgroup
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,135 +11,97 @@ import (
 // A Census is what a gang's pods say about its scheduling. [CountPods] takes it, and
 // [Manager.Explain] reads it. The zero value is that of no pods.
 type Census struct {
-	// present are neither failed nor terminating, ungated are those of them that the
-	// scheduler may try, and bound are those that have a node.
-	present, ungated, bound headcount
-	succeeded               int32
-	newestUnbound           time.Time
-	// refusal is the scheduler's most telling word on an unbound pod, if any.
-	refusal Status
+	all headcount
+	// byRole has role names in lower case.
+	byRole        map[string]headcount
+	newestUnbound time.Time
+	refusals      []refusal
 }
 
+// A headcount leaves out failed and terminating pods.
 type headcount struct {
-	all int32
-	// byRole leaves out pods whose role is not known.
-	byRole map[string]int32
+	// live are not finished, ungated are those of them that the scheduler may try,
+	// and bound are those that have a node.
+	live, ungated, bound int32
+	succeeded            int32
 }
 
-func (h *headcount) add(role string) {
-	h.all++
-	if role == "" {
+// A stage picks the live pods that have come so far.
+type stage func(headcount) int32
+
+func live(h headcount) int32    { return h.live }
+func ungated(h headcount) int32 { return h.ungated }
+func bound(h headcount) int32   { return h.bound }
+
+func (h headcount) plus(other headcount, times int32) headcount {
+	return headcount{
+		live: h.live + times*other.live, ungated: h.ungated + times*other.ungated, bound: h.bound + times*other.bound,
+		succeeded: h.succeeded + times*other.succeeded,
+	}
+}
+
+func (c *Census) add(role string, pods headcount) {
+	if pods == (headcount{}) {
 		return
 	}
-	if h.byRole == nil {
-		h.byRole = map[string]int32{}
+	if c.byRole == nil {
+		c.byRole = map[string]headcount{}
 	}
-	h.byRole[role]++
+	role = strings.ToLower(role)
+	c.all, c.byRole[role] = c.all.plus(pods, 1), c.byRole[role].plus(pods, 1)
+}
+
+func censusOfRoles(roles []Role) (census Census) {
+	for i := range roles {
+		census.add(roles[i].Name, headcount{live: roles[i].Live, succeeded: roles[i].Succeeded})
+	}
+	return census
 }
 
 // CountPods takes the census of all of a gang's pods. It also sets Live and Succeeded
 // in roles, by the pod label roleLabel: a role's name in any case. With no roles, as for
 // [Manager.Observe], any pod counts towards the minimum.
 func CountPods[Pod corev1.Pod | *corev1.Pod](roles []Role, pods []Pod, roleLabel string) Census {
-	byName := make(map[string]*Role, len(roles))
-	for i := range roles {
-		roles[i].Live, roles[i].Succeeded = 0, 0
-		byName[strings.ToLower(roles[i].Name)] = &roles[i]
-	}
 	var census Census
 	for i := range pods {
 		pod, ok := any(&pods[i]).(*corev1.Pod)
 		if !ok {
 			pod = *any(&pods[i]).(**corev1.Pod)
 		}
-		if pod == nil || pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed {
-			continue
+		if pod != nil {
+			census.add(pod.Labels[roleLabel], census.inspect(pod))
 		}
-		name := strings.ToLower(pod.Labels[roleLabel])
-		switch role := byName[name]; {
-		case role == nil:
-			name = ""
-		case pod.Status.Phase == corev1.PodSucceeded:
-			role.Succeeded++
-		default:
-			role.Live++
-		}
-		census.add(pod, name)
+	}
+	for i := range roles {
+		own := census.byRole[strings.ToLower(roles[i].Name)]
+		roles[i].Live, roles[i].Succeeded = own.live, own.succeeded
 	}
 	return census
 }
 
-func (c *Census) add(pod *corev1.Pod, role string) {
-	c.present.add(role)
-	if isGated(pod) {
-		return
+// inspect notes what the scheduler says of a pod, and returns it as a headcount.
+func (c *Census) inspect(pod *corev1.Pod) headcount {
+	switch {
+	case pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed:
+		return headcount{}
+	case pod.Status.Phase == corev1.PodSucceeded:
+		return headcount{succeeded: 1}
+	case pod.Spec.NodeName != "":
+		return headcount{live: 1, ungated: 1, bound: 1}
 	}
-	c.ungated.add(role)
-	if pod.Status.Phase == corev1.PodSucceeded {
-		c.succeeded++
+	var verdict corev1.PodCondition
+	if i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled }); i >= 0 {
+		verdict = pod.Status.Conditions[i]
 	}
-	if pod.Spec.NodeName != "" {
-		c.bound.add(role)
-		return
+	// The reason stays after the gates are lifted, until the scheduler has tried the pod.
+	if len(pod.Spec.SchedulingGates) > 0 || verdict.Reason == corev1.PodReasonSchedulingGated {
+		return headcount{live: 1}
 	}
 	if pod.CreationTimestamp.After(c.newestUnbound) {
 		c.newestUnbound = pod.CreationTimestamp.Time
 	}
-	refusal := refusalOf(pod)
-	if refusal.Reason != "" && refusal != c.refusal && (c.refusal.Reason == "" || tellsMore(refusal.Message, c.refusal.Message)) {
-		c.refusal = refusal
+	if n := len(c.refusals); verdict.Status == corev1.ConditionFalse && (n == 0 || c.refusals[n-1].message != verdict.Message) {
+		c.refusals = append(c.refusals, refusal{pod: pod.Name, reason: verdict.Reason, message: verdict.Message})
 	}
+	return headcount{live: 1, ungated: 1}
 }
-
-// isGated also holds between the lifting of a pod's gates and the scheduler's first word.
-func isGated(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName == "" && (len(pod.Spec.SchedulingGates) > 0 ||
-		slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonSchedulingGated
-		}))
-}
-
-func refusalOf(pod *corev1.Pod) Status {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type != corev1.PodScheduled || condition.Status != corev1.ConditionFalse {
-			continue
-		}
-		// Which pod of a gang is the one too many changes with each attempt, and the
-		// message should not change with it.
-		status := Status{State: StateAdmitted, Reason: ReasonUnschedulable, Message: withoutPodName(condition.Message, pod.Name)}
-		if condition.Reason == corev1.PodReasonSchedulerError {
-			status.Reason = ReasonSchedulerError
-		}
-		return status
-	}
-	return Status{}
-}
-
-func withoutPodName(message, name string) string {
-	words := strings.Split(message, " ")
-	for i, word := range words {
-		if name != "" && i > 0 && strings.EqualFold(words[i-1], "pod") && strings.Trim(word, `",:`) == name {
-			words[i] = strings.Replace(word, name, "*", 1)
-		}
-	}
-	return strings.Join(words, " ")
-}
-
-// tellsMore orders messages whatever the order of the pods.
-func tellsMore(a, b string) bool {
-	if isFitFailure(a) != isFitFailure(b) {
-		return isFitFailure(a)
-	}
-	return a < b
-}
-
-// isFitFailure recognises the message of the pod that found no node, which names the
-// cause. Its siblings, and often its group, only say that the gang was turned back.
-func isFitFailure(message string) bool {
-	return noNodeFits.MatchString(message) && !turnedBack.MatchString(message)
-}
-
-var (
-	noNodeFits = regexp.MustCompile(`nodes are (un)?available`)
-	turnedBack = regexp.MustCompile(`rejection in|rejected due to timeout|enough sibling pods`)
-)

@@ -6,8 +6,21 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 )
+
+// A Cluster is what a backend needs of a controller-runtime manager.Manager or
+// cluster.Cluster; [Connect] makes one. Its scheme need not know the scheduler's types.
+//
+// Its cache must show every group that the operator writes: with a label selector, put
+// the labels in [Gang.Labels]. A backend stays subscribed to the cache until that stops,
+// so make one for each scheduler, not for each job.
+type Cluster interface {
+	GetClient() client.Client
+	GetAPIReader() client.Reader
+	GetCache() cache.Cache
+}
 
 // Connect returns a [Cluster] for an operator that has no controller-runtime manager.
 // Its cache covers one namespace, or all for "", and runs until ctx ends. Its scheme is

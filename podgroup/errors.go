@@ -2,6 +2,7 @@ package podgroup
 
 import (
 	"errors"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -50,6 +51,13 @@ func (e *InvalidError) Is(target error) bool {
 	return target == ErrInvalid || errors.Is(e.cause, target)
 }
 
+// templateConflict makes a failed decoration name its role. It matches both
+// ErrInvalid and, where err does, decorate.ErrConflict.
+func templateConflict(role int, err error) error {
+	detail := strings.TrimPrefix(err.Error(), decorate.ErrConflict.Error()+": ")
+	return &InvalidError{Fields: field.ErrorList{field.Forbidden(field.NewPath("roles").Index(role).Child("template"), detail)}, cause: err}
+}
+
 func invalid(fields ...*field.Error) error {
 	if len(fields) == 0 {
 		return nil
@@ -68,6 +76,10 @@ func (e *RefusedError) Error() string { return e.Err.Error() }
 
 // Unwrap returns the API server's error.
 func (e *RefusedError) Unwrap() error { return e.Err }
+
+func statusFor(err error) Status {
+	return Status{State: StatePending, Reason: reasonFor(err), Message: err.Error()}
+}
 
 func reasonFor(err error) Reason {
 	if refused, ok := errors.AsType[*RefusedError](err); ok {

@@ -2,20 +2,10 @@ package podgroup
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
-)
-
-const (
-	// schedulerPatience is how long a scheduler may stay silent before it is
-	// reported. A running one answers within a second or two.
-	schedulerPatience = 15 * time.Second
-
-	minRecheck = 2 * time.Second
-	maxRecheck = 2 * time.Minute
 )
 
 // An Explanation says why a gang waits.
@@ -25,12 +15,12 @@ type Explanation struct {
 	// on the group. It grows with the wait, and is zero if there is no need.
 	RecheckAfter time.Duration
 
-	result Result
-	pods   Census
+	generation int64
+	evidence   evidence
 }
 
 // Condition is as [Result.Condition].
-func (e Explanation) Condition() metav1.Condition { return e.Status.condition(e.result.generation) }
+func (e Explanation) Condition() metav1.Condition { return e.Status.condition(e.generation) }
 
 // Explain finds out why a gang is not scheduled, from the result of Ensure or
 // Observe and the census of its pods. The Status has a stable reason and the
@@ -40,72 +30,31 @@ func (e Explanation) Condition() metav1.Condition { return e.Status.condition(e.
 // It makes at most two reads, and none for a gang that is scheduled. If they fail,
 // as for lack of rights, it gives the general reason of the result.
 func (m *Manager) Explain(ctx context.Context, result Result, pods Census) Explanation {
-	explanation := Explanation{Status: result.Status, result: result, pods: pods}
+	why := Explanation{Status: result.Status, generation: result.generation}
 	if result.Group == nil {
-		return explanation
+		return why
 	}
-	explanation.Status = m.noteExplained(result, m.diagnose(ctx, result, pods))
-	if explanation.Status.State != StateScheduled {
-		since := result.Group.CreationTimestamp.Time
-		if pods.newestUnbound.After(since) {
-			since = pods.newestUnbound
-		}
-		explanation.RecheckAfter = min(max(time.Since(since)/2, minRecheck), maxRecheck)
+	why.evidence = m.gather(ctx, result, pods)
+	why.Status = m.messages.steady(result.subject, why.evidence.status(), m.description)
+	m.metrics.explained(result.subject, why.Status)
+	if why.Status.State != StateScheduled {
+		why.RecheckAfter = why.evidence.recheckAfter()
 	}
-	return explanation
+	return why
 }
 
-func (m *Manager) diagnose(ctx context.Context, result Result, pods Census) Status {
-	group, status := result.Group, result.Status
-	if result.quorum.metBy(pods.bound, pods) {
-		return ScheduledStatus()
+// gather asks the backend about a gang that is not scheduled.
+func (m *Manager) gather(ctx context.Context, result Result, pods Census) evidence {
+	e := evidence{backend: m.description, group: result.Group, quorum: result.quorum, pods: pods, now: time.Now()}
+	explainer, ok := m.backend.(Explainer)
+	if !ok || e.scheduled() {
+		return e
 	}
-	// Some schedulers never take "scheduled" back, so a refused or gated pod outranks it.
-	gated := result.quorum.metBy(pods.present, pods) && !result.quorum.metBy(pods.ungated, pods)
-	if status.State == StateScheduled && pods.refusal.Reason == "" && !gated {
-		return status
+	found, err := explainer.Explain(ctx, e.group)
+	if e.explainFailed = err != nil; e.explainFailed {
+		klog.FromContext(ctx).V(2).Info("Could not find out why a gang waits", "podGroup", klog.KObj(e.group), "err", err)
+	} else {
+		e.explained = found
 	}
-	if explainer, ok := m.backend.(Explainer); ok {
-		found, err := explainer.Explain(ctx, group)
-		if err != nil {
-			klog.FromContext(ctx).V(2).Info("Could not find out why a gang waits", "podGroup", klog.KObj(group), "err", err)
-			if status.State == StatePending {
-				return status
-			}
-		} else if found.Reason != "" {
-			return found
-		}
-	}
-
-	switch {
-	case status.Reason == ReasonAwaitingScheduler && time.Since(group.CreationTimestamp.Time) > schedulerPatience:
-		return m.silence(StatePending, "the group")
-	case status.State == StatePending:
-		return status
-	case !result.quorum.metBy(pods.present, pods):
-		return Status{
-			State: StateAdmitted, Reason: ReasonAwaitingPods,
-			Message: fmt.Sprintf("not all of the %d pods that the gang needs exist", result.quorum.size),
-		}
-	case gated:
-		return Status{
-			State: StateAdmitted, Reason: ReasonSchedulingGated,
-			Message: "pods that the gang needs have scheduling gates, or have not been tried since those were lifted",
-		}
-	case status.waits() && (status.Reason != ReasonUnschedulable || !isFitFailure(pods.refusal.Message)):
-		return status
-	case pods.refusal.Reason != "":
-		return pods.refusal
-	case time.Since(pods.newestUnbound) > schedulerPatience:
-		return m.silence(StateAdmitted, "the pods")
-	default:
-		return status
-	}
-}
-
-func (m *Manager) silence(state State, subject string) Status {
-	return Status{
-		State: state, Reason: ReasonSchedulerNotResponding,
-		Message: fmt.Sprintf("no scheduler has looked at %s; check that the %s scheduler is running and that the pods name it", subject, m.description.Name),
-	}
+	return e
 }

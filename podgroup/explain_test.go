@@ -12,6 +12,7 @@ import (
 	"github.com/gangkit/gangkit/fake"
 	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
+	"github.com/gangkit/gangkit/schedulerplugins"
 )
 
 func refusedPod(name, reason, message string) corev1.Pod {
@@ -95,6 +96,16 @@ func TestSilenceIsReportedAndRechecksSlowDown(t *testing.T) {
 	})
 }
 
+// coschedulingWords is a backend whose scheduler words its refusals as coscheduling does.
+type coschedulingWords struct{ podgroup.Backend }
+
+func (b coschedulingWords) Describe() podgroup.Description {
+	description := b.Backend.Describe()
+	coscheduling, _ := schedulerplugins.New(nil, schedulerplugins.Options{})
+	description.SiblingPhrases = coscheduling.Describe().SiblingPhrases
+	return description
+}
+
 func TestMessageHoldsStillWhileTheSchedulerRewordsIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const (
@@ -102,7 +113,7 @@ func TestMessageHoldsStillWhileTheSchedulerRewordsIt(t *testing.T) {
 			cpu     = "0/1 nodes are available: 1 Insufficient cpu."
 			memory  = "0/2 nodes are available: 2 Insufficient memory."
 		)
-		gangs := newManager(t, fake.New(fake.Options{Features: []podgroup.Feature{podgroup.FeatureStorage}}), podgroup.Options{})
+		gangs := newManager(t, coschedulingWords{fake.New(fake.Options{Features: []podgroup.Feature{podgroup.FeatureStorage}})}, podgroup.Options{})
 		for i, step := range [][2]string{{sibling, sibling}, {cpu, cpu}, {sibling, cpu}, {memory, cpu}, {memory, memory}} {
 			time.Sleep(25 * time.Second)
 			pods := censusOf(refusedPod("a", "Unschedulable", step[0]))

@@ -1,4 +1,9 @@
 package podgroup
 
-// Remembered returns the number of owners of which the Manager keeps anything.
-func (m *Manager) Remembered() int { return len(m.notes.snapshot()) }
+// Remembered returns the number of entries that the Manager keeps about gangs.
+func (m *Manager) Remembered() (entries int) {
+	for _, memory := range m.memories() {
+		memory.forgetIf(func(remembered) bool { entries++; return false })
+	}
+	return entries
+}

@@ -138,7 +138,7 @@ var settings = [...]setting{
 	{
 		FeatureRequiredTopology, "topology",
 		func(s *Spec) bool { return s.Topology.required() || s.anySubgroupTopology((*Topology).required) },
-		nil, // see Spec.carriesRequiredTopology
+		nil, // never dropped
 	},
 	{
 		FeaturePreferredTopology, "topology",
@@ -156,12 +156,11 @@ var settings = [...]setting{
 	},
 }
 
-// carriesRequiredTopology reports whether losing a feature would lose a required
-// topology. Such a gang is refused: spread out, it may be too slow to be of use.
-func (s *Spec) carriesRequiredTopology(feature Feature) bool {
-	inSubgroup := s.anySubgroupTopology((*Topology).required)
-	return (feature == FeatureSubgroups && inSubgroup) ||
-		(feature == FeatureRequiredTopology && (inSubgroup || s.Topology.required()))
+// CarriesRequiredTopology reports whether the part of the spec that needs a feature holds
+// a required topology. A backend needs it for [UnkeptField.Feature].
+func (s *Spec) CarriesRequiredTopology(feature Feature) bool {
+	return (feature == FeatureRequiredTopology && s.Topology.required()) ||
+		(feature == FeatureSubgroups && s.anySubgroupTopology((*Topology).required))
 }
 
 func (s *Spec) anySubgroupTopology(matches func(*Topology) bool) bool {

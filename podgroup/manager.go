@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -52,8 +53,11 @@ type Manager struct {
 	off         bool
 	stores      bool
 	lacking     []setting
-	notes       notebook
-	metrics     *metrics
+
+	events   warningEvents
+	messages messageHold
+	metrics  *metrics
+	sweeps   rate.Sometimes
 }
 
 // NewManager returns a Manager on a backend. It makes no request.
@@ -78,7 +82,8 @@ func NewManager(backend Backend, options Options) (*Manager, error) {
 	}
 
 	m := &Manager{backend: backend, description: backend.Describe(), options: options}
-	m.notes.seed = maphash.MakeSeed()
+	m.events.recorder, m.events.seed = options.Recorder, maphash.MakeSeed()
+	m.sweeps.Interval = sweepInterval
 	_, m.off = backend.(off)
 	m.stores = m.description.Has(FeatureStorage)
 	for _, s := range settings {
@@ -100,6 +105,7 @@ func NewManager(backend Backend, options Options) (*Manager, error) {
 func (m *Manager) Describe() Description {
 	description := m.description
 	description.Features = slices.Clone(description.Features)
+	description.SiblingPhrases = slices.Clone(description.SiblingPhrases)
 	description.Rules = nil
 	if m.off {
 		return description

@@ -223,7 +223,7 @@ func TestOptedOutJobIsNotHeldByAFailedRelease(t *testing.T) {
 	gangs := newManager(t, backend, podgroup.Options{})
 	ensure(t, gangs, job, gang)
 	gang.Mode = podgroup.ModeOff
-	backend.Inject(fake.Fault{Verb: fake.VerbList, Err: podgroup.ErrUnavailable})
+	backend.Inject(fake.Fault{Verb: fake.VerbGet, Err: podgroup.ErrUnavailable})
 	if result, err := gangs.Ensure(t.Context(), job, gang); err == nil || result.DelayPodCreation() || result.Decorate(testjob.Template(), "worker") != nil {
 		t.Errorf("got %v and %+v", err, result.Status)
 	}

@@ -22,6 +22,13 @@ type marker struct {
 	anyRole bool
 }
 
+func (m *Manager) markerFor(group *PodGroup) marker {
+	if group == nil {
+		return marker{}
+	}
+	return marker{manager: m, group: group}
+}
+
 func (k marker) decorate(template *corev1.PodTemplateSpec, role string) error {
 	switch {
 	case k.manager == nil:

@@ -6,6 +6,9 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/internal/names"
 )
 
 const nameHashLength = 10
@@ -14,7 +17,7 @@ const nameHashLength = 10
 // itself if it is both an object name and a label value, or else a readable part
 // of it and a hash of the whole. It is the same on every backend and in every release.
 func GroupName(ownerName string) string {
-	if isPlainName(ownerName) || (len(ownerName) <= validation.LabelValueMaxLength && len(validation.IsDNS1123Subdomain(ownerName)) == 0) {
+	if ownerName != "" && len(ownerName) <= validation.LabelValueMaxLength && len(names.Problems(ownerName, validation.IsDNS1123Subdomain)) == 0 {
 		return ownerName
 	}
 	digest := sha256.Sum256([]byte(ownerName))
@@ -37,13 +40,22 @@ func GroupName(ownerName string) string {
 	return readable + "-" + hash
 }
 
-// isPlainName reports whether name is a DNS label, and so valid as any kind of name
-// here. Nearly all are, and the patterns that say why not are slow.
-func isPlainName(name string) bool {
-	for i, c := range []byte(name) {
-		if (c < 'a' || c > 'z') && (c < '0' || c > '9') && (c != '-' || i == 0 || i == len(name)-1) {
-			return false
-		}
+func (g *Gang) groupName(owner client.Object) string {
+	if g.Name != "" {
+		return g.Name
 	}
-	return name != "" && len(name) <= validation.DNS1123LabelMaxLength
+	return GroupName(owner.GetName())
+}
+
+func (g *Gang) runID(owner client.Object) string {
+	switch uid := string(owner.GetUID()); {
+	case g.RunID != "":
+		return g.RunID
+	case uid == "": // only in a Plan, for an owner that is not stored yet
+		return GroupName(owner.GetNamespace() + "/" + g.groupName(owner))
+	case g.Name != "": // one of several gangs, perhaps
+		return GroupName(uid + "-" + g.Name)
+	default:
+		return uid
+	}
 }

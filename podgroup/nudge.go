@@ -14,7 +14,7 @@ import (
 // It returns when to reconcile the job again: after why.RecheckAfter, or sooner if a
 // nudge will be due. Zero means that there is no need.
 func (m *Manager) Nudge(ctx context.Context, why Explanation) (time.Duration, error) {
-	due, err := m.nudge(ctx, why.result, why.pods)
+	due, err := m.nudge(ctx, why.evidence)
 	if due == 0 || why.RecheckAfter == 0 {
 		return cmp.Or(due, why.RecheckAfter), err
 	}
@@ -22,20 +22,15 @@ func (m *Manager) Nudge(ctx context.Context, why Explanation) (time.Duration, er
 }
 
 // nudge returns the time until the next one, or zero if none is needed.
-func (m *Manager) nudge(ctx context.Context, result Result, pods Census) (time.Duration, error) {
+func (m *Manager) nudge(ctx context.Context, e evidence) (time.Duration, error) {
 	nudger, ok := m.backend.(Nudger)
-	if !ok || result.Group == nil {
+	if !ok || e.group == nil || !e.awaitsPlacement() {
 		return 0, nil
 	}
-	quorum := result.quorum
-	placed := quorum.metBy(pods.bound, pods) && pods.bound.all >= min(quorum.withLate(), pods.ungated.all)
-	if placed || !quorum.metBy(pods.ungated, pods) {
-		return 0, nil
-	}
-	if pods.refusal.Reason == "" {
+	if len(e.pods.refusals) == 0 {
 		return schedulerPatience / 3, nil
 	}
-	due, err := nudger.Nudge(ctx, result.Group)
+	due, err := nudger.Nudge(ctx, e.group)
 	m.metrics.count("nudge", OperationNone, err)
 	return due, err
 }

@@ -49,6 +49,9 @@ func (m *Manager) kindOf(owner client.Object) (schema.GroupVersionKind, error) {
 }
 
 func (m *Manager) referenceTo(owner client.Object) (metav1.OwnerReference, error) {
+	if err := validateOwner(owner); err != nil {
+		return metav1.OwnerReference{}, err
+	}
 	kind, err := m.kindOf(owner)
 	return *metav1.NewControllerRef(owner, kind), err
 }

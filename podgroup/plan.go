@@ -27,27 +27,28 @@ type Plan struct {
 //
 // A Plan can mark the templates of a suspended job on any backend.
 func (m *Manager) Plan(ctx context.Context, owner client.Object, gang Gang, _ ...EnsureOption) (Plan, error) {
-	r, err := m.resolve(ctx, owner, &gang, m.options.Lookups)
+	c, err := m.compileGang(ctx, owner, &gang, m.options.Lookups)
 	if err != nil {
 		return Plan{}, err
 	}
-	if r.group != nil && gang.Name == "" && owner.GetName() == "" {
+	if c.group != nil && gang.Name == "" && owner.GetName() == "" {
 		return Plan{}, invalid(field.Required(field.NewPath("owner", "metadata", "name"), "the group is named after it"))
 	}
-	if err := r.tryTemplates(); err != nil {
+	plan := Plan{Warnings: c.warnings, marker: marker{manager: m, mode: c.mode, group: c.group}}
+	if err := plan.marker.tryTemplates(); err != nil {
 		return Plan{}, err
 	}
-	plan := Plan{Warnings: r.warnings, marker: r.marker}
-	if r.quorum.size == 0 {
+	if c.quorum.size == 0 {
 		return plan, nil
 	}
-	plan.Group = r.group
+	plan.Group = c.group
+	plan.Group.Spec = resize(m.description, c, censusOfRoles(gang.Roles))
 	if owner.GetUID() != "" {
-		reference, err := m.referenceTo(owner)
+		kind, err := m.kindOf(owner)
 		if err != nil {
 			return Plan{}, err
 		}
-		plan.Group.OwnerReferences = []metav1.OwnerReference{reference}
+		plan.Group.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, kind)}
 	}
 	return plan, nil
 }
@@ -75,9 +76,9 @@ func (p Plan) Objects() ([]*unstructured.Unstructured, error) {
 // in Ensure or Decorate. It does no I/O and takes an owner that is not stored yet, so an
 // admission webhook can call it.
 func (m *Manager) Validate(ctx context.Context, owner client.Object, gang Gang, _ ...EnsureOption) ([]Warning, error) {
-	r, err := m.resolve(ctx, owner, &gang, nil)
+	c, err := m.compileGang(ctx, owner, &gang, nil)
 	if err != nil {
 		return nil, err
 	}
-	return r.warnings, r.tryTemplates()
+	return c.warnings, m.markerFor(c.group).tryTemplates()
 }

@@ -16,7 +16,7 @@ type PodGroup struct {
 	metav1.ObjectMeta
 	Spec   Spec
 	Status Status
-	// Unkept is set by Get and List, to what the last [WriteResult] had.
+	// Unkept is what the last [WriteResult] had. A write ignores it.
 	Unkept []UnkeptField
 	// Native is a copy of the stored object, set by Get and List. Each backend's
 	// package has an Object function that gives it a type.
@@ -59,6 +59,9 @@ type RoleSpec struct {
 	// PodResources are the effective requests of one pod.
 	PodResources corev1.ResourceList
 	Subgroup     *Subgroup
+	// SchedulerName is what the role's pods will have. It is empty if there is no
+	// Template, or if neither that nor the backend names a scheduler.
+	SchedulerName string
 	// Template is the caller's own, or nil. A backend may read it during a call,
 	// and must neither change nor keep it.
 	Template *corev1.PodTemplateSpec

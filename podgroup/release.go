@@ -1,12 +1,11 @@
 package podgroup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -46,35 +45,31 @@ func (m *Manager) Release(ctx context.Context, owner client.Object, options ...R
 	if err := validateOwner(owner); err != nil {
 		return false, err
 	}
-	selected := func(name string) bool { return selects(options, name) }
-	released, err := m.deleteOwned(ctx, owner.GetNamespace(), owner.GetUID(), selected)
-	m.notes.forget(owner.GetUID(), selected)
-	operation := OperationNone
-	if released {
-		operation = OperationReleased
-	}
+	operation, err := m.release(ctx, owner, options)
 	m.metrics.count("release", operation, err)
-	return released, err
+	return operation == OperationReleased, err
 }
 
-func (m *Manager) deleteOwned(ctx context.Context, namespace string, owner types.UID, selected func(name string) bool) (bool, error) {
-	groups, err := m.backend.List(ctx, ListRequest{Namespace: namespace, OwnerUID: owner, Brief: true})
-	if errors.Is(err, ErrNotInstalled) {
-		return false, nil // no group can exist, and a finalizer must not hang on that
-	} else if err != nil {
-		return false, err
+func (m *Manager) release(ctx context.Context, owner client.Object, options []ReleaseOption) (operation Operation, _ error) {
+	if !m.stores {
+		for _, memory := range m.memories() {
+			memory.forgetIf(func(r remembered) bool { return r.owner == owner.GetUID() && selects(options, r.group.Name) })
+		}
 	}
-	var released bool
-	var errs []error
+	groups, err := m.backend.List(ctx, ListRequest{Namespace: owner.GetNamespace(), OwnerUID: owner.GetUID(), Brief: true})
+	if errors.Is(err, ErrNotInstalled) {
+		return OperationNone, nil // no group can exist, and a finalizer must not hang on that
+	}
+	errs := []error{err}
 	for _, group := range groups {
-		if !selected(group.Name) || !group.OwnedBy(owner) || group.DeletionTimestamp != nil {
+		if !selects(options, group.Name) || !group.OwnedBy(owner.GetUID()) {
 			continue
 		}
-		err := m.backend.Delete(ctx, DeleteRequest{Key: group.Key(), UID: group.UID})
-		released = released || err == nil
-		if !apierrors.IsNotFound(err) {
-			errs = append(errs, err)
+		m.forget(group.Key(), owner.GetUID())
+		if group.DeletionTimestamp == nil {
+			deleted, err := m.delete(ctx, group)
+			operation, errs = cmp.Or(operation, deleted), append(errs, err)
 		}
 	}
-	return released, errors.Join(errs...)
+	return operation, errors.Join(errs...)
 }

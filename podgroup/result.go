@@ -3,7 +3,6 @@ package podgroup
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 )
 
 // A Result is the state of a gang in one reconcile. It is usable even if it came
@@ -21,7 +20,8 @@ type Result struct {
 	marker     marker
 	goAhead    bool
 	quorum     quorum
-	owner      types.UID
+	subject    subject
+	live       bool
 	generation int64
 }
 
@@ -48,29 +48,4 @@ func (r Result) Condition() metav1.Condition { return r.Status.condition(r.gener
 // Decorate ties a template of the given role to the gang, wholly or not at all.
 func (r Result) Decorate(template *corev1.PodTemplateSpec, role string) error {
 	return r.marker.decorate(template, role)
-}
-
-func (r *Result) hold(reason Reason, message string) {
-	r.Status = Status{State: StatePending, Reason: reason, Message: message}
-}
-
-func (r *Result) holdForTermination(group *PodGroup) {
-	r.hold(ReasonGroupTerminating, "waiting for pod group "+group.Name+" to finish terminating")
-}
-
-func (m *Manager) offResult() Result {
-	result := Result{marker: marker{manager: m, mode: ModeOff}}
-	result.needsNoGroup("gang scheduling is off")
-	return result
-}
-
-func (r *Result) needsNoGroup(message string) {
-	r.Status = Status{State: StateScheduled, Reason: ReasonNotRequired, Message: message}
-	r.goAhead = true
-}
-
-// fail keeps only what is still true after an error.
-func (r *Result) fail(err error) {
-	*r = Result{Operation: r.Operation, Warnings: r.Warnings, generation: r.generation}
-	r.hold(reasonFor(err), err.Error())
 }

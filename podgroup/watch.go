@@ -3,6 +3,7 @@ package podgroup
 import (
 	"context"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/util/workqueue"
@@ -10,6 +11,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 )
+
+// An Event says that a group is worth another look.
+type Event struct {
+	Key types.NamespacedName
+	// Owners are the group's owners, and any that the change removed.
+	Owners  []metav1.OwnerReference
+	Deleted bool
+}
 
 // Watch returns at once, and calls handler until ctx ends whenever a group of any
 // owner is admitted, changed or deleted. A status write that changes only pod
@@ -21,7 +30,7 @@ func (m *Manager) Watch(ctx context.Context, handler func(Event)) error {
 	return m.backend.Watch(ctx, func(event Event) {
 		if event.Deleted {
 			for _, owner := range event.Owners {
-				m.notes.forget(owner.UID, func(name string) bool { return name == event.Key.Name })
+				m.forget(event.Key, owner.UID)
 			}
 		}
 		handler(event)

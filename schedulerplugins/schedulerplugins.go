@@ -18,6 +18,7 @@
 package schedulerplugins
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -28,9 +29,10 @@ import (
 	"sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/contract"
 	"github.com/gangkit/gangkit/internal/extension"
 	"github.com/gangkit/gangkit/internal/keys"
-	"github.com/gangkit/gangkit/internal/rules"
+	"github.com/gangkit/gangkit/internal/names"
 	"github.com/gangkit/gangkit/internal/store"
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -54,11 +56,16 @@ type backend struct {
 	schedulerName string
 }
 
+var _ interface {
+	podgroup.Preparer
+	podgroup.Nudger
+} = (*backend)(nil)
+
 // New returns the backend, and makes no request. With a nil cluster it can only
 // plan, validate and decorate.
 func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
-	schedulerName, err := rules.SchedulerName(options.SchedulerName, "scheduler-plugins-scheduler")
-	if err != nil {
+	schedulerName := cmp.Or(options.SchedulerName, "scheduler-plugins-scheduler")
+	if err := names.Option("SchedulerName", schedulerName); err != nil {
 		return nil, err
 	}
 	return &backend{schedulerName: schedulerName, Store: store.New(cluster, store.Kind[v1alpha1.PodGroupSpec, v1alpha1.PodGroupStatus]{
@@ -68,6 +75,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 			Features: []podgroup.Feature{
 				podgroup.FeatureStorage, podgroup.FeatureUpdate, podgroup.FeatureMinResources, podgroup.FeatureScheduleTimeout,
 			},
+			SiblingPhrases: []string{"rejection in", "enough sibling pods"},
 		},
 		Version: v1alpha1.SchemeGroupVersion,
 		Fields: map[string]podgroup.Feature{
@@ -114,7 +122,7 @@ func decodeStatus(*v1alpha1.PodGroupStatus) podgroup.Status {
 }
 
 func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Member) error {
-	if err := rules.Text("name", member.Group.Name, validation.IsValidLabelValue); err != nil {
+	if err := contract.Name("name", member.Group.Name, validation.IsValidLabelValue); err != nil {
 		return err
 	}
 	return decorate.Apply(template,
@@ -123,10 +131,7 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 }
 
 func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {
-	if len(group.Name) <= validation.LabelValueMaxLength {
-		return nil, nil
-	}
-	return nil, rules.Text("name", group.Name, validation.IsValidLabelValue)
+	return nil, contract.Name("name", group.Name, validation.IsValidLabelValue)
 }
 
 // Nudge rewrites an annotation, since any update of a group requeues its pods. The

@@ -19,6 +19,7 @@
 package volcano
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -28,8 +29,9 @@ import (
 	"volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/contract"
 	"github.com/gangkit/gangkit/internal/extension"
-	"github.com/gangkit/gangkit/internal/rules"
+	"github.com/gangkit/gangkit/internal/names"
 	"github.com/gangkit/gangkit/internal/store"
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -58,11 +60,16 @@ type backend struct {
 	options Options
 }
 
+var _ interface {
+	podgroup.Preparer
+	podgroup.Explainer
+} = (*backend)(nil)
+
 // New returns the backend, and makes no request. With a nil cluster it can only
 // plan, validate and decorate.
 func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
-	var err error
-	if options.SchedulerName, err = rules.SchedulerName(options.SchedulerName, "volcano"); err != nil {
+	options.SchedulerName = cmp.Or(options.SchedulerName, "volcano")
+	if err := names.Option("SchedulerName", options.SchedulerName); err != nil {
 		return nil, err
 	}
 	features := []podgroup.Feature{
@@ -139,5 +146,5 @@ func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) 
 			})
 		}
 	}
-	return warnings, rules.Text("queue", group.Spec.Queue, validation.IsDNS1123Subdomain)
+	return warnings, contract.Name("queue", group.Spec.Queue, validation.IsDNS1123Subdomain)
 }

@@ -32,8 +32,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/contract"
 	"github.com/gangkit/gangkit/internal/extension"
-	"github.com/gangkit/gangkit/internal/rules"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -56,6 +56,11 @@ type backend struct {
 	podgroup.Objectless
 	cluster podgroup.Cluster
 }
+
+var _ interface {
+	podgroup.Preparer
+	podgroup.ClusterProvider
+} = (*backend)(nil)
 
 // New returns the backend. It uses the cluster, which may be nil, only for the
 // Manager's scheme and events.
@@ -88,10 +93,10 @@ func (*backend) Describe() podgroup.Description {
 func (*backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {
 	for i, role := range group.Spec.Roles {
 		if role.MinMember > 0 && role.Template == nil && role.PodResources == nil {
-			return nil, rules.Invalid(field.Required(field.NewPath("roles").Index(i).Child("podResources"), "YuniKorn sizes placeholders by the pod"))
+			return nil, contract.Invalid(field.Required(field.NewPath("roles").Index(i).Child("podResources"), "YuniKorn sizes placeholders by the pod"))
 		}
 	}
-	return nil, cmp.Or(rules.RolesAreDNSLabels(group.Spec.Roles), rules.Text("queue", group.Spec.Queue, validation.IsValidLabelValue))
+	return nil, cmp.Or(contract.RolesAreDNSLabels(group.Spec.Roles), contract.Name("queue", group.Spec.Queue, validation.IsValidLabelValue))
 }
 
 func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Member) error {
@@ -116,7 +121,7 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 			return err
 		}
 		if len(taskGroups) > apivalidation.TotalAnnotationSizeLimitB {
-			return rules.Invalid(field.Invalid(field.NewPath("roles"), field.OmitValueType{},
+			return contract.Invalid(field.Invalid(field.NewPath("roles"), field.OmitValueType{},
 				fmt.Sprintf("take %d bytes as task groups; a pod's annotations are limited to %d", len(taskGroups), apivalidation.TotalAnnotationSizeLimitB)))
 		}
 		edits = append(edits,

@@ -3,17 +3,15 @@ package store
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/gangkit/gangkit/internal/contract"
 	"github.com/gangkit/gangkit/internal/extension"
-	"github.com/gangkit/gangkit/internal/rules"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -29,7 +27,7 @@ func (s *Store[Spec, Status]) Render(group *podgroup.PodGroup) ([]*unstructured.
 // render returns the object to create, the part of it that is kept in step, and the
 // record of that part.
 func (s *Store[Spec, Status]) render(group *podgroup.PodGroup) (*unstructured.Unstructured, tree, *record, error) {
-	if err := s.accept(group); err != nil {
+	if err := contract.Accept(s.kind.Description, group); err != nil {
 		return nil, nil, nil, err
 	}
 	want, owned, err := s.encode(group, group.Spec.Adopted)
@@ -46,22 +44,15 @@ func (s *Store[Spec, Status]) render(group *podgroup.PodGroup) (*unstructured.Un
 	return object, want, owned, owned.writeTo(object)
 }
 
-func (s *Store[Spec, Status]) accept(group *podgroup.PodGroup) error {
-	switch {
-	case group == nil:
-		return rules.Invalid(field.Required(field.NewPath("group"), ""))
-	case group.Name == "":
-		return rules.Invalid(field.Required(field.NewPath("metadata", "name"), ""))
-	case group.Spec.MinMember < 1:
-		return rules.Invalid(field.Invalid(field.NewPath("spec", "minMember"), group.Spec.MinMember, "must be at least 1"))
-	}
-	return s.kind.Description.Supports(&group.Spec)
-}
-
 // encode returns the native fields that group stands for, and their record.
 func (s *Store[Spec, Status]) encode(group *podgroup.PodGroup, adopted bool) (tree, *record, error) {
 	neutral := group.Spec
-	// Pods that are marked without their roles outlive the option that omits them.
+	neutral.Roles = slices.Clone(neutral.Roles)
+	for i := range neutral.Roles {
+		role := &neutral.Roles[i]
+		role.PodResources, role.Template, role.SchedulerName = nil, nil, ""
+	}
+	// With OmitRoles, pods name no role. They may still run when the option is turned off.
 	adopted = adopted || (s.knowsRoles() && !s.kind.Description.Has(podgroup.FeatureRoleMinimums))
 	neutral.Adopted = adopted
 	native := s.kind.Encode(&neutral)
@@ -144,33 +135,6 @@ func (s *Store[Spec, Status]) statusOf(object *unstructured.Unstructured) podgro
 		return podgroup.Status{State: podgroup.StatePending, Reason: podgroup.ReasonSchedulerError, Message: "the group's status is unreadable: " + err.Error()}
 	}
 	return s.kind.DecodeStatus(&native)
-}
-
-func (s *Store[Spec, Status]) holdingRequiredTopology(fields fieldSet, spec *podgroup.Spec) []string {
-	required := func(topology *podgroup.Topology) bool { return topology != nil && topology.Required }
-	holds := map[podgroup.Feature]bool{
-		podgroup.FeatureRequiredTopology: required(spec.Topology),
-		podgroup.FeatureSubgroups: slices.ContainsFunc(spec.Roles, func(role podgroup.RoleSpec) bool {
-			return role.Subgroup != nil && required(role.Subgroup.Topology)
-		}),
-	}
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(fields["spec"])), func(name string) bool { return !holds[s.kind.Fields[name]] })
-}
-
-func (s *Store[Spec, Status]) describeUnkept(owned *record) []podgroup.UnkeptField {
-	var fields []podgroup.UnkeptField
-	for _, part := range slices.Sorted(maps.Keys(owned.Unkept)) {
-		for _, name := range slices.Sorted(maps.Keys(owned.Unkept[part])) {
-			feature := s.kind.Fields[name]
-			if slices.Contains(owned.Required, name) {
-				feature = podgroup.FeatureRequiredTopology
-			} else if feature == podgroup.FeatureRequiredTopology {
-				feature = podgroup.FeaturePreferredTopology
-			}
-			fields = append(fields, podgroup.UnkeptField{Path: part + "." + name, Feature: feature})
-		}
-	}
-	return fields
 }
 
 // Object gives a type to the native object of a group that a store has returned.

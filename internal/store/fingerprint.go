@@ -22,7 +22,7 @@ func fingerprint(seed maphash.Seed, group *podgroup.PodGroup) uint64 {
 	for i := range spec.Roles {
 		role := &spec.Roles[i]
 		maphash.WriteComparable(&h, role.Name)
-		maphash.WriteComparable(&h, [...]uint64{uint64(role.MinMember), bit(role.Late), bit(role.Subgroup != nil)})
+		maphash.WriteComparable(&h, [...]uint64{uint64(role.Replicas), uint64(role.MinMember), bit(role.Late), bit(role.Subgroup != nil)})
 		if subgroup := role.Subgroup; subgroup != nil {
 			maphash.WriteComparable(&h, subgroup.Size)
 			maphash.WriteComparable(&h, subgroup.IndexLabel)

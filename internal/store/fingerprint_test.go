@@ -29,7 +29,7 @@ func TestFingerprintCoversEveryField(t *testing.T) {
 		switch path {
 		case "Spec.Adopted", "Spec.Extensions": // the store's own; never memoised
 			return
-		case "Spec.Roles.Replicas", "Spec.Roles.PodResources", "Spec.Roles.Template": // not encoded
+		case "Spec.Roles.PodResources", "Spec.Roles.Template", "Spec.Roles.SchedulerName": // not encoded
 			return
 		}
 		switch value.Kind() {

@@ -120,11 +120,9 @@ func (l *lead) mayExist() bool {
 
 // sweep runs under the lock of other work, so that the view needs no goroutine.
 func (v *view) sweep() {
-	if len(v.ahead) == 0 || time.Now().Before(v.nextSweep) {
-		return
-	}
-	v.nextSweep = time.Now().Add(leadTrust)
-	maps.DeleteFunc(v.ahead, func(_ types.NamespacedName, l *lead) bool {
-		return l.inFlight == 0 && time.Since(l.since) > leadLifetime
+	v.sweeps.Do(func() {
+		maps.DeleteFunc(v.ahead, func(_ types.NamespacedName, l *lead) bool {
+			return l.inFlight == 0 && time.Since(l.since) > leadLifetime
+		})
 	})
 }

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gangkit/gangkit/internal/contract"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -34,8 +35,8 @@ type Kind[Spec, Status any] struct {
 	// group. Create then refuses a name that it sees in another namespace.
 	IgnoresNamespaces bool
 
-	// Encode must not read a role's Replicas, PodResources or Template: they are not
-	// part of the fingerprint.
+	// Encode gets no role's PodResources, Template or SchedulerName: the fingerprint
+	// leaves them out.
 	Encode       func(*podgroup.Spec) Spec
 	Decode       func(*Spec) podgroup.Spec
 	DecodeStatus func(*Status) podgroup.Status
@@ -50,6 +51,12 @@ type Store[Spec, Status any] struct {
 	view *view
 	seed maphash.Seed
 }
+
+var _ interface {
+	podgroup.Renderer
+	podgroup.Checker
+	podgroup.ClusterProvider
+} = (*Store[struct{}, struct{}])(nil)
 
 // New makes no request. With a nil cluster the store can only describe and render.
 func New[Spec, Status any](cluster podgroup.Cluster, kind Kind[Spec, Status]) *Store[Spec, Status] {
@@ -69,6 +76,7 @@ func New[Spec, Status any](cluster podgroup.Cluster, kind Kind[Spec, Status]) *S
 func (s *Store[Spec, Status]) Describe() podgroup.Description {
 	description := s.kind.Description
 	description.Features = slices.Clone(description.Features)
+	description.SiblingPhrases = slices.Clone(description.SiblingPhrases)
 	description.Rules = []rbacv1.PolicyRule{{
 		APIGroups: []string{s.kind.Version.Group}, Resources: []string{resourceName}, Verbs: verbs(),
 	}}
@@ -88,11 +96,7 @@ func (s *Store[Spec, Status]) Check(ctx context.Context, request podgroup.CheckR
 
 // DelayPodCreation implements [podgroup.Backend].
 func (s *Store[Spec, Status]) DelayPodCreation(group *podgroup.PodGroup) bool {
-	if group == nil {
-		return true
-	}
-	admitted := group.Status.State == podgroup.StateAdmitted || group.Status.State == podgroup.StateScheduled
-	return !admitted && s.kind.Description.Has(podgroup.FeatureAdmission)
+	return contract.Delays(s.kind.Description, group)
 }
 
 // Get implements [podgroup.Backend].

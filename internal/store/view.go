@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -28,9 +29,9 @@ type view struct {
 	// byName is nil unless names must be unique across namespaces.
 	byName index[string]
 	// ahead holds the groups of which the store knows more than the cache.
-	ahead     map[types.NamespacedName]*lead
-	nextSweep time.Time
-	watchers  map[*watcher]struct{}
+	ahead    map[types.NamespacedName]*lead
+	sweeps   rate.Sometimes
+	watchers map[*watcher]struct{}
 }
 
 type watcher struct{ handle func(podgroup.Event) }
@@ -42,6 +43,7 @@ func newView(api api, statusOf func(*unstructured.Unstructured) podgroup.Status)
 		cached:   map[types.NamespacedName]*snapshot{},
 		byOwner:  index[types.UID]{},
 		ahead:    map[types.NamespacedName]*lead{},
+		sweeps:   rate.Sometimes{Interval: leadTrust},
 		watchers: map[*watcher]struct{}{},
 	}
 }

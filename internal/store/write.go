@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gangkit/gangkit/internal/contract"
 	"github.com/gangkit/gangkit/internal/extension"
 	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/podgroup"
@@ -46,7 +47,7 @@ func (s *Store[Spec, Status]) Create(ctx context.Context, group *podgroup.PodGro
 // Update implements [podgroup.Backend].
 func (s *Store[Spec, Status]) Update(ctx context.Context, group *podgroup.PodGroup) (podgroup.WriteResult, error) {
 	if group == nil {
-		return podgroup.WriteResult{}, s.accept(group)
+		return podgroup.WriteResult{}, contract.Accept(s.kind.Description, group)
 	}
 	stored, err := s.findUID(ctx, group.Key(), group.UID)
 	if err != nil {
@@ -57,7 +58,7 @@ func (s *Store[Spec, Status]) Update(ctx context.Context, group *podgroup.PodGro
 		return m.result(stored), nil
 	}
 
-	if err := s.accept(group); err != nil {
+	if err := contract.Accept(s.kind.Description, group); err != nil {
 		return podgroup.WriteResult{}, err
 	}
 	storedSpec, previous, err := s.specOf(stored.object)

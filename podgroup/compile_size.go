@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -76,26 +76,22 @@ func overlaid(list, explicit corev1.ResourceList) corev1.ResourceList {
 }
 
 // total adds up the pods in the roles' shares.
-func total(roles []RoleSpec) (corev1.ResourceList, error) {
+func total(roles []RoleSpec) corev1.ResourceList {
 	sum := corev1.ResourceList{}
 	for i := range roles {
 		podsize.AddTimes(sum, roles[i].PodResources, roles[i].MinMember)
 	}
-	for name, amount := range sum {
-		if !podsize.InRange(name, amount) {
-			return nil, overflow(sum)
-		}
-	}
-	return sum, nil
+	return sum
 }
 
-func overflow(sum corev1.ResourceList) error {
+func validateTotal(sum corev1.ResourceList) error {
 	var errs field.ErrorList
-	for _, name := range slices.Sorted(maps.Keys(sum)) {
-		if !podsize.InRange(name, sum[name]) {
+	for name, amount := range sum {
+		if !podsize.InRange(name, amount) {
 			errs = append(errs, field.Invalid(field.NewPath("roles"), field.OmitValueType{},
 				fmt.Sprintf("the total of %s must be below %.2g", name, podsize.Limit(name))))
 		}
 	}
+	slices.SortFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Detail, b.Detail) })
 	return invalid(errs...)
 }

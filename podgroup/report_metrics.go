@@ -14,6 +14,14 @@ type metrics struct {
 	operations *prometheus.CounterVec
 	admission  prometheus.Histogram
 	waiting    *prometheus.Desc
+	waits      memory[wait]
+}
+
+// A wait is what the gauge and the histogram know of one gang.
+type wait struct {
+	// ensured and explained are why the gang waits, according to those calls.
+	ensured, explained Reason
+	awaitsAdmission    bool
 }
 
 func newMetrics(m *Manager) *metrics {
@@ -46,10 +54,38 @@ func (c *metrics) count(call string, operation Operation, err error) {
 	c.operations.WithLabelValues(call, outcome).Inc()
 }
 
-func (c *metrics) admitted(after time.Duration) {
-	if c != nil {
-		c.admission.Observe(max(after, 0).Seconds())
+func (c *metrics) ensured(result Result) {
+	if c == nil {
+		return
 	}
+	var reason Reason
+	if result.Status.waits() && result.Status.Reason != ReasonOwnerDeleted {
+		reason = result.Status.Reason
+	}
+	pending := result.Group != nil && result.Group.Status.State == StatePending
+	before := c.waits.update(result.subject, func(w wait) wait {
+		if reason != w.ensured || result.Status.State == StateScheduled {
+			w.explained = ""
+		}
+		// A running gang that falls back has been counted.
+		return wait{ensured: reason, explained: w.explained, awaitsAdmission: pending && (w.awaitsAdmission || !result.live)}
+	})
+	if before.awaitsAdmission && !pending && result.Group != nil {
+		c.admission.Observe(max(time.Since(result.Group.CreationTimestamp.Time), 0).Seconds())
+	}
+}
+
+func (c *metrics) explained(s subject, status Status) {
+	if c == nil {
+		return
+	}
+	c.waits.update(s, func(w wait) wait {
+		if !status.waits() {
+			return wait{awaitsAdmission: w.awaitsAdmission}
+		}
+		w.explained = status.Reason
+		return w
+	})
 }
 
 func (c *metrics) Describe(descriptions chan<- *prometheus.Desc) {
@@ -66,11 +102,9 @@ func (c *metrics) Collect(samples chan<- prometheus.Metric) {
 	defer cancel()
 	c.manager.sweep(ctx)
 	waiting := map[Reason]int{}
-	for _, notes := range c.manager.notes.snapshot() {
-		for _, n := range notes {
-			if reason := cmp.Or(n.explained, n.ensured); reason != "" {
-				waiting[reason]++
-			}
+	for _, entry := range c.waits.snapshot() {
+		if reason := cmp.Or(entry.value.explained, entry.value.ensured); reason != "" {
+			waiting[reason]++
 		}
 	}
 	for reason, count := range waiting {

@@ -44,7 +44,7 @@ func shareOut(gang *Gang) (Spec, error) {
 			return Spec{}, err
 		}
 	}
-	spec.needOnePod(func(int) bool { return true })
+	spec.needOnePod(func(RoleSpec) bool { return true })
 	return spec, nil
 }
 
@@ -100,33 +100,13 @@ func (s *Spec) topUp(total, earlyPods int32) error {
 
 // needOnePod raises a minimum of zero, which schedulers read as "no gang, no
 // queue", by giving a share to the first eligible role.
-func (s *Spec) needOnePod(eligible func(role int) bool) {
+func (s *Spec) needOnePod(eligible func(RoleSpec) bool) {
 	for i := range s.Roles {
-		if role := &s.Roles[i]; s.MinMember == 0 && !role.Late && role.Replicas > 0 && eligible(i) {
+		if role := &s.Roles[i]; s.MinMember == 0 && !role.Late && role.Replicas > 0 && eligible(*role) {
 			role.MinMember = role.step()
 			s.MinMember = role.MinMember
 		}
 	}
-}
-
-// discountSucceeded takes succeeded pods out of the shares, for a scheduler that
-// no longer sees them.
-func (s *Spec) discountSucceeded(roles []Role) {
-	if !slices.ContainsFunc(roles, func(role Role) bool { return role.Succeeded > 0 }) {
-		return
-	}
-	s.Roles = slices.Clone(s.Roles) // the quorum keeps the whole shares
-	for i := range s.Roles {
-		role := &s.Roles[i]
-		done := min(roles[i].Succeeded, role.MinMember)
-		role.MinMember -= done
-		if !role.Late {
-			s.MinMember -= done
-		}
-	}
-	s.needOnePod(func(i int) bool { return roles[i].Succeeded < roles[i].Replicas })
-	// No share for a role that is done: KAI would hold a late role until it was filled.
-	s.MinMember = max(s.MinMember, 1)
 }
 
 // step is the number of pods by which the role's share can grow.

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gangkit/gangkit/internal/keys"
+	"github.com/gangkit/gangkit/internal/names"
 	"github.com/gangkit/gangkit/internal/podsize"
 )
 
@@ -248,10 +249,7 @@ func (v *validator) count(at path, n int32) {
 
 // text checks a value that may be empty.
 func (v *validator) text(at path, value string, check func(string) []string) {
-	if value == "" || isPlainName(value) {
-		return
-	}
-	for _, problem := range check(value) {
+	for _, problem := range names.Problems(value, check) {
 		v.errs = append(v.errs, field.Invalid(at(), value, problem))
 	}
 }

@@ -1,0 +1,58 @@
+// Package contract holds the rules of [podgroup.Backend] that every backend follows alike.
+package contract
+
+import (
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gangkit/gangkit/internal/names"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// Accept returns why a backend must refuse to write a group, or nil.
+func Accept(backend podgroup.Description, group *podgroup.PodGroup) error {
+	switch {
+	case group == nil:
+		return Invalid(field.Required(field.NewPath("group"), ""))
+	case group.Name == "":
+		return Invalid(field.Required(field.NewPath("metadata", "name"), ""))
+	case group.Spec.MinMember < 1:
+		return Invalid(field.Invalid(field.NewPath("spec", "minMember"), group.Spec.MinMember, "must be at least 1"))
+	}
+	return backend.Supports(&group.Spec)
+}
+
+// Delays is a backend's DelayPodCreation.
+func Delays(backend podgroup.Description, group *podgroup.PodGroup) bool {
+	if group == nil {
+		return true
+	}
+	admitted := group.Status.State == podgroup.StateAdmitted || group.Status.State == podgroup.StateScheduled
+	return !admitted && backend.Has(podgroup.FeatureAdmission)
+}
+
+// Name refuses the name in the gang's field at path, unless it is empty or passes check.
+func Name(path, name string, check func(string) []string) error {
+	if problems := names.Problems(name, check); len(problems) > 0 {
+		return Invalid(field.Invalid(field.NewPath(path), name, strings.Join(problems, "; ")))
+	}
+	return nil
+}
+
+// RolesAreDNSLabels is for schedulers that make object names from role names.
+func RolesAreDNSLabels(roles []podgroup.RoleSpec) error {
+	for i := range roles {
+		if len(names.Problems(roles[i].Name, validation.IsDNS1123Label)) > 0 {
+			return Name(fmt.Sprintf("roles[%d].name", i), roles[i].Name, validation.IsDNS1123Label)
+		}
+	}
+	return nil
+}
+
+// Invalid wraps one field's error.
+func Invalid(problem *field.Error) error {
+	return &podgroup.InvalidError{Fields: field.ErrorList{problem}}
+}

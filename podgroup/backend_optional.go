@@ -1,0 +1,55 @@
+package podgroup
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// A Preparer is a [Backend] whose scheduler has rules of its own.
+type Preparer interface {
+	// Prepare checks a resolved group against them and may complete its Spec. It
+	// runs on every Ensure, so it does no I/O.
+	Prepare(group *PodGroup) ([]Warning, error)
+}
+
+// A Renderer is a [Backend] that can show what Create would write.
+type Renderer interface {
+	// Render does no I/O.
+	Render(group *PodGroup) ([]*unstructured.Unstructured, error)
+}
+
+// An Explainer is a [Backend] that can find out more than a group's Status says.
+type Explainer interface {
+	// Explain makes a bounded number of reads about a group that is not
+	// scheduled. It returns the zero Status if it has nothing to add.
+	Explain(ctx context.Context, group *PodGroup) (Status, error)
+}
+
+// A Nudger is a [Backend] whose scheduler can overlook a gang that has come to fit.
+type Nudger interface {
+	// Nudge makes the scheduler try the group's pods again, unless it did so
+	// recently, and returns the time until the next nudge is due.
+	Nudge(ctx context.Context, group *PodGroup) (time.Duration, error)
+}
+
+// A Checker is a [Backend] that can tell at start-up whether it will work.
+type Checker interface {
+	// Check returns the errors that [Manager.Check] documents.
+	Check(ctx context.Context, request CheckRequest) error
+}
+
+// A CheckRequest says where an operator works.
+type CheckRequest struct {
+	// Namespace is empty for all namespaces.
+	Namespace string
+}
+
+// A ClusterProvider is a [Backend] made from a [Cluster]. The Manager takes its default
+// scheme from there, and its default event recorder if the cluster is also a
+// controller-runtime recorder.Provider.
+type ClusterProvider interface {
+	// Cluster may return nil.
+	Cluster() Cluster
+}

@@ -1,0 +1,88 @@
+package podgroup
+
+import (
+	"fmt"
+	"time"
+)
+
+const (
+	// schedulerPatience is how long a scheduler may stay silent before it is
+	// reported. A running one answers within a second or two.
+	schedulerPatience = 15 * time.Second
+
+	minRecheck = 2 * time.Second
+	maxRecheck = 2 * time.Minute
+)
+
+// evidence is all that is known of a gang that has a group. Its methods do no I/O.
+type evidence struct {
+	backend Description
+	group   *PodGroup
+	quorum  quorum
+	pods    Census
+	now     time.Time
+	// explained is what the backend's Explainer found, if anything.
+	explained     Status
+	explainFailed bool
+}
+
+func (e evidence) has(stage stage) bool { return e.quorum.metBy(e.pods, stage) }
+
+func (e evidence) gated() bool { return e.has(live) && !e.has(ungated) }
+
+func (e evidence) scheduled() bool {
+	// Some schedulers never take "scheduled" back, so a refused or gated pod outranks it.
+	return e.has(bound) || (e.group.Status.State == StateScheduled && len(e.pods.refusals) == 0 && !e.gated())
+}
+
+// status says whether the gang is scheduled, or else why it waits.
+func (e evidence) status() Status {
+	status, refusal := e.group.Status, e.backend.mostTelling(e.pods.refusals)
+	switch {
+	case e.scheduled():
+		return ScheduledStatus()
+	case e.explained.Reason != "":
+		return e.explained
+	case status.Reason == ReasonAwaitingScheduler && !e.explainFailed && e.now.Sub(e.group.CreationTimestamp.Time) > schedulerPatience:
+		return e.silence(StatePending, "the group")
+	case status.State == StatePending:
+		return status
+	case !e.has(live):
+		return Status{
+			State: StateAdmitted, Reason: ReasonAwaitingPods,
+			Message: fmt.Sprintf("not all of the %d pods that the gang needs exist", e.quorum.size),
+		}
+	case e.gated():
+		return Status{
+			State: StateAdmitted, Reason: ReasonSchedulingGated,
+			Message: "pods that the gang needs have scheduling gates, or have not been tried since those were lifted",
+		}
+	case status.waits() && (status.Reason != ReasonUnschedulable || !e.backend.namesCause(refusal.Message)):
+		return status
+	case refusal.Reason != "":
+		return refusal
+	case e.now.Sub(e.pods.newestUnbound) > schedulerPatience:
+		return e.silence(StateAdmitted, "the pods")
+	default:
+		return status
+	}
+}
+
+func (e evidence) silence(state State, subject string) Status {
+	return Status{
+		State: state, Reason: ReasonSchedulerNotResponding,
+		Message: fmt.Sprintf("no scheduler has looked at %s; check that the %s scheduler is running and that the pods name it", subject, e.backend.Name),
+	}
+}
+
+// recheckAfter is half of the wait so far.
+func (e evidence) recheckAfter() time.Duration {
+	waited := min(e.now.Sub(e.group.CreationTimestamp.Time), e.now.Sub(e.pods.newestUnbound))
+	return min(max(waited/2, minRecheck), maxRecheck)
+}
+
+// awaitsPlacement reports whether pods for which the group keeps room wait only for the scheduler.
+func (e evidence) awaitsPlacement() bool {
+	lateArePlaced := e.pods.all.bound+e.pods.all.succeeded >= e.quorum.withLate() || e.pods.all.bound == e.pods.all.ungated
+	return e.has(ungated) && (!e.has(bound) || !lateArePlaced)
+}

@@ -1,0 +1,49 @@
+package podgroup
+
+// tolerate returns an error unless a warning will do for settings that do not take effect.
+// A required topology is never dropped: spread out, the gang may be too slow to be of use.
+func (m *Manager) tolerate(spec *Spec, losses ...Warning) error {
+	for _, loss := range losses {
+		if m.options.Strict || loss.Feature == FeatureRequiredTopology || spec.CarriesRequiredTopology(loss.Feature) {
+			return unsupported(loss)
+		}
+	}
+	return nil
+}
+
+// dropUnsupported takes the settings that the backend lacks out of group, and returns them.
+func (m *Manager) dropUnsupported(group *PodGroup) (losses []Warning, _ error) {
+	for _, s := range m.lacking {
+		if !s.usedBy(&group.Spec) {
+			continue
+		}
+		loss := m.description.lacks(s.feature, s.field)
+		if err := m.tolerate(&group.Spec, loss); err != nil {
+			return nil, err
+		}
+		s.drop(&group.Spec)
+		losses = append(losses, loss)
+	}
+	if m.stores || len(group.Labels)+len(group.Annotations) == 0 {
+		return losses, nil
+	}
+	loss := m.description.lacks(FeatureStorage, "labels, annotations")
+	return append(losses, loss), m.tolerate(&group.Spec, loss)
+}
+
+// lostInStorage returns the settings of a written group that the stored object lacks.
+func lostInStorage(group *PodGroup) (losses []Warning) {
+	for _, unkept := range group.Unkept {
+		losses = append(losses, unkept.warning())
+	}
+	for _, s := range settings {
+		needsRoleNames := s.feature == FeatureRoleMinimums || s.feature == FeatureSubgroups
+		if group.Spec.Adopted && needsRoleNames && s.usedBy(&group.Spec) {
+			losses = append(losses, Warning{
+				Reason: WarningUnsupported, Field: s.field, Feature: s.feature,
+				Message: "not added to a group that was created without them, because its running pods may not name their roles",
+			})
+		}
+	}
+	return losses
+}

@@ -1,0 +1,71 @@
+package podgroup
+
+import (
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const (
+	sweepInterval = time.Minute
+	// idleLifetime ends the memory of a gang that has no stored group to end with. It is as
+	// long as an event lives, so a warning is repeated when its event has vanished.
+	idleLifetime = time.Hour
+)
+
+// A subject is the gang that an event, a message or a metric is about.
+type subject struct {
+	group types.NamespacedName
+	owner metav1.OwnerReference
+	// stored is set if the owner has a stored group, whose deletion ends the gang.
+	stored bool
+}
+
+func (m *Manager) subjectOf(w wanted, f facts, done written) subject {
+	s := subject{group: w.key, owner: w.owner, stored: m.stores && done.group != nil}
+	if w.follows && f.stored != nil && principalOwner(f.stored) != nil {
+		s.owner = *principalOwner(f.stored)
+	}
+	return s
+}
+
+// report records the events and metrics of one call.
+func (m *Manager) report(ctx context.Context, result Result, err error) {
+	m.sweeps.Do(func() { m.sweep(ctx) })
+	m.metrics.count("ensure", result.Operation, err)
+	if err == nil {
+		m.events.record(result.subject, result.Warnings)
+		m.metrics.ensured(result)
+	}
+}
+
+// memories are all that the Manager keeps about gangs.
+func (m *Manager) memories() []forgetter {
+	all := []forgetter{&m.events.reported, &m.messages.held}
+	if m.metrics != nil {
+		all = append(all, &m.metrics.waits)
+	}
+	return all
+}
+
+func (m *Manager) forget(group types.NamespacedName, owner types.UID) {
+	for _, memory := range m.memories() {
+		memory.forget(group, owner)
+	}
+}
+
+// sweep forgets the gangs whose end neither Release nor Watch reported.
+func (m *Manager) sweep(ctx context.Context) {
+	for _, memory := range m.memories() {
+		memory.forgetIf(func(r remembered) bool {
+			if !r.stored {
+				return time.Since(r.touched) > idleLifetime
+			}
+			_, err := m.backend.Get(ctx, GetRequest{Key: r.group, Brief: true})
+			return apierrors.IsNotFound(err)
+		})
+	}
+}

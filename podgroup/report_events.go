@@ -1,0 +1,37 @@
+package podgroup
+
+import (
+	"hash/maphash"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/events"
+)
+
+// warningEvents records one event on the owner each time a gang's warnings change.
+type warningEvents struct {
+	// recorder may be nil.
+	recorder events.EventRecorder
+	seed     maphash.Seed
+	// reported holds a hash of each gang's warnings.
+	reported memory[uint64]
+}
+
+func (e *warningEvents) record(s subject, warnings []Warning) {
+	var digest uint64
+	for _, warning := range warnings {
+		digest += maphash.Comparable(e.seed, warning)
+	}
+	before := e.reported.update(s, func(uint64) uint64 { return digest })
+	if e.recorder == nil || digest == 0 || digest == before {
+		return
+	}
+	lines := make([]string, len(warnings))
+	for i, warning := range warnings {
+		lines[i] = warning.String()
+	}
+	// A reference spares the recorder from finding the owner's kind in its scheme.
+	regarding := &corev1.ObjectReference{APIVersion: s.owner.APIVersion, Kind: s.owner.Kind, Namespace: s.group.Namespace, Name: s.owner.Name, UID: s.owner.UID}
+	e.recorder.Eventf(regarding, nil, corev1.EventTypeWarning, "Gang"+string(warnings[0].Reason), "EnsureGang",
+		"%s", truncated(strings.Join(lines, "; ")))
+}

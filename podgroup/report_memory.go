@@ -1,0 +1,84 @@
+package podgroup
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// A memory holds one value for each gang, and nothing for a gang whose value is zero.
+type memory[T comparable] struct {
+	mu      sync.Mutex
+	entries map[types.NamespacedName]entry[T]
+}
+
+type entry[T comparable] struct {
+	remembered
+	value T
+}
+
+// remembered tells whether an entry is still of use.
+type remembered struct {
+	group   types.NamespacedName
+	owner   types.UID
+	stored  bool
+	touched time.Time
+}
+
+// A forgetter is a memory of any type.
+type forgetter interface {
+	forget(group types.NamespacedName, owner types.UID)
+	forgetIf(gone func(remembered) bool)
+}
+
+// update replaces a gang's value, and returns the one before. That of an earlier owner of
+// the group's name does not count.
+func (m *memory[T]) update(s subject, change func(T) T) (before T) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if e := m.entries[s.group]; e.owner == s.owner.UID {
+		before = e.value
+	}
+	var zero T
+	if after := change(before); after == zero {
+		m.remove(s.group)
+	} else {
+		if m.entries == nil {
+			m.entries = map[types.NamespacedName]entry[T]{}
+		}
+		m.entries[s.group] = entry[T]{remembered{s.group, s.owner.UID, s.stored, time.Now()}, after}
+	}
+	return before
+}
+
+func (m *memory[T]) forget(group types.NamespacedName, owner types.UID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.entries[group].owner == owner {
+		m.remove(group)
+	}
+}
+
+// forgetIf calls gone without the lock, so it may read.
+func (m *memory[T]) forgetIf(gone func(remembered) bool) {
+	for _, e := range m.snapshot() {
+		if gone(e.remembered) {
+			m.forget(e.group, e.owner)
+		}
+	}
+}
+
+func (m *memory[T]) snapshot() []entry[T] {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Values(m.entries))
+}
+
+func (m *memory[T]) remove(group types.NamespacedName) {
+	if delete(m.entries, group); len(m.entries) == 0 {
+		m.entries = nil // a map keeps its peak size
+	}
+}

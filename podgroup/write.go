@@ -1,0 +1,60 @@
+package podgroup
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// written is the state of the group once a decision has been carried out.
+type written struct {
+	// group is nil unless it has been written or can be joined as it is.
+	group     *PodGroup
+	operation Operation
+	err       error
+}
+
+// write makes one call of the backend, or none.
+func (m *Manager) write(ctx context.Context, d decision) written {
+	switch d.verb {
+	case verbCreate:
+		if err := m.markerFor(d.group).tryTemplates(); err != nil {
+			return written{err: err}
+		}
+		group := *d.group
+		group.CreationTimestamp = metav1.Now()
+		reply, err := m.backend.Create(ctx, &group)
+		return afterWrite(group, reply, OperationCreated, err)
+	case verbUpdate:
+		reply, err := m.backend.Update(ctx, d.group)
+		return afterWrite(*d.group, reply, OperationUpdated, err)
+	case verbDelete:
+		operation, err := m.delete(ctx, d.group)
+		return written{operation: operation, err: err}
+	default:
+		return written{group: d.group}
+	}
+}
+
+func afterWrite(group PodGroup, reply WriteResult, operation Operation, err error) written {
+	if err != nil {
+		return written{err: err}
+	}
+	if !reply.Changed {
+		operation = OperationNone
+	}
+	group.UID, group.Status, group.Spec.Adopted, group.Unkept = reply.UID, reply.Status, reply.Adopted, reply.Unkept
+	return written{group: &group, operation: operation}
+}
+
+func (m *Manager) delete(ctx context.Context, group *PodGroup) (Operation, error) {
+	switch err := m.backend.Delete(ctx, DeleteRequest{Key: group.Key(), UID: group.UID}); {
+	case err == nil:
+		return OperationReleased, nil
+	case apierrors.IsNotFound(err):
+		return OperationNone, nil
+	default:
+		return OperationNone, err
+	}
+}
