@@ -80,6 +80,9 @@ func NewManager(ctx context.Context, cluster podgroup.Cluster, value string, opt
 	if err != nil {
 		return nil, err
 	}
+	if cluster != nil && managerOptions.Scheme == nil {
+		managerOptions.Scheme = cluster.GetClient().Scheme() // the backend "off" has no cluster, and NewPod needs the owner's kind
+	}
 	return podgroup.NewManager(backend, managerOptions)
 }
 

@@ -106,7 +106,7 @@ func (b *Backend) Create(ctx context.Context, group *podgroup.PodGroup) (result 
 		if b.description.Has(podgroup.FeatureAdmission) {
 			created.group.Status = pending
 		}
-		result = podgroup.WriteResult{UID: created.group.UID, Status: created.group.Status, Changed: true}
+		result = podgroup.WriteResult{UID: created.group.UID, Status: created.group.Status, Changed: true, Adopted: group.Spec.Adopted}
 		return created, nil
 	})
 	return result, err
@@ -123,7 +123,7 @@ func (b *Backend) Update(ctx context.Context, group *podgroup.PodGroup) (result 
 		}
 		next := newEntry(group)
 		spec := next.group.Spec
-		spec.Queue = cmp.Or(spec.Queue, stored.group.Spec.Queue)
+		spec.Queue, spec.Adopted = cmp.Or(spec.Queue, stored.group.Spec.Queue), stored.group.Spec.Adopted
 		if !b.description.Has(podgroup.FeatureUpdate) && !equality.Semantic.DeepEqual(fixedPart(spec), fixedPart(stored.group.Spec)) {
 			return nil, fmt.Errorf("%w: only the minimum of %s can change", podgroup.ErrImmutable, group.Key())
 		}
@@ -131,7 +131,7 @@ func (b *Backend) Update(ctx context.Context, group *podgroup.PodGroup) (result 
 		next.group.Spec = spec
 		next.group.Labels = replaced(next.group.Labels, stored.labels, next.labels)
 		next.group.Annotations = replaced(next.group.Annotations, stored.annotations, next.annotations)
-		result = podgroup.WriteResult{UID: group.UID, Status: stored.group.Status, Changed: !equality.Semantic.DeepEqual(next.group, stored.group)}
+		result = podgroup.WriteResult{UID: group.UID, Status: stored.group.Status, Adopted: spec.Adopted, Changed: !equality.Semantic.DeepEqual(next.group, stored.group)}
 		if !result.Changed {
 			return stored, nil
 		}
@@ -199,10 +199,22 @@ func (b *Backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 			return err
 		}
 	}
-	return decorate.Apply(template,
+	edits := []decorate.Edit{
 		decorate.SchedulerName(b.description.SchedulerName, member.SchedulerPolicy),
 		decorate.Annotation(GroupAnnotation, member.Group.Name),
-		decorate.Annotation(RoleAnnotation, strings.ToLower(member.Role)))
+	}
+	if member.Role != "" {
+		edits = append(edits, decorate.Annotation(RoleAnnotation, strings.ToLower(member.Role)))
+	}
+	return decorate.Apply(template, edits...)
+}
+
+// ReadMember implements [podgroup.MemberReader].
+func (b *Backend) ReadMember(pod *corev1.Pod) (group, role string) {
+	if !b.description.Has(podgroup.FeatureStorage) {
+		return "", pod.Annotations[RoleAnnotation] // Decorate writes no run id
+	}
+	return pod.Annotations[GroupAnnotation], pod.Annotations[RoleAnnotation]
 }
 
 // write records and faults only what an API server would be asked to do: an update

@@ -3,15 +3,21 @@ package kai
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 
 	"github.com/gangkit/gangkit/podgroup"
 )
 
 func (o Options) encode(spec *podgroup.Spec) PodGroupSpec {
-	native := PodGroupSpec{MinMember: spec.MinMember, Queue: spec.Queue, PriorityClassName: spec.PriorityClassName}
+	native := PodGroupSpec{
+		MinMember: spec.MinMember, Queue: spec.Queue, PriorityClassName: spec.PriorityClassName,
+		StalenessGracePeriod: &metav1.Duration{Duration: -time.Second}, // never evict
+	}
 	switch topology := spec.Topology; {
 	case topology == nil:
 	case topology.Required:
@@ -45,6 +51,12 @@ func decode(native *PodGroupSpec) podgroup.Spec {
 		spec.Roles = append(spec.Roles, podgroup.RoleSpec{Name: subgroup.Name, MinMember: ptr.Deref(subgroup.MinMember, 0)})
 	}
 	return spec
+}
+
+func inspect(object *unstructured.Unstructured, _ *PodGroupStatus) (started, evictsPartial bool) {
+	_, started, _ = unstructured.NestedString(object.Object, "metadata", "annotations", lastStartAnnotation)
+	gracePeriod, _, _ := unstructured.NestedString(object.Object, "spec", stalenessField)
+	return started, !strings.HasPrefix(gracePeriod, "-")
 }
 
 func decodeStatus(native *PodGroupStatus) podgroup.Status {

@@ -23,6 +23,7 @@ func Example() {
 	// minMember: 4
 	// preemptibility: non-preemptible
 	// queue: default-queue
+	// stalenessGracePeriod: -1s
 	// subGroups:
 	// - minMember: 4
 	//   name: worker

@@ -5,6 +5,11 @@
 // A PodGroup holds the minimum, the queue, the priority class, the topology, and one
 // of KAI's subgroups for each role, with the role's share of the minimum.
 //
+// It also has a negative stalenessGracePeriod. Without that, KAI evicts a whole gang
+// that has been short of a pod for a minute, as when it grows or a replacement has to wait.
+// Before v0.17 KAI lacks the field, and a running gang's minimum then never rises above
+// its bound pods.
+//
 // # Pods
 //
 // Pods get the scheduler name, an annotation with the group's name, a label with the
@@ -48,6 +53,8 @@ const (
 	groupAnnotation       = "pod-group-name"
 	skipGrouperAnnotation = "kai.scheduler/skip-podgrouper"
 	subgroupLabel         = "kai.scheduler/subgroup-name"
+	lastStartAnnotation   = "kai.scheduler/last-start-timestamp"
+	stalenessField        = "stalenessGracePeriod"
 )
 
 var version = schema.GroupVersion{Group: "scheduling.run.ai", Version: "v2alpha2"}
@@ -72,7 +79,10 @@ type backend struct {
 	options Options
 }
 
-var _ podgroup.Preparer = (*backend)(nil)
+var _ interface {
+	podgroup.Preparer
+	podgroup.MemberReader
+} = (*backend)(nil)
 
 // New returns the backend, and makes no request. With a nil cluster it can only
 // plan, validate and decorate.
@@ -103,6 +113,8 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 		Encode:            options.encode,
 		Decode:            decode,
 		DecodeStatus:      decodeStatus,
+		Inspect:           inspect,
+		Optional:          stalenessField,
 	})}, nil
 }
 
@@ -122,10 +134,17 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 		decorate.Annotation(skipGrouperAnnotation, "true"),
 	}
 	// KAI never schedules a pod that names a subgroup which its group lacks.
-	if !b.options.OmitRoles && (member.Spec == nil || !member.Spec.Adopted) {
+	if spec := member.Spec; !b.options.OmitRoles && member.Role != "" && (spec == nil || !spec.Adopted) {
+		if spec != nil && len(spec.Roles) > 0 && spec.Role(member.Role) == nil {
+			return contract.Invalid(field.Invalid(field.NewPath("role"), member.Role, "pod group "+member.Group.Name+" has no such role, so KAI would never schedule the pod"))
+		}
 		edits = append(edits, decorate.Label(subgroupLabel, strings.ToLower(member.Role)))
 	}
 	return decorate.Apply(template, edits...)
+}
+
+func (*backend) ReadMember(pod *corev1.Pod) (group, role string) {
+	return pod.Annotations[groupAnnotation], pod.Labels[subgroupLabel]
 }
 
 func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {

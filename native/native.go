@@ -54,7 +54,10 @@ type backend struct {
 	schedulerName string
 }
 
-var _ podgroup.Preparer = (*backend)(nil)
+var _ interface {
+	podgroup.Preparer
+	podgroup.MemberReader
+} = (*backend)(nil)
 
 // New returns the backend, and makes no request. With a nil cluster it can only
 // plan, validate and decorate.
@@ -126,10 +129,14 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 		decorate.SchedulerName(b.schedulerName, member.SchedulerPolicy),
 		decorate.SchedulingGroup(member.Group.Name),
 	}
-	if member.Spec != nil && member.Spec.PriorityClassName != "" {
+	if member.Spec != nil { // also with no class, which a template's own would differ from
 		edits = append(edits, decorate.PriorityClass(member.Spec.PriorityClassName))
 	}
 	return decorate.Apply(template, edits...)
+}
+
+func (*backend) ReadMember(pod *corev1.Pod) (group, role string) {
+	return ptr.Deref(ptr.Deref(pod.Spec.SchedulingGroup, corev1.PodSchedulingGroup{}).PodGroupName, ""), ""
 }
 
 // Prepare gives the group its pods' priority class. It refuses a mix of classes or of

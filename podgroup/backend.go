@@ -20,7 +20,8 @@ import (
 // lacks; see [Description.Supports]. It does not judge ownership: the Manager does.
 //
 // This interface will never gain a method. Further abilities are the optional
-// interfaces [Preparer], [Renderer], [Explainer], [Nudger], [Checker] and [ClusterProvider].
+// interfaces [Preparer], [Renderer], [Explainer], [Nudger], [MemberReader], [Checker] and
+// [ClusterProvider].
 type Backend interface {
 	// Describe returns the same description on every call.
 	Describe() Description
@@ -60,7 +61,7 @@ type Description struct {
 	SchedulerName string
 	Features      []Feature
 	// CountsSucceededPods is set if the scheduler counts succeeded pods towards the
-	// minimum. If not, the Manager lowers the minimum by [Role.Succeeded].
+	// minimum. The Manager sizes the group so that the pods still to run bind together either way.
 	CountsSucceededPods bool
 	// SiblingPhrases occur in the scheduler's message on a pod that it turned back only
 	// because another pod of the gang did not fit. The Manager reports that other pod's message.
@@ -73,7 +74,7 @@ type Description struct {
 type GetRequest struct {
 	Key types.NamespacedName
 	// Brief allows the backend to fill in only the group's name, namespace, UID,
-	// creation and deletion times, owners and Status.
+	// creation and deletion times, owners, Status, Started and EvictsPartial.
 	Brief bool
 }
 
@@ -119,7 +120,7 @@ type UnkeptField struct {
 // A Member places a pod in a group.
 type Member struct {
 	Group types.NamespacedName
-	// Role may be in any case.
+	// Role may be in any case. It is empty for an object that has pods of several roles.
 	Role string
 	// Spec is the group's, or nil if the caller knows only names. A backend that
 	// cannot do without it returns [errors.ErrUnsupported].

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
@@ -32,6 +34,14 @@ type Nudger interface {
 	// Nudge makes the scheduler try the group's pods again, unless it did so
 	// recently, and returns the time until the next nudge is due.
 	Nudge(ctx context.Context, group *PodGroup) (time.Duration, error)
+}
+
+// A MemberReader is a [Backend] that can tell which group a pod is in. Without it, the Manager
+// takes every pod of a job to be in the job's group.
+type MemberReader interface {
+	// ReadMember returns the group and the role that the scheduler reads from a pod, or
+	// "" for either. Without [FeatureStorage], the group is the [Spec.RunID].
+	ReadMember(pod *corev1.Pod) (group, role string)
 }
 
 // A Checker is a [Backend] that can tell at start-up whether it will work.

@@ -1,7 +1,6 @@
 package podgroup
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -9,21 +8,47 @@ import (
 )
 
 // A Census is what a gang's pods say about its scheduling. [CountPods] takes it, and
-// [Manager.Explain] reads it. The zero value is that of no pods.
+// [Manager.Explain] reads it. With the zero value, Explain goes by the group's status.
 type Census struct {
-	all headcount
+	source censusSource
+	all    headcount
 	// byRole has role names in lower case.
-	byRole        map[string]headcount
+	byRole map[string]headcount
+
 	newestUnbound time.Time
 	refusals      []refusal
+	// nodesFreeAt is when the grace period of the last bound, terminating pod ends.
+	nodesFreeAt time.Time
+
+	// readsMarks is set if the backend has told which group and role each pod names.
+	readsMarks bool
+	// hasUnnamedRoles is set if a live pod of the group names no role.
+	hasUnnamedRoles bool
+	// runID is that of the live pods, on a backend that stores no group.
+	runID string
 }
 
-// A headcount leaves out failed and terminating pods.
+// A censusSource is what a census was taken from. Each tells more than the one before.
+type censusSource int
+
+const (
+	fromNothing censusSource = iota
+	// fromRoles is Role.Live and Role.Succeeded.
+	fromRoles
+	fromCounts
+	fromPods
+)
+
+// A headcount leaves out failed pods.
 type headcount struct {
-	// live are not finished, ungated are those of them that the scheduler may try,
-	// and bound are those that have a node.
+	// live are neither finished nor terminating, ungated are those of them that the
+	// scheduler may try, and bound are those that have a node.
 	live, ungated, bound int32
 	succeeded            int32
+	// These are the parts of the above that do not name the group, as after an opt-out.
+	liveOutside, boundOutside, succeededOutside int32
+	// terminating are unfinished, and name the group.
+	terminating int32
 }
 
 // A stage picks the live pods that have come so far.
@@ -33,11 +58,25 @@ func live(h headcount) int32    { return h.live }
 func ungated(h headcount) int32 { return h.ungated }
 func bound(h headcount) int32   { return h.bound }
 
-func (h headcount) plus(other headcount, times int32) headcount {
+func (h headcount) plus(o headcount) headcount {
 	return headcount{
-		live: h.live + times*other.live, ungated: h.ungated + times*other.ungated, bound: h.bound + times*other.bound,
-		succeeded: h.succeeded + times*other.succeeded,
+		h.live + o.live, h.ungated + o.ungated, h.bound + o.bound, h.succeeded + o.succeeded,
+		h.liveOutside + o.liveOutside, h.boundOutside + o.boundOutside, h.succeededOutside + o.succeededOutside,
+		h.terminating + o.terminating,
 	}
+}
+
+// members is the number of live pods that name the group.
+func (c Census) members() int32 { return c.all.live - c.all.liveOutside }
+
+// outsideOf counts the pods that are of none of the roles in shares.
+func (c Census) outsideOf(shares []share) headcount {
+	others := headcount{live: c.all.live, ungated: c.all.ungated, bound: c.all.bound, succeeded: c.all.succeeded}
+	for _, share := range shares {
+		own := c.byRole[share.role]
+		others = others.plus(headcount{live: -own.live, ungated: -own.ungated, bound: -own.bound, succeeded: -own.succeeded})
+	}
+	return others
 }
 
 func (c *Census) add(role string, pods headcount) {
@@ -48,60 +87,17 @@ func (c *Census) add(role string, pods headcount) {
 		c.byRole = map[string]headcount{}
 	}
 	role = strings.ToLower(role)
-	c.all, c.byRole[role] = c.all.plus(pods, 1), c.byRole[role].plus(pods, 1)
+	c.all, c.byRole[role] = c.all.plus(pods), c.byRole[role].plus(pods)
 }
 
-func censusOfRoles(roles []Role) (census Census) {
-	for i := range roles {
-		census.add(roles[i].Name, headcount{live: roles[i].Live, succeeded: roles[i].Succeeded})
-	}
-	return census
-}
-
-// CountPods takes the census of all of a gang's pods. It also sets Live and Succeeded
-// in roles, by the pod label roleLabel: a role's name in any case. With no roles, as for
-// [Manager.Observe], any pod counts towards the minimum.
+// CountPods takes the census of all of a gang's pods, for [Manager.Explain]. It also sets Live
+// and Succeeded in roles, for [Manager.Ensure], by the pod label roleLabel: a role's name in
+// any case. With no roles, as for [Manager.Observe], any pod counts towards the minimum.
 func CountPods[Pod corev1.Pod | *corev1.Pod](roles []Role, pods []Pod, roleLabel string) Census {
-	var census Census
-	for i := range pods {
-		pod, ok := any(&pods[i]).(*corev1.Pod)
-		if !ok {
-			pod = *any(&pods[i]).(**corev1.Pod)
-		}
-		if pod != nil {
-			census.add(pod.Labels[roleLabel], census.inspect(pod))
-		}
-	}
+	census := podCounter{}.count(PodsOf(pods, roleLabel))
 	for i := range roles {
 		own := census.byRole[strings.ToLower(roles[i].Name)]
 		roles[i].Live, roles[i].Succeeded = own.live, own.succeeded
 	}
 	return census
-}
-
-// inspect notes what the scheduler says of a pod, and returns it as a headcount.
-func (c *Census) inspect(pod *corev1.Pod) headcount {
-	switch {
-	case pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed:
-		return headcount{}
-	case pod.Status.Phase == corev1.PodSucceeded:
-		return headcount{succeeded: 1}
-	case pod.Spec.NodeName != "":
-		return headcount{live: 1, ungated: 1, bound: 1}
-	}
-	var verdict corev1.PodCondition
-	if i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled }); i >= 0 {
-		verdict = pod.Status.Conditions[i]
-	}
-	// The reason stays after the gates are lifted, until the scheduler has tried the pod.
-	if len(pod.Spec.SchedulingGates) > 0 || verdict.Reason == corev1.PodReasonSchedulingGated {
-		return headcount{live: 1}
-	}
-	if pod.CreationTimestamp.After(c.newestUnbound) {
-		c.newestUnbound = pod.CreationTimestamp.Time
-	}
-	if n := len(c.refusals); verdict.Status == corev1.ConditionFalse && (n == 0 || c.refusals[n-1].message != verdict.Message) {
-		c.refusals = append(c.refusals, refusal{pod: pod.Name, reason: verdict.Reason, message: verdict.Message})
-	}
-	return headcount{live: 1, ungated: 1}
 }

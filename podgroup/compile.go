@@ -2,41 +2,47 @@ package podgroup
 
 import (
 	"context"
-	"maps"
-	"slices"
-	"strings"
-	"time"
+	"errors"
+	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/gangkit/gangkit/internal/keys"
 )
 
 // A request holds the arguments of one call.
 type request struct {
-	owner  client.Object
-	gang   *Gang
-	option EnsureOption
+	owner client.Object
+	gang  *Gang
+	// pods is nil in the calls that take none.
+	pods    *Pods
+	option  EnsureOption
+	follows bool
 	// observed is the group given to Observe, which has no owner and no gang.
-	observed *types.NamespacedName
+	observed types.NamespacedName
 }
 
 // wanted is what the job asks for, worked out for one backend.
 type wanted struct {
 	compiled
-	key    types.NamespacedName
-	option EnsureOption
+	key types.NamespacedName
 	// follows is set if the group is another object's.
 	follows bool
+	option  EnsureOption
+	// stopped is set for a job that is suspended or finished.
+	stopped Status
+	// asGang is the group that an opted-out job would have, if that can be told.
+	asGang *PodGroup
+	// choosesRunID is set if the job leaves its run id to gangkit.
+	choosesRunID bool
 
 	owner        metav1.OwnerReference
 	generation   int64
 	ownerDeleted bool
-	// roles are the caller's own.
+	// roles and pods are the caller's own.
 	roles []Role
+	pods  *Pods
 	err   error
 }
 
@@ -54,26 +60,65 @@ type compiled struct {
 
 // compile turns a request into what is wanted. It reads only the cache of Options.Lookups.
 func (m *Manager) compile(ctx context.Context, request request) wanted {
-	w := wanted{option: request.option, follows: request.observed != nil}
-	owner := request.owner
+	w := wanted{key: request.observed, follows: request.follows, option: request.option, pods: request.pods}
+	owner, gang := request.owner, request.gang
+	var ownerErr error
+	if gang != nil {
+		w.roles, w.choosesRunID = gang.Roles, gang.RunID == ""
+		w.owner, ownerErr = m.referenceTo(owner)
+	}
 	if !isNil(owner) {
-		w.generation = owner.GetGeneration()
+		w.key.Namespace, w.generation, w.ownerDeleted = owner.GetNamespace(), owner.GetGeneration(), owner.GetDeletionTimestamp() != nil
 	}
 	switch {
 	case m.off:
-		w.mode = ModeOff
-		return w
-	case request.observed != nil:
-		w.key = *request.observed
-		return w
+		w.mode, w.stopped = ModeOff, gang.stopped()
+	case gang == nil && !m.stores:
+		w.err = errNoStorage
+	case gang == nil:
+	case ownerErr != nil:
+		w.err = ownerErr
+	default:
+		w.key.Name, w.stopped = gang.groupName(owner), gang.stopped()
+		if !gang.Finished {
+			w.compiled, w.err = m.compileRequest(ctx, request)
+		}
+		if w.mode != ModeGang && m.stores {
+			asGang, _ := m.compileGroup(ctx, owner, gang, nil) // an opted-out job need not be valid
+			w.asGang = asGang.group
+		}
 	}
-	if w.owner, w.err = m.referenceTo(owner); w.err != nil {
-		return w
-	}
-	w.key = types.NamespacedName{Namespace: owner.GetNamespace(), Name: request.gang.groupName(owner)}
-	w.ownerDeleted, w.roles = owner.GetDeletionTimestamp() != nil, request.gang.Roles
-	w.compiled, w.err = m.compileGang(ctx, owner, request.gang, m.options.Lookups)
 	return w
+}
+
+func (g *Gang) stopped() Status {
+	switch {
+	case g != nil && g.Finished:
+		return Status{State: StatePending, Reason: ReasonFinished, Message: "the job has finished"}
+	case g != nil && g.Suspended:
+		return Status{State: StatePending, Reason: ReasonSuspended, Message: "the job is suspended"}
+	default:
+		return Status{}
+	}
+}
+
+func (m *Manager) compileRequest(ctx context.Context, request request) (compiled, error) {
+	gang, lookups := request.gang, m.options.Lookups
+	if request.pods != nil && gang.Mode == ModeGang {
+		if err := request.pods.validate(gang.Roles); err != nil {
+			return compiled{}, err
+		}
+	}
+	switch {
+	case !request.follows || gang.Mode != ModeGang:
+	case gang.Name == "":
+		return compiled{}, invalid(field.Required(field.NewPath("name"), "it names the group to follow"))
+	case m.stores:
+		gang, lookups = &Gang{Name: gang.Name, Roles: gang.Roles, MinMember: gang.MinMember, OmitResources: true}, nil
+	case gang.RunID == "":
+		return compiled{}, fmt.Errorf("%w: runID: the %s backend stores no group, so a follower needs the owner's run id", errors.ErrUnsupported, m.description.Name)
+	}
+	return m.compileGang(ctx, request.owner, gang, lookups)
 }
 
 // compileGang takes an owner that is not stored yet. lookups may be nil.
@@ -91,79 +136,4 @@ func (m *Manager) compileGang(ctx context.Context, owner client.Object, gang *Ga
 	default:
 		return m.compileGroup(ctx, owner, gang, lookups)
 	}
-}
-
-func (m *Manager) compileGroup(ctx context.Context, owner client.Object, gang *Gang, lookups client.Reader) (compiled, error) {
-	annotations := gang.Annotations
-	if gang.InheritAnnotations && m.stores {
-		annotations = withInherited(owner.GetAnnotations(), annotations)
-	}
-	doubts, err := validate(gang, annotations)
-	if err != nil {
-		return compiled{}, err
-	}
-	computesTotal := gang.MinResources == nil && !gang.OmitResources && m.description.Has(FeatureMinResources)
-	spec, err := compileSpec(ctx, owner, gang, lookups, computesTotal)
-	if err != nil {
-		return compiled{}, err
-	}
-	schedulers, kept, err := m.resolveSchedulers(gang.Roles)
-	if err != nil {
-		return compiled{}, err
-	}
-	for i := range spec.Roles {
-		spec.Roles[i].SchedulerName = schedulers[i]
-	}
-	quorum := quorumOf(&spec, m.description)
-
-	group := &PodGroup{Spec: spec, ObjectMeta: metav1.ObjectMeta{
-		Namespace:   owner.GetNamespace(),
-		Name:        gang.groupName(owner),
-		Labels:      maps.Clone(gang.Labels),
-		Annotations: maps.Clone(annotations),
-	}}
-	dropped, err := m.dropUnsupported(group)
-	if err != nil {
-		return compiled{}, err
-	}
-	var backends []Warning
-	if preparer, ok := m.backend.(Preparer); ok {
-		if backends, err = preparer.Prepare(group); err != nil {
-			return compiled{}, err
-		}
-	}
-	return compiled{group: group, quorum: quorum, computesTotal: computesTotal, warnings: slices.Concat(doubts, kept, dropped, backends)}, nil
-}
-
-func compileSpec(ctx context.Context, owner client.Object, gang *Gang, lookups client.Reader, computesTotal bool) (Spec, error) {
-	spec, err := shareOut(gang)
-	if err != nil {
-		return Spec{}, err
-	}
-	spec.Queue = gang.Queue
-	spec.PriorityClassName = gang.PriorityClassName
-	spec.ScheduleTimeout = (gang.ScheduleTimeout + time.Second - 1).Truncate(time.Second)
-	spec.Topology = gang.Topology.clone()
-	spec.Extensions = slices.Clone(gang.Extensions)
-	spec.RunID = gang.runID(owner)
-	if err := sizePods(ctx, lookups, owner.GetNamespace(), gang.Roles, &spec); err != nil {
-		return Spec{}, err
-	}
-	if !computesTotal {
-		spec.MinResources = overlaid(nil, gang.MinResources)
-		return spec, nil
-	}
-	spec.MinResources = total(spec.Roles)
-	return spec, validateTotal(spec.MinResources)
-}
-
-func withInherited(owners, own map[string]string) map[string]string {
-	all := make(map[string]string, len(owners)+len(own))
-	for key, value := range owners {
-		if !strings.HasPrefix(key, "kubectl.kubernetes.io/") && !strings.HasPrefix(key, keys.Prefix) {
-			all[key] = value
-		}
-	}
-	maps.Copy(all, own)
-	return all
 }

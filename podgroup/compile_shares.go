@@ -44,13 +44,13 @@ func shareOut(gang *Gang) (Spec, error) {
 			return Spec{}, err
 		}
 	}
-	spec.needOnePod(func(RoleSpec) bool { return true })
+	spec.sumShares(func(int) bool { return true })
 	return spec, nil
 }
 
 // allLate sets the minimum of a gang in which no pod has to wait for another.
 func (s *Spec) allLate(explicitTotal *int32) error {
-	if !slices.ContainsFunc(s.Roles, func(r RoleSpec) bool { return r.Replicas > 0 }) {
+	if !s.hasPods() {
 		return nil
 	}
 	if explicitTotal != nil && *explicitTotal > 1 {
@@ -98,11 +98,36 @@ func (s *Spec) topUp(total, earlyPods int32) error {
 	return nil
 }
 
-// needOnePod raises a minimum of zero, which schedulers read as "no gang, no
-// queue", by giving a share to the first eligible role.
-func (s *Spec) needOnePod(eligible func(RoleSpec) bool) {
+// capAtRemaining leaves no role with more pods than it has completions still to run.
+func (s *Spec) capAtRemaining(roles []Role) {
+	if !slices.ContainsFunc(roles, func(role Role) bool { return role.Remaining != nil }) {
+		return
+	}
 	for i := range s.Roles {
-		if role := &s.Roles[i]; s.MinMember == 0 && !role.Late && role.Replicas > 0 && eligible(*role) {
+		if role, remaining := &s.Roles[i], roles[i].Remaining; remaining != nil {
+			role.Replicas, role.MinMember = min(role.Replicas, *remaining), min(role.MinMember, *remaining)
+		}
+	}
+	if s.sumShares(func(int) bool { return true }); s.hasPods() {
+		s.MinMember = max(s.MinMember, 1) // all that is left may be late
+	}
+}
+
+func (s *Spec) hasPods() bool {
+	return slices.ContainsFunc(s.Roles, func(r RoleSpec) bool { return r.Replicas > 0 })
+}
+
+// sumShares sets the minimum from the roles' shares. Schedulers read zero as "no gang, no
+// queue", so then the first eligible role gets a share.
+func (s *Spec) sumShares(eligible func(role int) bool) {
+	s.MinMember = 0
+	for i := range s.Roles {
+		if !s.Roles[i].Late {
+			s.MinMember += s.Roles[i].MinMember
+		}
+	}
+	for i := range s.Roles {
+		if role := &s.Roles[i]; s.MinMember == 0 && !role.Late && role.Replicas > 0 && eligible(i) {
 			role.MinMember = role.step()
 			s.MinMember = role.MinMember
 		}

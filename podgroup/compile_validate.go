@@ -147,6 +147,9 @@ func (v *validator) role(at path, role *Role) {
 	v.count(at.child("replicas"), role.Replicas)
 	v.count(at.child("live"), role.Live)
 	v.count(at.child("succeeded"), role.Succeeded)
+	if role.Remaining != nil {
+		v.count(at.child("remaining"), *role.Remaining)
+	}
 	if role.MinMember != nil {
 		v.count(at.child("minMember"), *role.MinMember)
 		if role.Replicas >= 0 && *role.MinMember > role.Replicas {
@@ -177,6 +180,9 @@ func (v *validator) subgroup(at path, role *Role) {
 	const wholeSubgroups = "must be a multiple of the subgroup's size"
 	if role.Replicas%subgroup.Size != 0 {
 		v.errs = append(v.errs, field.Invalid(at().Child("replicas"), role.Replicas, wholeSubgroups))
+	}
+	if role.Remaining != nil && *role.Remaining%subgroup.Size != 0 {
+		v.errs = append(v.errs, field.Invalid(at().Child("remaining"), *role.Remaining, wholeSubgroups))
 	}
 	if role.MinMember != nil && *role.MinMember%subgroup.Size != 0 {
 		v.errs = append(v.errs, field.Invalid(at().Child("minMember"), *role.MinMember, wholeSubgroups))

@@ -1,8 +1,8 @@
 package podgroup
 
 import (
-	"errors"
 	"fmt"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -12,96 +12,140 @@ type decision struct {
 	verb verb
 	// group is the argument of verb, or else the group that pods join.
 	group *PodGroup
+	// markAs is the stored group, where that may differ from the one that the job wants.
+	markAs *PodGroup
 	// status is set if pods join no group. They are then held, unless its reason is NotRequired.
 	status Status
 	// skipsAdmission lets pods be created before the group is admitted.
 	skipsAdmission bool
-	err            error
+	// carriesOn is set for a gang that has pods in its group. An error must not cost
+	// it its replacements.
+	carriesOn bool
+	warnings  []Warning
+	err       error
 }
 
 // A verb is a call of the backend.
 type verb string
 
 const (
-	verbNone   verb = ""
 	verbCreate verb = "create"
 	verbUpdate verb = "update"
 	verbDelete verb = "delete"
 )
 
+// kubeletSlack is how long after its grace period a pod may take to go.
+const kubeletSlack = 5 * time.Second
+
 // decide does no I/O and reads no clock.
 func decide(backend Description, w wanted, f facts) decision {
 	switch {
+	case w.stopped.Reason != "":
+		return decideRelease(w, f, w.stopped)
 	case w.err != nil:
-		return decision{err: w.err}
+		return decideRefusal(w, f)
 	case w.mode != ModeGang:
-		return decideRelease(w, f, notRequired("gang scheduling is off for this job"))
-	case w.follows:
-		return decideFollow(w, f)
-	case w.quorum.size == 0:
+		return decideOptOut(backend, w, f)
+	case w.group != nil && w.quorum.size == 0:
 		return decideRelease(w, f, notRequired("the job has no pods"))
 	case w.ownerDeleted:
 		return hold(ReasonOwnerDeleted, "the job is being deleted")
 	case f.err != nil:
 		return decision{err: f.err}
+	case !backend.Has(FeatureStorage):
+		return decideWithoutStorage(w, f)
+	case w.follows:
+		return decideFollow(w, f)
 	default:
-		return decideGroup(backend, w, f)
+		return decideOwnGroup(backend, w, f)
 	}
 }
 
-// decideGroup is for a job that should run in a group of its own.
-func decideGroup(backend Description, w wanted, f facts) decision {
-	group := *w.group
-	group.OwnerReferences = []metav1.OwnerReference{w.owner}
-	group.Spec = resize(backend, w.compiled, f.pods)
-	d := decision{group: &group, skipsAdmission: w.option.withoutDelay || f.pods.all.live > 0}
-
-	switch stored := f.stored; {
-	case !backend.Has(FeatureStorage):
-		group.Status = AdmittedStatus()
+// decideOwnGroup is for a job that should run in a group of its own.
+func decideOwnGroup(backend Description, w wanted, f facts) decision {
+	stored, hasMembers := f.stored, f.pods.members() > 0
+	ours := w.owns(stored)
+	switch {
 	case stored == nil:
-		d.verb = verbCreate
-	case !stored.OwnedBy(w.owner.UID) && !isPredecessor(principalOwner(stored), w.owner):
+	case !ours && !isPredecessor(principalOwner(stored), w.owner):
 		return decision{err: notOwned(stored)}
-	case stored.DeletionTimestamp != nil:
+	// Schedulers still honour a terminating group, and Kubernetes' own lasts as long as its pods.
+	case stored.DeletionTimestamp != nil && (!ours || !hasMembers):
 		return holdForTermination(stored)
-	case !stored.OwnedBy(w.owner.UID):
-		return hold(ReasonPreviousGroupExists, fmt.Sprintf("waiting for pod group %s of an earlier job of this name to be deleted", group.Name))
-	case w.option.createOnly:
-		group.UID, group.CreationTimestamp, group.Status = stored.UID, stored.CreationTimestamp, stored.Status
-		group.Spec.Adopted, group.Unkept = stored.Spec.Adopted, stored.Unkept
-	default:
-		d.verb = verbUpdate
-		group.UID, group.CreationTimestamp = stored.UID, stored.CreationTimestamp
+	case !ours:
+		return hold(ReasonPreviousGroupExists, fmt.Sprintf("waiting for pod group %s of an earlier job of this name to be deleted", stored.Name))
+	}
+
+	group := *w.group
+	d := decision{group: &group, skipsAdmission: w.option.withoutDelay || f.pods.all.live > 0, carriesOn: ours && hasMembers}
+	group.Spec, d.warnings = protect(backend, resize(backend, w.compiled, f.pods), f)
+	if d.verb = identify(&group, backend, w, f); d.verb == verbUpdate && w.option.createOnly {
+		d.verb, d.markAs = "", stored
+		group.Status, group.Spec.Adopted, group.Unkept = stored.Status, stored.Spec.Adopted, stored.Unkept
+	}
+	// Coscheduling counts terminating pods towards the minimum, and would bind part of the new gang.
+	if f.pods.all.live == 0 && group.Spec.MinMember > 1 && f.now.Before(f.pods.nodesFreeAt.Add(kubeletSlack)) {
+		d.status = Status{State: StatePending, Reason: ReasonPodsTerminating, Message: "waiting for the job's earlier pods to finish terminating"}
 	}
 	return d
+}
+
+// identify makes group the stored one's next version, or else a new group of the owner's.
+func identify(group *PodGroup, backend Description, w wanted, f facts) verb {
+	group.OwnerReferences = []metav1.OwnerReference{w.owner}
+	if f.stored != nil {
+		group.UID, group.CreationTimestamp = f.stored.UID, f.stored.CreationTimestamp
+		return verbUpdate
+	}
+	// If there are pods, someone has deleted the group from under them. Per-role minimums
+	// that they do not count towards would strand their replacements.
+	group.Started = f.holdsNodes()
+	group.Spec.Adopted = f.pods.hasUnnamedRoles && backend.Has(FeatureRoleMinimums)
+	return verbCreate
+}
+
+// decideWithoutStorage is for a scheduler that reads the gang from its pods.
+func decideWithoutStorage(w wanted, f facts) decision {
+	group := *w.group
+	group.OwnerReferences, group.Status = []metav1.OwnerReference{w.owner}, AdmittedStatus()
+	// A run lasts as long as it has pods. The scheduler would take a resumed job's pods for
+	// the old run's, and keep no room for them.
+	if w.choosesRunID && f.pods.readsMarks {
+		if group.Spec.RunID = f.pods.runID; f.pods.runID == "" {
+			group.Spec.RunID = GroupName(fmt.Sprintf("%s-%d", w.group.Spec.RunID, w.generation))
+		}
+	}
+	return decision{group: &group}
 }
 
 // decideFollow is for pods that join another object's group.
 func decideFollow(w wanted, f facts) decision {
+	hasMembers := f.pods.members() > 0
 	switch {
-	case f.err != nil:
-		return decision{err: f.err}
 	case f.stored == nil:
 		return hold(ReasonGroupNotFound, fmt.Sprintf("waiting for pod group %s to be created", w.key.Name))
-	case f.stored.DeletionTimestamp != nil:
+	case f.stored.DeletionTimestamp != nil && !hasMembers:
 		return holdForTermination(f.stored)
 	default:
-		return decision{group: f.stored, skipsAdmission: w.option.withoutDelay}
+		return decision{group: f.stored, markAs: f.stored, skipsAdmission: w.option.withoutDelay || hasMembers, carriesOn: hasMembers}
 	}
 }
 
-// decideRelease is for a job that wants no group.
-func decideRelease(w wanted, f facts, status Status) decision {
-	d := decision{status: status}
-	switch stored := f.stored; {
-	case w.option.createOnly, errors.Is(f.err, ErrNotInstalled):
+// decideRefusal is for a gang that could not be compiled. If it has pods, it goes on in its
+// group as that is stored.
+func decideRefusal(w wanted, f facts) decision {
+	switch {
+	case f.pods.members() <= 0 || w.ownerDeleted:
 	case f.err != nil:
-		d.err = f.err
-	case stored != nil && stored.OwnedBy(w.owner.UID) && stored.DeletionTimestamp == nil:
-		d.verb, d.group = verbDelete, stored
+		return decision{err: f.err}
+	case w.owns(f.stored) || (w.follows && f.stored != nil):
+		return decision{group: f.stored, markAs: f.stored, skipsAdmission: true, carriesOn: true, err: w.err}
 	}
-	return d
+	return decision{err: w.err}
+}
+
+func (w wanted) owns(group *PodGroup) bool {
+	return group != nil && !w.follows && group.OwnedBy(w.owner.UID)
 }
 
 func hold(reason Reason, message string) decision {
@@ -110,8 +154,4 @@ func hold(reason Reason, message string) decision {
 
 func holdForTermination(group *PodGroup) decision {
 	return hold(ReasonGroupTerminating, "waiting for pod group "+group.Name+" to finish terminating")
-}
-
-func notRequired(message string) Status {
-	return Status{State: StateScheduled, Reason: ReasonNotRequired, Message: message}
 }

@@ -30,14 +30,32 @@ func (e evidence) has(stage stage) bool { return e.quorum.metBy(e.pods, stage) }
 
 func (e evidence) gated() bool { return e.has(live) && !e.has(ungated) }
 
+// scheduled goes by the pods if they are known: some schedulers never take "scheduled" back.
 func (e evidence) scheduled() bool {
-	// Some schedulers never take "scheduled" back, so a refused or gated pod outranks it.
-	return e.has(bound) || (e.group.Status.State == StateScheduled && len(e.pods.refusals) == 0 && !e.gated())
+	return e.has(bound) || (e.pods.source == fromNothing && e.group.Status.State == StateScheduled)
+}
+
+// groupStatus is the group's own status, unless that says scheduled and pods are missing.
+func (e evidence) groupStatus() Status {
+	if e.group.Status.State == StateScheduled && e.pods.source != fromNothing && !e.has(live) {
+		return e.awaitingPods()
+	}
+	return e.group.Status
+}
+
+func (e evidence) awaitingPods() Status {
+	return Status{
+		State: StateAdmitted, Reason: ReasonAwaitingPods,
+		Message: fmt.Sprintf("not all of the %d pods that the gang needs exist", e.quorum.size),
+	}
 }
 
 // status says whether the gang is scheduled, or else why it waits.
 func (e evidence) status() Status {
 	status, refusal := e.group.Status, e.backend.mostTelling(e.pods.refusals)
+	if status.State == StateScheduled {
+		status = AdmittedStatus()
+	}
 	switch {
 	case e.scheduled():
 		return ScheduledStatus()
@@ -48,10 +66,7 @@ func (e evidence) status() Status {
 	case status.State == StatePending:
 		return status
 	case !e.has(live):
-		return Status{
-			State: StateAdmitted, Reason: ReasonAwaitingPods,
-			Message: fmt.Sprintf("not all of the %d pods that the gang needs exist", e.quorum.size),
-		}
+		return e.awaitingPods()
 	case e.gated():
 		return Status{
 			State: StateAdmitted, Reason: ReasonSchedulingGated,
@@ -61,7 +76,7 @@ func (e evidence) status() Status {
 		return status
 	case refusal.Reason != "":
 		return refusal
-	case e.now.Sub(e.pods.newestUnbound) > schedulerPatience:
+	case e.pods.source == fromPods && e.now.Sub(e.pods.newestUnbound) > schedulerPatience:
 		return e.silence(StateAdmitted, "the pods")
 	default:
 		return status

@@ -1,21 +1,23 @@
 // Package podgroup gives a job operator gang scheduling on any scheduler: all of
 // a job's pods start, or none.
 //
-// The operator describes a job as a [Gang] of roles. A [Manager] sizes it, keeps
-// the matching [PodGroup] through a [Backend], and returns a [Result] that says
-// whether pods may be created, says why not, and marks their templates:
+// The operator describes a job as a [Gang] of roles, and passes that and the job's pods to
+// [Manager.Reconcile] on every reconcile. The Manager keeps the matching [PodGroup] through a
+// [Backend] for the job's whole life. The [Result] says what the operator should do:
 //
-//	gang, err := gangs.Ensure(ctx, job, podgroup.Gang{Roles: roles})
-//	meta.SetStatusCondition(&job.Status.Conditions, gang.Condition())
-//	if !gang.DelayPodCreation() {
-//		err = gang.Decorate(template, "worker")
+//	state, err := gangs.Reconcile(ctx, job, podgroup.Gang{Roles: roles}, podgroup.PodsOf(pods, "role"))
+//	meta.SetStatusCondition(&job.Status.Conditions, state.Condition())
+//	if !state.DelayPodCreation() {
+//		pod, err := state.NewPod("worker")
 //		// create the pod
 //	}
+//	return ctrl.Result{RequeueAfter: state.RequeueAfter}, err
 //
-// [Manager.Source] wakes the controller when a group changes, and
-// [Manager.Release] deletes a job's groups once its pods are gone. For a job that
-// waits, [Manager.Explain] finds the cause and [Manager.Nudge] keeps the scheduler
-// trying and says when to look again.
+// [Manager.Source] wakes the controller when a group changes. [Manager.Follow] is the same
+// call for a job whose pods join another object's group.
+//
+// [CountPods], [Manager.Ensure], [Manager.Explain], [Manager.Nudge] and [Manager.Release] are
+// the parts of Reconcile, for an operator that needs them one by one.
 //
 // Backends live in their own packages: volcano, schedulerplugins, native, kai,
 // yunikorn and, for unit tests, fake. Package backends picks one by a flag's value.

@@ -2,6 +2,7 @@ package podgroup
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -77,6 +78,11 @@ func (e *RefusedError) Error() string { return e.Err.Error() }
 // Unwrap returns the API server's error.
 func (e *RefusedError) Unwrap() error { return e.Err }
 
+// needsEdit reports whether err will recur until the job is changed.
+func needsEdit(err error) bool {
+	return err != nil && slices.Contains([]Reason{ReasonInvalid, ReasonUnsupported, ReasonImmutable}, reasonFor(err))
+}
+
 func statusFor(err error) Status {
 	return Status{State: StatePending, Reason: reasonFor(err), Message: err.Error()}
 }
@@ -88,7 +94,7 @@ func reasonFor(err error) Reason {
 	switch {
 	case errors.Is(err, ErrImmutable):
 		return ReasonImmutable
-	case errors.Is(err, ErrInvalid), errors.Is(err, decorate.ErrConflict):
+	case errors.Is(err, ErrInvalid), errors.Is(err, decorate.ErrConflict), apierrors.IsInvalid(err):
 		return ReasonInvalid
 	case errors.Is(err, errors.ErrUnsupported):
 		return ReasonUnsupported

@@ -22,30 +22,42 @@ type Explanation struct {
 // Condition is as [Result.Condition].
 func (e Explanation) Condition() metav1.Condition { return e.Status.condition(e.generation) }
 
-// Explain finds out why a gang is not scheduled, from the result of Ensure or
-// Observe and the census of its pods. The Status has a stable reason and the
+// Explain is the part of [Manager.Reconcile] that finds out why a gang is not scheduled, from
+// the result of Ensure or Observe and the census of its pods. The Status has a stable reason and the
 // scheduler's own message. While the reason stays, the message changes at most once a
 // minute, or to one that names the cause.
 //
 // It makes at most two reads, and none for a gang that is scheduled. If they fail,
 // as for lack of rights, it gives the general reason of the result.
 func (m *Manager) Explain(ctx context.Context, result Result, pods Census) Explanation {
+	why := m.explain(ctx, result, pods)
+	if result.Group != nil {
+		m.metrics.explained(result.subject, why.Status)
+	}
+	return why
+}
+
+func (m *Manager) explain(ctx context.Context, result Result, pods Census) Explanation {
 	why := Explanation{Status: result.Status, generation: result.generation}
 	if result.Group == nil {
 		return why
 	}
-	why.evidence = m.gather(ctx, result, pods)
-	why.Status = m.messages.steady(result.subject, why.evidence.status(), m.description)
-	m.metrics.explained(result.subject, why.Status)
+	if why.evidence = m.evidenceFor(result, pods); result.statusIsFinal {
+		return why
+	}
+	why.Status = m.messages.steady(result.subject, m.askBackend(ctx, why.evidence).status(), m.description)
 	if why.Status.State != StateScheduled {
 		why.RecheckAfter = why.evidence.recheckAfter()
 	}
 	return why
 }
 
-// gather asks the backend about a gang that is not scheduled.
-func (m *Manager) gather(ctx context.Context, result Result, pods Census) evidence {
-	e := evidence{backend: m.description, group: result.Group, quorum: result.quorum, pods: pods, now: time.Now()}
+func (m *Manager) evidenceFor(result Result, pods Census) evidence {
+	return evidence{backend: m.description, group: result.Group, quorum: result.quorum, pods: pods, now: time.Now()}
+}
+
+// askBackend adds what an Explainer knows of a gang that is not scheduled.
+func (m *Manager) askBackend(ctx context.Context, e evidence) evidence {
 	explainer, ok := m.backend.(Explainer)
 	if !ok || e.scheduled() {
 		return e

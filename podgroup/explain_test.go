@@ -39,7 +39,8 @@ func TestExplainReadsThePods(t *testing.T) {
 		reason  podgroup.Reason
 		message string
 	}{
-		"bound":                       {pods: []corev1.Pod{bound, succeeded, misfit}, reason: podgroup.ReasonScheduled},
+		"bound":                       {pods: []corev1.Pod{bound, succeeded}, reason: podgroup.ReasonScheduled},
+		"a second wave":               {pods: []corev1.Pod{bound, succeeded, misfit}, reason: podgroup.ReasonUnschedulable},
 		"too few":                     {pods: []corev1.Pod{bound, failed, terminating}, reason: podgroup.ReasonAwaitingPods},
 		"just created":                {pods: []corev1.Pod{fresh, ignored}, reason: podgroup.ReasonAdmitted},
 		"ignored":                     {pods: []corev1.Pod{ignored, ignored}, reason: podgroup.ReasonSchedulerNotResponding},
@@ -49,7 +50,7 @@ func TestExplainReadsThePods(t *testing.T) {
 		"just ungated":                {pods: []corev1.Pod{fresh, refusedPod("b", "SchedulingGated", "")}, reason: podgroup.ReasonSchedulingGated},
 		"the group's word":            {group: vague, pods: []corev1.Pod{fresh, fresh}, reason: podgroup.ReasonUnschedulable, message: vague.Message},
 		"the misfit, not its group":   {group: vague, pods: []corev1.Pod{fresh, misfit}, reason: podgroup.ReasonUnschedulable, message: "0/2 nodes are available: Pod * is too large"},
-		"a lagging pod cache":         {group: scheduled, pods: []corev1.Pod{fresh}, reason: podgroup.ReasonScheduled},
+		"the pods outrank the group":  {group: scheduled, pods: []corev1.Pod{bound}, reason: podgroup.ReasonAwaitingPods},
 		"a replacement that is stuck": {group: scheduled, pods: []corev1.Pod{bound, misfit}, reason: podgroup.ReasonUnschedulable},
 		"the misfit, not its sibling": {
 			pods:   []corev1.Pod{refusedPod("b", "Unschedulable", "!rejected with its gang"), misfit},

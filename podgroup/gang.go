@@ -11,6 +11,9 @@ import (
 type Gang struct {
 	// Mode opts one job out of gang scheduling.
 	Mode Mode
+	// Suspended and Finished hold new pods, and release the group once no unfinished pod
+	// is in it. Deleting the pods is the operator's part.
+	Suspended, Finished bool
 	// Name is the group's name, used as given. The default is [GroupName] of the
 	// owner's name. An owner with several groups gives each its own name.
 	Name string
@@ -41,7 +44,8 @@ type Gang struct {
 	Topology *Topology
 	// RunID tells one run of the job from the next, for schedulers that store no
 	// group. It must be a label value that no other gang in the cluster has. The
-	// default is the owner's UID, joined with Name if that is set.
+	// default is the owner's UID, joined with Name if that is set. Given [PodsOf],
+	// Reconcile keeps the id of the live pods, and for a new run adds the owner's generation.
 	RunID string
 
 	// Labels and Annotations are put on the group, not on its pods. With inherited
@@ -59,10 +63,15 @@ type Gang struct {
 type Role struct {
 	// Name must be a label value. Case is ignored: schedulers get it in lower case.
 	Name string
-	// Replicas is the number of pods.
+	// Replicas is the number of pods that run at once.
 	Replicas int32
-	// MinMember is how many of them the gang cannot start without. Nil means all.
+	// MinMember is how many of them the gang cannot start without. Nil means all, unless
+	// [Gang.MinMember] is set.
 	MinMember *int32
+	// Remaining is for a role that starts a new pod when one succeeds, like a Job with more
+	// completions than parallelism. It is the completions still to run, the live pods
+	// included. Each wave of pods is then a gang, and the last may be smaller.
+	Remaining *int32
 
 	// Template is what one pod is sized from.
 	Template *corev1.PodTemplateSpec
@@ -82,7 +91,7 @@ type Role struct {
 	Live int32
 	// Succeeded is how many of the role's pods exist and have succeeded. Most
 	// schedulers forget those, and would let a replacement wait for them for ever.
-	// [CountPods] sets both counts.
+	// [CountPods] sets both counts. [Manager.Reconcile] ignores them, and counts for itself.
 	Succeeded int32
 }
 

@@ -2,11 +2,13 @@ package podgroup
 
 import (
 	"errors"
+	"slices"
+	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gangkit/gangkit/decorate"
@@ -16,17 +18,37 @@ import (
 type marker struct {
 	manager *Manager
 	mode    Mode
-	// group is nil unless mode is ModeGang.
+	// group is set if mode is ModeGang.
 	group *PodGroup
-	// anyRole is set for a group read from storage, which may not list its roles.
-	anyRole bool
+	// roles are the caller's own. There are none after Observe, and any role will then do.
+	roles []Role
+
+	// The rest is for new pods.
+	owner     *metav1.OwnerReference
+	namespace string
+	roleLabel string
 }
 
-func (m *Manager) markerFor(group *PodGroup) marker {
-	if group == nil {
+func (m *Manager) markerFor(w wanted, group *PodGroup) marker {
+	if w.mode == ModeGang && group == nil {
 		return marker{}
 	}
-	return marker{manager: m, group: group}
+	k := marker{manager: m, mode: w.mode, group: group, roles: w.roles, namespace: w.key.Namespace}
+	if w.owner.UID != "" {
+		k.owner = new(w.owner)
+	}
+	if w.pods != nil {
+		k.roleLabel = w.pods.roleLabel
+	}
+	return k
+}
+
+func (k marker) role(name string) (*Role, error) {
+	i := slices.IndexFunc(k.roles, func(role Role) bool { return strings.EqualFold(role.Name, name) })
+	if i < 0 {
+		return nil, invalid(field.NotFound(field.NewPath("role"), name))
+	}
+	return &k.roles[i], nil
 }
 
 func (k marker) decorate(template *corev1.PodTemplateSpec, role string) error {
@@ -37,20 +59,74 @@ func (k marker) decorate(template *corev1.PodTemplateSpec, role string) error {
 		return nil
 	case k.mode == ModeSchedulerOnly:
 		return decorate.Apply(template, decorate.SchedulerName(k.manager.description.SchedulerName, k.manager.options.SchedulerPolicy))
-	case !k.anyRole && k.group.Spec.Role(role) == nil:
-		return invalid(field.NotFound(field.NewPath("role"), role))
+	}
+	if _, err := k.role(role); err != nil && len(k.roles) > 0 {
+		return err
 	}
 	return k.manager.Decorate(template, Member{Group: k.group.Key(), Role: role, Spec: &k.group.Spec})
 }
 
+func (k marker) decorateObject(object metav1.Object, role string) error {
+	if isNil(object) {
+		return invalid(field.Required(field.NewPath("object"), ""))
+	}
+	switch object := object.(type) {
+	case *corev1.Pod:
+		return editPod(object, func(template *corev1.PodTemplateSpec) error { return k.decorate(template, role) })
+	case *corev1.PodTemplateSpec:
+		return k.decorate(object, role)
+	case *batchv1.Job:
+		return k.decorate(&object.Spec.Template, role)
+	case *appsv1.StatefulSet:
+		return k.decorate(&object.Spec.Template, role)
+	case *appsv1.Deployment:
+		return k.decorate(&object.Spec.Template, role)
+	}
+
+	metadata := &corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: object.GetLabels(), Annotations: object.GetAnnotations()}}
+	var err error
+	if role == "" && k.mode == ModeGang && k.group != nil {
+		err = k.manager.backend.Decorate(metadata, Member{Group: k.group.Key(), Spec: &k.group.Spec})
+	} else {
+		err = k.decorate(metadata, role)
+	}
+	if err == nil {
+		object.SetLabels(metadata.Labels)
+		object.SetAnnotations(metadata.Annotations)
+	}
+	return err
+}
+
+func (k marker) newPod(name string) (*corev1.Pod, error) {
+	role, err := k.role(name)
+	switch {
+	case err != nil:
+		return nil, err
+	case role.Template == nil:
+		return nil, invalid(field.Invalid(field.NewPath("role"), name, "has no template to make a pod from"))
+	case k.owner == nil:
+		return nil, invalid(field.Required(field.NewPath("owner"), "a pod needs an owner that is stored, and whose kind is known"))
+	}
+	template, name := role.Template.DeepCopy(), strings.ToLower(name)
+	if k.roleLabel != "" && !strings.EqualFold(template.Labels[k.roleLabel], name) {
+		metav1.SetMetaDataLabel(&template.ObjectMeta, k.roleLabel, name)
+	}
+	if err := k.decorate(template, name); err != nil {
+		return nil, err
+	}
+	return &corev1.Pod{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
+		Namespace: k.namespace, GenerateName: GroupName(k.owner.Name+"-"+name) + "-",
+		Labels: template.Labels, Annotations: template.Annotations, Finalizers: template.Finalizers,
+		OwnerReferences: []metav1.OwnerReference{*k.owner.DeepCopy()},
+	}}, nil
+}
+
 // tryTemplates finds a template that cannot be decorated, so that no room is
 // reserved for a gang whose pods will never exist.
-func (k marker) tryTemplates() error {
-	if k.group == nil {
-		return nil
-	}
-	for i, role := range k.group.Spec.Roles {
-		if role.Template == nil {
+func (k marker) tryTemplates(matters func(*Role) bool) error {
+	for i := range k.roles {
+		role := &k.roles[i]
+		if k.mode != ModeGang || role.Template == nil || !matters(role) {
 			continue
 		}
 		if err := k.decorate(role.Template.DeepCopy(), role.Name); errors.Is(err, decorate.ErrConflict) {
@@ -62,50 +138,11 @@ func (k marker) tryTemplates() error {
 	return nil
 }
 
-// Decorate ties a template to a group with no I/O, for a caller that has no
-// [Result], such as a pod webhook. It needs only member's Group and Role. Marks that
-// depend on the rest of the gang need a [Plan]: those for subgroups, the native
-// backend's priority, and all of YuniKorn's. Only a Result knows of an adopted KAI group.
-func (m *Manager) Decorate(template *corev1.PodTemplateSpec, member Member) error {
-	if m.off {
-		return nil
-	}
-	var v validator
-	if template == nil {
-		v.errs = append(v.errs, field.Required(field.NewPath("template"), ""))
-	}
-	if member.Group.Name == "" {
-		v.errs = append(v.errs, field.Required(field.NewPath("group", "name"), ""))
-	}
-	if member.Role == "" {
-		v.errs = append(v.errs, field.Required(field.NewPath("role"), ""))
-	}
-	v.text(root("group.name"), member.Group.Name, validation.IsDNS1123Subdomain)
-	v.text(root("role"), member.Role, validation.IsValidLabelValue)
-	if len(v.errs) > 0 {
-		return invalid(v.errs...)
-	}
-	member.SchedulerPolicy = m.options.SchedulerPolicy
-	return m.backend.Decorate(template, member)
-}
+func everyRole(*Role) bool { return true }
 
-// MemberOf returns a role's place in the group that an owner gets by default. An owner
-// that has no name yet, as in a mutating webhook with generateName, has no group either,
-// and Decorate refuses the result.
-func MemberOf(owner metav1.Object, role string) Member {
-	if isNil(owner) || owner.GetName() == "" {
-		return Member{Role: role}
-	}
-	return Member{Group: types.NamespacedName{Namespace: owner.GetNamespace(), Name: GroupName(owner.GetName())}, Role: role}
-}
-
-// DecoratePod is [Manager.Decorate] for a Pod that has not been created yet.
-func (m *Manager) DecoratePod(pod *corev1.Pod, member Member) error {
-	if pod == nil {
-		return invalid(field.Required(field.NewPath("pod"), ""))
-	}
+func editPod(pod *corev1.Pod, edit func(*corev1.PodTemplateSpec) error) error {
 	template := corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
-	err := m.Decorate(&template, member)
+	err := edit(&template)
 	pod.ObjectMeta, pod.Spec = template.ObjectMeta, template.Spec
 	return err
 }

@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// Nudge keeps a scheduler trying a gang whose pods it has refused. Coscheduling
+// Nudge is the part of [Manager.Reconcile] that keeps a scheduler trying
+// a gang whose pods it has refused. Coscheduling
 // needs that: it does not notice new nodes or freed room for up to five minutes.
 // There a waiting gang costs at most one write in ten seconds, and a bound gang none.
 // On other backends Nudge writes nothing.
@@ -27,7 +28,7 @@ func (m *Manager) nudge(ctx context.Context, e evidence) (time.Duration, error) 
 	if !ok || e.group == nil || !e.awaitsPlacement() {
 		return 0, nil
 	}
-	if len(e.pods.refusals) == 0 {
+	if e.pods.source == fromPods && len(e.pods.refusals) == 0 {
 		return schedulerPatience / 3, nil
 	}
 	due, err := nudger.Nudge(ctx, e.group)

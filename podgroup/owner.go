@@ -53,7 +53,10 @@ func (m *Manager) referenceTo(owner client.Object) (metav1.OwnerReference, error
 		return metav1.OwnerReference{}, err
 	}
 	kind, err := m.kindOf(owner)
-	return *metav1.NewControllerRef(owner, kind), err
+	if err != nil {
+		return metav1.OwnerReference{}, err
+	}
+	return *metav1.NewControllerRef(owner, kind), nil
 }
 
 func groupKindOf(ref metav1.OwnerReference) schema.GroupKind {

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// A Plan is what [Manager.Ensure] would create for a gang.
+// A Plan is the group that a gang gets when it runs.
 type Plan struct {
 	// Group is nil if the gang needs none.
 	Group    *PodGroup
@@ -34,8 +34,8 @@ func (m *Manager) Plan(ctx context.Context, owner client.Object, gang Gang, _ ..
 	if c.group != nil && gang.Name == "" && owner.GetName() == "" {
 		return Plan{}, invalid(field.Required(field.NewPath("owner", "metadata", "name"), "the group is named after it"))
 	}
-	plan := Plan{Warnings: c.warnings, marker: marker{manager: m, mode: c.mode, group: c.group}}
-	if err := plan.marker.tryTemplates(); err != nil {
+	plan := Plan{Warnings: c.warnings, marker: marker{manager: m, mode: c.mode, group: c.group, roles: gang.Roles}}
+	if err := plan.marker.tryTemplates(everyRole); err != nil {
 		return Plan{}, err
 	}
 	if c.quorum.size == 0 {
@@ -80,5 +80,5 @@ func (m *Manager) Validate(ctx context.Context, owner client.Object, gang Gang, 
 	if err != nil {
 		return nil, err
 	}
-	return c.warnings, m.markerFor(c.group).tryTemplates()
+	return c.warnings, marker{manager: m, mode: c.mode, group: c.group, roles: gang.Roles}.tryTemplates(everyRole)
 }

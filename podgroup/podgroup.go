@@ -16,6 +16,12 @@ type PodGroup struct {
 	metav1.ObjectMeta
 	Spec   Spec
 	Status Status
+	// Started is set if the scheduler says that it has bound the gang at some time. In
+	// Create, it says that the gang's pods are bound already.
+	Started bool
+	// EvictsPartial is set if the scheduler evicts this group's pods when fewer than its
+	// minimum are bound. The Manager then never raises the minimum above the bound pods.
+	EvictsPartial bool
 	// Unkept is what the last [WriteResult] had. A write ignores it.
 	Unkept []UnkeptField
 	// Native is a copy of the stored object, set by Get and List. Each backend's
@@ -97,6 +103,7 @@ func (g *PodGroup) DeepCopy() *PodGroup {
 		return nil
 	}
 	out := &PodGroup{ObjectMeta: *g.ObjectMeta.DeepCopy(), Spec: g.Spec, Status: g.Status, Native: g.Native.DeepCopy()}
+	out.Started, out.EvictsPartial = g.Started, g.EvictsPartial
 	out.Unkept = slices.Clone(g.Unkept)
 	out.Spec.MinResources = g.Spec.MinResources.DeepCopy()
 	out.Spec.Topology = g.Spec.Topology.clone()

@@ -1,13 +1,17 @@
 package podgroup
 
+import "slices"
+
 // A quorum is the pods that a gang cannot do without.
 type quorum struct {
 	// size is zero if the gang has no pods.
 	size int32
-	// shares are in the order of the roles. There are none after Observe.
+	// shares are in the order of the roles. There are none if only the stored group is known.
 	shares []share
 	// byRole is set if spare pods of one role cannot stand in for another's.
 	byRole bool
+	// anyPod lets pods of no known role count.
+	anyPod bool
 	// withoutSucceeded is set if size is the stored minimum of a scheduler that
 	// forgets succeeded pods.
 	withoutSucceeded bool
@@ -15,22 +19,25 @@ type quorum struct {
 
 // A share is one role's part in a quorum.
 type share struct {
-	role string
+	role     string
+	replicas int32
 	// least is how many of the role's pods the group keeps room for.
 	least int32
 	// most is how many of them count towards the quorum, if it is by role.
 	most int32
 	late bool
+	// inWaves is set if new pods take the places of succeeded ones.
+	inWaves bool
 }
 
-func quorumOf(spec *Spec, backend Description) quorum {
+func quorumOf(spec *Spec, roles []Role, backend Description) quorum {
 	q := quorum{size: spec.MinMember, shares: make([]share, len(spec.Roles)), byRole: spec.NeedsRoleMinimums || backend.Has(FeatureRoleMinimums)}
-	allLate := true
-	for _, role := range spec.Roles {
-		allLate = allLate && (role.Late || role.Replicas == 0)
-	}
+	allLate := !slices.ContainsFunc(spec.Roles, func(role RoleSpec) bool { return !role.Late && role.Replicas > 0 })
 	for i, role := range spec.Roles {
-		q.shares[i] = share{role: role.Name, least: role.MinMember, most: role.MinMember, late: role.Late && !allLate}
+		q.shares[i] = share{
+			role: role.Name, replicas: role.Replicas, least: role.MinMember, most: role.MinMember,
+			late: role.Late && !allLate, inWaves: roles[i].Remaining != nil,
+		}
 		if allLate { // then any one pod will do
 			q.shares[i].most = role.Replicas
 		}
@@ -41,23 +48,39 @@ func quorumOf(spec *Spec, backend Description) quorum {
 // quorumIn returns the quorum of the job's pods in a stored group.
 func (w wanted) quorumIn(group *PodGroup, backend Description) quorum {
 	if w.group == nil {
-		return quorum{size: group.Spec.MinMember, withoutSucceeded: !backend.CountsSucceededPods}
+		return quorum{size: group.Spec.MinMember, anyPod: true, withoutSucceeded: !backend.CountsSucceededPods}
 	}
 	q := w.quorum
+	// CountPods is also called with no roles and no label.
+	q.anyPod = w.pods == nil
 	if group.Spec.Adopted {
 		q.byRole = w.group.Spec.NeedsRoleMinimums
 	}
 	return q
 }
 
-// metBy reports whether the pods that have reached a stage make up the quorum.
+// done is the number of the role's replicas that have succeeded and have no successor.
+func (s share) done(pods headcount) int32 {
+	if s.inWaves {
+		return 0
+	}
+	return min(pods.succeeded, max(s.replicas-pods.live, 0))
+}
+
+// excused is the number of the role's replicas that the group need not wait for.
+func (s share) excused(pods Census) int32 {
+	own := pods.byRole[s.role]
+	return s.done(own) + own.boundOutside
+}
+
+// metBy reports whether the pods that are done or have reached a stage make up the quorum.
 func (q quorum) metBy(pods Census, stage stage) bool {
 	var counted int32
-	others := pods.all
+	var whole share
 	for _, share := range q.shares {
+		whole.replicas, whole.inWaves = whole.replicas+share.replicas, whole.inWaves || share.inWaves
 		own := pods.byRole[share.role]
-		others = others.plus(own, -1)
-		switch reached := stage(own) + own.succeeded; {
+		switch reached := stage(own) + share.done(own); {
 		case share.late:
 		case q.byRole:
 			counted += min(reached, share.most)
@@ -65,7 +88,14 @@ func (q quorum) metBy(pods Census, stage stage) bool {
 			counted += reached
 		}
 	}
-	if !q.withoutSucceeded || others.bound == others.live {
+	if !q.anyPod {
+		return counted >= q.size
+	}
+	others := pods.outsideOf(q.shares)
+	switch {
+	case len(q.shares) > 0:
+		counted += whole.done(others)
+	case !q.withoutSucceeded || others.bound == others.live:
 		counted += others.succeeded
 	}
 	return counted+stage(others) >= q.size

@@ -4,7 +4,36 @@ import (
 	"context"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
+
+// Reconcile keeps the owner's group right for the gang and its pods. Call it on every reconcile
+// of a job, whether the job waits, runs, is suspended or has finished. An unchanged job that
+// runs costs no request.
+//
+// The Result is always usable. It says whether pods may be created, builds or marks them, and
+// holds the job's condition and the time until the next call. A gang that has pods keeps
+// getting its replacements when a change to it is refused or fails.
+//
+// The error is one that a retry can help. Waiting is not an error, and what only an edit of the
+// job can mend is in [Result.Refusal].
+//
+// The controller must watch the job's pods, and its group through [Manager.Source].
+func (m *Manager) Reconcile(ctx context.Context, owner client.Object, gang Gang, pods Pods, options ...EnsureOption) (Result, error) {
+	return settle(m.reconcileAndReport(ctx, request{owner: owner, gang: &gang, pods: &pods, option: combined(options)}))
+}
+
+// Follow is [Manager.Reconcile] for an object whose pods join a group that another object owns.
+// gang.Name names that group, in the follower's namespace. Follow never creates, resizes or
+// deletes it, so the gang's settings for the group are not used. The condition is about the
+// follower's own roles and pods.
+//
+// On a backend without [FeatureStorage], gang.RunID must be the same as the owner's.
+//
+// [Manager.MappedSource] wakes the follower when the group changes.
+func (m *Manager) Follow(ctx context.Context, follower client.Object, gang Gang, pods Pods, options ...EnsureOption) (Result, error) {
+	return settle(m.reconcileAndReport(ctx, request{owner: follower, gang: &gang, pods: &pods, option: combined(options), follows: true}))
+}
 
 // reconcile is the one way through, for every call that keeps or follows a group. Each step
 // is in the file of its name, and none changes what an earlier step returned. A step that
@@ -13,8 +42,8 @@ func (m *Manager) reconcile(ctx context.Context, request request) (Result, error
 	wanted := m.compile(ctx, request)
 	facts := m.observe(ctx, wanted)
 	decision := decide(m.description, wanted, facts)
-	written := m.write(ctx, decision)
-	return m.diagnose(wanted, facts, decision, written)
+	written := m.write(ctx, wanted, decision)
+	return m.diagnose(ctx, wanted, facts, decision, written)
 }
 
 // reconcileAndReport adds what must happen once for each call: the retry of a write that

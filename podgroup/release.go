@@ -33,9 +33,9 @@ func selects(options []ReleaseOption, name string) bool {
 	return named || !narrowed
 }
 
-// Release deletes the owner's groups, and reports whether it deleted any. Call it
-// when a job is finished or suspended, once its pods are gone: a kept group goes on
-// reserving room, and a pod without its group is never scheduled. With nothing to
+// Release deletes the owner's groups, and reports whether it deleted any. It does not look at
+// pods, and a pod without its group is never scheduled: for a job that is finished or
+// suspended, [Manager.Reconcile] waits until they are gone. With nothing to
 // delete it costs no request. A deleted owner needs no call: its groups are
 // garbage-collected.
 func (m *Manager) Release(ctx context.Context, owner client.Object, options ...ReleaseOption) (bool, error) {

@@ -18,15 +18,24 @@ const (
 
 // A subject is the gang that an event, a message or a metric is about.
 type subject struct {
-	group types.NamespacedName
+	gangKey
 	owner metav1.OwnerReference
 	// stored is set if the owner has a stored group, whose deletion ends the gang.
 	stored bool
 }
 
+// A gangKey tells a group's own gang from those that follow it.
+type gangKey struct {
+	group    types.NamespacedName
+	follower types.UID
+}
+
 func (m *Manager) subjectOf(w wanted, f facts, done written) subject {
-	s := subject{group: w.key, owner: w.owner, stored: m.stores && done.group != nil}
-	if w.follows && f.stored != nil && principalOwner(f.stored) != nil {
+	s := subject{gangKey: gangKey{group: w.key}, owner: w.owner, stored: m.stores && done.group != nil}
+	switch {
+	case w.follows && w.owner.UID != "":
+		s.follower, s.stored = w.owner.UID, false
+	case w.follows && f.stored != nil && principalOwner(f.stored) != nil:
 		s.owner = *principalOwner(f.stored)
 	}
 	return s
@@ -38,6 +47,8 @@ func (m *Manager) report(ctx context.Context, result Result, err error) {
 	m.metrics.count("ensure", result.Operation, err)
 	if err == nil {
 		m.events.record(result.subject, result.Warnings)
+	}
+	if err == nil && result.subject.follower == "" {
 		m.metrics.ensured(result)
 	}
 }
@@ -53,7 +64,7 @@ func (m *Manager) memories() []forgetter {
 
 func (m *Manager) forget(group types.NamespacedName, owner types.UID) {
 	for _, memory := range m.memories() {
-		memory.forget(group, owner)
+		memory.forget(gangKey{group: group}, owner)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 // A memory holds one value for each gang, and nothing for a gang whose value is zero.
 type memory[T comparable] struct {
 	mu      sync.Mutex
-	entries map[types.NamespacedName]entry[T]
+	entries map[gangKey]entry[T]
 }
 
 type entry[T comparable] struct {
@@ -22,7 +22,7 @@ type entry[T comparable] struct {
 
 // remembered tells whether an entry is still of use.
 type remembered struct {
-	group   types.NamespacedName
+	gangKey
 	owner   types.UID
 	stored  bool
 	touched time.Time
@@ -30,7 +30,7 @@ type remembered struct {
 
 // A forgetter is a memory of any type.
 type forgetter interface {
-	forget(group types.NamespacedName, owner types.UID)
+	forget(key gangKey, owner types.UID)
 	forgetIf(gone func(remembered) bool)
 }
 
@@ -39,26 +39,26 @@ type forgetter interface {
 func (m *memory[T]) update(s subject, change func(T) T) (before T) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if e := m.entries[s.group]; e.owner == s.owner.UID {
+	if e := m.entries[s.gangKey]; e.owner == s.owner.UID {
 		before = e.value
 	}
 	var zero T
 	if after := change(before); after == zero {
-		m.remove(s.group)
+		m.remove(s.gangKey)
 	} else {
 		if m.entries == nil {
-			m.entries = map[types.NamespacedName]entry[T]{}
+			m.entries = map[gangKey]entry[T]{}
 		}
-		m.entries[s.group] = entry[T]{remembered{s.group, s.owner.UID, s.stored, time.Now()}, after}
+		m.entries[s.gangKey] = entry[T]{remembered{s.gangKey, s.owner.UID, s.stored, time.Now()}, after}
 	}
 	return before
 }
 
-func (m *memory[T]) forget(group types.NamespacedName, owner types.UID) {
+func (m *memory[T]) forget(key gangKey, owner types.UID) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.entries[group].owner == owner {
-		m.remove(group)
+	if m.entries[key].owner == owner {
+		m.remove(key)
 	}
 }
 
@@ -66,7 +66,7 @@ func (m *memory[T]) forget(group types.NamespacedName, owner types.UID) {
 func (m *memory[T]) forgetIf(gone func(remembered) bool) {
 	for _, e := range m.snapshot() {
 		if gone(e.remembered) {
-			m.forget(e.group, e.owner)
+			m.forget(e.gangKey, e.owner)
 		}
 	}
 }
@@ -77,8 +77,8 @@ func (m *memory[T]) snapshot() []entry[T] {
 	return slices.Collect(maps.Values(m.entries))
 }
 
-func (m *memory[T]) remove(group types.NamespacedName) {
-	if delete(m.entries, group); len(m.entries) == 0 {
+func (m *memory[T]) remove(key gangKey) {
+	if delete(m.entries, key); len(m.entries) == 0 {
 		m.entries = nil // a map keeps its peak size
 	}
 }

@@ -59,7 +59,7 @@ func (c *metrics) ensured(result Result) {
 		return
 	}
 	var reason Reason
-	if result.Status.waits() && result.Status.Reason != ReasonOwnerDeleted {
+	if result.Status.waits() {
 		reason = result.Status.Reason
 	}
 	pending := result.Group != nil && result.Group.Status.State == StatePending

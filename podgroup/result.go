@@ -1,15 +1,18 @@
 package podgroup
 
 import (
+	"fmt"
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A Result is the state of a gang in one reconcile. It is usable even if it came
-// with an error: it then delays and its condition names the error, unless the job needs no
-// group and only the release of its old one failed. The zero value delays too.
+// A Result is the state of a gang in one reconcile. It is usable even if it came with an
+// error. The zero value delays.
 type Result struct {
-	// Group is the group as the gang wants it, with the stored UID and Status. It
+	// Group is the group as the gang wants it, with the stored UID and Status. It is the
+	// stored group if that is another object's, or could not take a change. It
 	// is nil if there is no group that pods could join. Do not change it.
 	Group *PodGroup
 	// Operation is what the call did.
@@ -17,12 +20,22 @@ type Result struct {
 	Status    Status
 	Warnings  []Warning
 
-	marker     marker
-	goAhead    bool
-	quorum     quorum
-	subject    subject
-	live       bool
-	generation int64
+	// RequeueAfter is when to reconcile the job again, because no event may end its wait. It
+	// is zero if there is no need, or there is an error. Only Reconcile and Follow set it.
+	RequeueAfter time.Duration
+	// Refusal is what only an edit of the job can mend. It matches [ErrInvalid], [ErrImmutable]
+	// or [errors.ErrUnsupported], or is the API server's Invalid error. The condition has
+	// its text. Only Reconcile and Follow set it.
+	Refusal error
+
+	marker  marker
+	goAhead bool
+	quorum  quorum
+	// statusIsFinal is set if Status is an error's, which no explanation replaces.
+	statusIsFinal bool
+	subject       subject
+	generation    int64
+	live          bool
 }
 
 // An Operation is what a call did to the stored group.
@@ -48,4 +61,24 @@ func (r Result) Condition() metav1.Condition { return r.Status.condition(r.gener
 // Decorate ties a template of the given role to the gang, wholly or not at all.
 func (r Result) Decorate(template *corev1.PodTemplateSpec, role string) error {
 	return r.marker.decorate(template, role)
+}
+
+// DecorateObject is [Result.Decorate] for an object that has not been created yet. It marks
+// a Pod or a PodTemplateSpec, and the pod template of a typed Job, StatefulSet or Deployment.
+//
+// Any other object gets the labels and annotations of a pod, for a controller that hands them
+// on. Then role may be empty. That leaves out the marks in a pod's spec: the scheduler name,
+// and the native backend's link to the group.
+func (r Result) DecorateObject(object metav1.Object, role string) error {
+	return r.marker.decorateObject(object, role)
+}
+
+// NewPod returns a pod from the role's template, ready to be created. It is marked, is
+// controlled by the owner, and has the role label given to [PodsOf]. It has a GenerateName,
+// which a Name overrides. NewPod fails while pod creation is delayed.
+func (r Result) NewPod(role string) (*corev1.Pod, error) {
+	if r.DelayPodCreation() {
+		return nil, fmt.Errorf("pod creation is delayed: %s", r.Condition().Message)
+	}
+	return r.marker.newPod(role)
 }

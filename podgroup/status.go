@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -54,6 +55,10 @@ const (
 	ReasonNotRequired Reason = "NotRequired"
 	// ReasonAdmitted means that pods may be created, and the scheduler has said no more.
 	ReasonAdmitted Reason = "Admitted"
+	// ReasonSuspended goes with [Gang.Suspended].
+	ReasonSuspended Reason = "Suspended"
+	// ReasonFinished goes with [Gang.Finished].
+	ReasonFinished Reason = "Finished"
 )
 
 // Reasons of a gang that waits.
@@ -80,9 +85,11 @@ const (
 	ReasonSchedulerError Reason = "SchedulerError"
 	// ReasonGroupTerminating means that the group is being deleted, and will be made anew.
 	ReasonGroupTerminating Reason = "GroupTerminating"
+	// ReasonPodsTerminating means that the job's earlier pods have yet to leave their nodes.
+	ReasonPodsTerminating Reason = "PodsTerminating"
 	// ReasonPreviousGroupExists means that an earlier job of this name still has the group.
 	ReasonPreviousGroupExists Reason = "PreviousGroupExists"
-	// ReasonGroupNotFound means that the group given to [Manager.Observe] does not exist.
+	// ReasonGroupNotFound means that the group given to [Manager.Follow] or [Manager.Observe] does not exist.
 	ReasonGroupNotFound Reason = "GroupNotFound"
 	// ReasonOwnerDeleted means that the job is being deleted.
 	ReasonOwnerDeleted Reason = "OwnerDeleted"
@@ -92,7 +99,7 @@ const (
 
 // Reasons that come with an error.
 const (
-	// ReasonInvalid goes with [ErrInvalid] and a conflict in a template.
+	// ReasonInvalid goes with [ErrInvalid], a conflict in a template, and a group that the API server finds invalid.
 	ReasonInvalid Reason = "Invalid"
 	// ReasonUnsupported goes with [errors.ErrUnsupported].
 	ReasonUnsupported Reason = "Unsupported"
@@ -133,7 +140,7 @@ func (s Status) condition(generation int64) metav1.Condition {
 }
 
 func (s Status) waits() bool {
-	return s.State != StateScheduled && s.Reason != ReasonAdmitted
+	return s.State != StateScheduled && !slices.Contains([]Reason{ReasonAdmitted, ReasonSuspended, ReasonFinished, ReasonOwnerDeleted}, s.Reason)
 }
 
 func truncated(message string) string {

@@ -4,7 +4,7 @@ package podgroup
 // stop the job.
 type Warning struct {
 	Reason WarningReason
-	// Field is a path in the [Gang], such as queue or roles[0].template. For
+	// Field is a path in the [Gang], such as queue or roles[0].template, or else pods. For
 	// WarningUnkept it is a path in the native object.
 	Field string
 	// Feature is what was lost, if anything.
@@ -28,6 +28,10 @@ const (
 	WarningTinyQuantity WarningReason = "TinyQuantity"
 	// WarningNoRequests means that the scheduler does not gang-schedule pods that request nothing.
 	WarningNoRequests WarningReason = "NoRequests"
+	// WarningUnknownRole means that a live pod is of none of the gang's roles.
+	WarningUnknownRole WarningReason = "UnknownRole"
+	// WarningOutsideGroup means that a live pod does not name the gang's group.
+	WarningOutsideGroup WarningReason = "OutsideGroup"
 )
 
 func (f UnkeptField) warning() Warning {

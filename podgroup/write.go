@@ -10,16 +10,18 @@ import (
 // written is the state of the group once a decision has been carried out.
 type written struct {
 	// group is nil unless it has been written or can be joined as it is.
-	group     *PodGroup
+	group *PodGroup
+	// markAs is as in a decision.
+	markAs    *PodGroup
 	operation Operation
 	err       error
 }
 
 // write makes one call of the backend, or none.
-func (m *Manager) write(ctx context.Context, d decision) written {
+func (m *Manager) write(ctx context.Context, w wanted, d decision) written {
 	switch d.verb {
 	case verbCreate:
-		if err := m.markerFor(d.group).tryTemplates(); err != nil {
+		if err := m.markerFor(w, d.group).tryTemplates(everyRole); err != nil {
 			return written{err: err}
 		}
 		group := *d.group
@@ -28,13 +30,26 @@ func (m *Manager) write(ctx context.Context, d decision) written {
 		return afterWrite(group, reply, OperationCreated, err)
 	case verbUpdate:
 		reply, err := m.backend.Update(ctx, d.group)
+		if err != nil && d.carriesOn {
+			return m.fallBack(ctx, d.group, err)
+		}
 		return afterWrite(*d.group, reply, OperationUpdated, err)
 	case verbDelete:
 		operation, err := m.delete(ctx, d.group)
 		return written{operation: operation, err: err}
 	default:
-		return written{group: d.group}
+		return written{group: d.group, markAs: d.markAs}
 	}
+}
+
+// fallBack leaves a gang in its group as that is stored, after an update has failed. A gang that
+// grows is held if the update will be retried, or its new pods would be placed one by one.
+func (m *Manager) fallBack(ctx context.Context, group *PodGroup, cause error) written {
+	stored, err := m.backend.Get(ctx, GetRequest{Key: group.Key()})
+	if err != nil || stored.UID != group.UID || (stored.Spec.MinMember < group.Spec.MinMember && !needsEdit(cause)) {
+		return written{err: cause}
+	}
+	return written{group: stored, markAs: stored, err: cause}
 }
 
 func afterWrite(group PodGroup, reply WriteResult, operation Operation, err error) written {

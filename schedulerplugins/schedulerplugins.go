@@ -13,8 +13,8 @@
 // # Limits
 //
 // There are no queues, group priorities, per-role minimums or topologies. The plugin
-// does not notice new nodes or freed room for up to five minutes unless the operator
-// calls Manager.Nudge.
+// does not notice new nodes or freed room for up to five minutes, so
+// Manager.Reconcile nudges it with a write to a waiting group.
 package schedulerplugins
 
 import (
@@ -59,6 +59,7 @@ type backend struct {
 var _ interface {
 	podgroup.Preparer
 	podgroup.Nudger
+	podgroup.MemberReader
 } = (*backend)(nil)
 
 // New returns the backend, and makes no request. With a nil cluster it can only
@@ -128,6 +129,10 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 	return decorate.Apply(template,
 		decorate.SchedulerName(b.schedulerName, member.SchedulerPolicy),
 		decorate.Label(v1alpha1.PodGroupLabel, member.Group.Name))
+}
+
+func (*backend) ReadMember(pod *corev1.Pod) (group, role string) {
+	return pod.Labels[v1alpha1.PodGroupLabel], ""
 }
 
 func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {

@@ -1,6 +1,7 @@
 package volcano
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -58,7 +59,7 @@ func (o Options) encode(spec *podgroup.Spec) v1beta1.PodGroupSpec {
 func addQuotaKeys(total corev1.ResourceList, spec *podgroup.Spec) {
 	var pods int64
 	for _, role := range spec.Roles {
-		pods += int64(role.MinMember)
+		pods += int64(min(role.MinMember, cmp.Or(role.Replicas, role.MinMember))) // a share also covers earlier waves
 	}
 	added := corev1.ResourceList{
 		corev1.ResourcePods: *resource.NewQuantity(pods, resource.DecimalSI),

@@ -2,8 +2,10 @@ package volcano
 
 import (
 	"regexp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	"github.com/gangkit/gangkit/podgroup"
@@ -24,6 +26,10 @@ func decodeStatus(native *v1beta1.PodGroupStatus) podgroup.Status {
 			Message: "Volcano has not admitted the group to its queue",
 		}
 	case v1beta1.PodGroupRunning, v1beta1.PodGroupCompleted:
+		// Both phases count failed pods as scheduled.
+		if native.Failed > 0 && native.Running == 0 {
+			return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonAdmitted, Message: "pods of the gang have failed, and none runs"}
+		}
 		return podgroup.ScheduledStatus()
 	}
 	// Inqueue, or Unknown: some pods run, and only replacements can mend the gang.
@@ -34,6 +40,14 @@ func decodeStatus(native *v1beta1.PodGroupStatus) podgroup.Status {
 		}
 	}
 	return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonAdmitted, Message: "Volcano has admitted the group to its queue"}
+}
+
+// inspect can tell that a group which has fallen back to Pending once started, since its
+// Scheduled condition stays.
+func inspect(_ *unstructured.Unstructured, native *v1beta1.PodGroupStatus) (started, evictsPartial bool) {
+	return slices.ContainsFunc(native.Conditions, func(condition v1beta1.PodGroupCondition) bool {
+		return condition.Type == v1beta1.PodGroupScheduled && condition.Status == corev1.ConditionTrue
+	}), false
 }
 
 // examplePod is the pod that Volcano picks to quote, at random in every cycle. Left

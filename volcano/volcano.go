@@ -63,6 +63,7 @@ type backend struct {
 var _ interface {
 	podgroup.Preparer
 	podgroup.Explainer
+	podgroup.MemberReader
 } = (*backend)(nil)
 
 // New returns the backend, and makes no request. With a nil cluster it can only
@@ -103,6 +104,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 		Encode:       options.encode,
 		Decode:       decode,
 		DecodeStatus: decodeStatus,
+		Inspect:      inspect,
 		Refusal:      webhookRefusal,
 	})}, nil
 }
@@ -121,7 +123,7 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 		decorate.SchedulerName(b.options.SchedulerName, member.SchedulerPolicy),
 		decorate.Annotation(v1beta1.KubeGroupNameAnnotationKey, member.Group.Name),
 	}
-	if task := strings.ToLower(member.Role); !b.options.OmitRoles {
+	if task := strings.ToLower(member.Role); !b.options.OmitRoles && task != "" {
 		// Whatever the template says, the task must be the one that minTaskMember names.
 		edits = append(edits, decorate.ReplaceAnnotation(taskKey, task))
 		if member.Spec != nil && hasSubgroups(member.Spec.Role(task)) {
@@ -130,6 +132,10 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 		}
 	}
 	return decorate.Apply(template, edits...)
+}
+
+func (*backend) ReadMember(pod *corev1.Pod) (group, role string) {
+	return pod.Annotations[v1beta1.KubeGroupNameAnnotationKey], cmp.Or(pod.Annotations[taskKey], pod.Labels[taskKey])
 }
 
 func hasSubgroups(role *podgroup.RoleSpec) bool { return role != nil && role.Subgroup != nil }

@@ -15,7 +15,7 @@
 // # Limits
 //
 // A gang cannot change once it has a pod, and a job that is resumed or restarted needs
-// a new RunID. Role names must be DNS labels. The schedule timeout is a deadline: when
+// a new RunID; Manager.Reconcile makes one when the job's generation has changed. Role names must be DNS labels. The schedule timeout is a deadline: when
 // it passes, YuniKorn fails the pods.
 package yunikorn
 
@@ -59,6 +59,7 @@ type backend struct {
 
 var _ interface {
 	podgroup.Preparer
+	podgroup.MemberReader
 	podgroup.ClusterProvider
 } = (*backend)(nil)
 
@@ -88,6 +89,10 @@ func (*backend) Describe() podgroup.Description {
 		SchedulerName: "yunikorn",
 		Features:      []podgroup.Feature{podgroup.FeatureRoleMinimums, podgroup.FeatureQueue, podgroup.FeatureScheduleTimeout},
 	}
+}
+
+func (*backend) ReadMember(pod *corev1.Pod) (group, role string) {
+	return pod.Labels[applicationLabel], pod.Annotations[taskGroupAnnotation]
 }
 
 func (*backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {

@@ -4,7 +4,7 @@ objects:
   metadata:
     annotations:
       example.com/note: <1>
-      gangkit.github.io/owned: '{"v":1,"fields":{"metadata":{"annotations":{"example.com/note":{}},"labels":{"team":{}}},"spec":{"minMember":{},"priorityClassName":{},"subGroups":{},"topologyConstraint":{"requiredTopologyLevel":{},"topology":{}}}},"digest":"85b9983df4ec31a9","required":["topologyConstraint"]}'
+      gangkit.github.io/owned: '{"v":1,"fields":{"metadata":{"annotations":{"example.com/note":{}},"labels":{"team":{}}},"spec":{"minMember":{},"priorityClassName":{},"stalenessGracePeriod":{},"subGroups":{},"topologyConstraint":{"requiredTopologyLevel":{},"topology":{}}}},"digest":"80fd8f492ee8aa96","required":["topologyConstraint"]}'
     labels:
       team: a
     name: job
@@ -20,6 +20,7 @@ objects:
     minMember: 5
     priorityClassName: high
     queue: team-a
+    stalenessGracePeriod: -1s
     subGroups:
     - minMember: 1
       name: head

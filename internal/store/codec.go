@@ -129,12 +129,18 @@ func (s *Store[Spec, Status]) specOf(object *unstructured.Unstructured) (podgrou
 	return spec, owned, nil
 }
 
-func (s *Store[Spec, Status]) statusOf(object *unstructured.Unstructured) podgroup.Status {
+func (s *Store[Spec, Status]) stateOf(object *unstructured.Unstructured) (state state) {
 	var native Status
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(branch(object.Object["status"]), &native); err != nil {
-		return podgroup.Status{State: podgroup.StatePending, Reason: podgroup.ReasonSchedulerError, Message: "the group's status is unreadable: " + err.Error()}
+	err := runtime.DefaultUnstructuredConverter.FromUnstructured(branch(object.Object["status"]), &native)
+	if s.kind.Inspect != nil {
+		state.started, state.evictsPartial = s.kind.Inspect(object, &native)
 	}
-	return s.kind.DecodeStatus(&native)
+	if err != nil {
+		state.status = podgroup.Status{State: podgroup.StatePending, Reason: podgroup.ReasonSchedulerError, Message: "the group's status is unreadable: " + err.Error()}
+	} else {
+		state.status = s.kind.DecodeStatus(&native)
+	}
+	return state
 }
 
 // Object gives a type to the native object of a group that a store has returned.

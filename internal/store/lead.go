@@ -124,5 +124,6 @@ func (v *view) sweep() {
 		maps.DeleteFunc(v.ahead, func(_ types.NamespacedName, l *lead) bool {
 			return l.inFlight == 0 && time.Since(l.since) > leadLifetime
 		})
+		maps.DeleteFunc(v.tombstones, func(_ types.NamespacedName, t *tombstone) bool { return time.Now().After(t.expires) })
 	})
 }

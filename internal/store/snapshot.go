@@ -22,9 +22,15 @@ type snapshot struct {
 	created metav1.Time
 	deleted *metav1.Time
 	owners  []metav1.OwnerReference
-	status  podgroup.Status
+	state
 	// matched spares later passes the comparison with this version.
 	matched atomic.Pointer[match]
+}
+
+// state is what a [Kind] reads from a group, apart from its spec.
+type state struct {
+	status                 podgroup.Status
+	started, evictsPartial bool
 }
 
 // A match says that a snapshot needs no write for a group with this fingerprint.
@@ -45,7 +51,7 @@ func (v *view) snapshotOf(object *unstructured.Unstructured) *snapshot {
 		created: object.GetCreationTimestamp(),
 		deleted: object.GetDeletionTimestamp(),
 		owners:  object.GetOwnerReferences(),
-		status:  v.statusOf(object),
+		state:   v.stateOf(object),
 	}
 }
 
@@ -59,7 +65,7 @@ func (s *snapshot) brief(key types.NamespacedName) *podgroup.PodGroup {
 			DeletionTimestamp: s.deleted.DeepCopy(),
 			OwnerReferences:   copyOwners(s.owners),
 		},
-		Status: s.status,
+		Status: s.status, Started: s.started, EvictsPartial: s.evictsPartial,
 	}
 }
 

@@ -40,6 +40,10 @@ type Kind[Spec, Status any] struct {
 	Encode       func(*podgroup.Spec) Spec
 	Decode       func(*Spec) podgroup.Spec
 	DecodeStatus func(*Status) podgroup.Status
+	// Inspect, if set, gives a group's fields of the same names.
+	Inspect func(*unstructured.Unstructured, *Status) (started, evictsPartial bool)
+	// Optional is a spec field that old CRDs lack. Its loss is not reported.
+	Optional string
 	// Refusal, if set, gives the reason for which a webhook refused a write, or "".
 	Refusal func(message string) podgroup.Reason
 }
@@ -65,7 +69,7 @@ func New[Spec, Status any](cluster podgroup.Cluster, kind Kind[Spec, Status]) *S
 		api:  api{cluster: cluster, version: kind.Version, refusal: kind.Refusal},
 		seed: maphash.MakeSeed(),
 	}
-	s.view = newView(s.api, s.statusOf)
+	s.view = newView(s.api, s.stateOf, s.tombstoneOf)
 	if kind.IgnoresNamespaces {
 		s.view.byName = index[string]{}
 	}

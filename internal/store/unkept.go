@@ -18,6 +18,9 @@ func (s *Store[Spec, Status]) describeUnkept(owned *record) []podgroup.UnkeptFie
 	var fields []podgroup.UnkeptField
 	for _, part := range slices.Sorted(maps.Keys(owned.Unkept)) {
 		for _, name := range slices.Sorted(maps.Keys(owned.Unkept[part])) {
+			if part == "spec" && name == s.kind.Optional {
+				continue
+			}
 			feature := s.kind.Fields[name]
 			if slices.Contains(owned.Required, name) {
 				feature = podgroup.FeatureRequiredTopology

@@ -19,9 +19,10 @@ import (
 // fed by the informer's events rather than read through the cache, so that an event
 // and the end of the write that it confirms are one step under one lock.
 type view struct {
-	api      api
-	statusOf func(*unstructured.Unstructured) podgroup.Status
-	feed     feed
+	api         api
+	stateOf     func(*unstructured.Unstructured) state
+	tombstoneOf func(*unstructured.Unstructured) *tombstone
+	feed        feed
 
 	mu      sync.Mutex
 	cached  map[types.NamespacedName]*snapshot
@@ -29,22 +30,25 @@ type view struct {
 	// byName is nil unless names must be unique across namespaces.
 	byName index[string]
 	// ahead holds the groups of which the store knows more than the cache.
-	ahead    map[types.NamespacedName]*lead
-	sweeps   rate.Sometimes
-	watchers map[*watcher]struct{}
+	ahead      map[types.NamespacedName]*lead
+	tombstones map[types.NamespacedName]*tombstone
+	sweeps     rate.Sometimes
+	watchers   map[*watcher]struct{}
 }
 
 type watcher struct{ handle func(podgroup.Event) }
 
-func newView(api api, statusOf func(*unstructured.Unstructured) podgroup.Status) *view {
+func newView(api api, stateOf func(*unstructured.Unstructured) state, tombstoneOf func(*unstructured.Unstructured) *tombstone) *view {
 	return &view{
-		api:      api,
-		statusOf: statusOf,
-		cached:   map[types.NamespacedName]*snapshot{},
-		byOwner:  index[types.UID]{},
-		ahead:    map[types.NamespacedName]*lead{},
-		sweeps:   rate.Sometimes{Interval: leadTrust},
-		watchers: map[*watcher]struct{}{},
+		api:         api,
+		stateOf:     stateOf,
+		tombstoneOf: tombstoneOf,
+		tombstones:  map[types.NamespacedName]*tombstone{},
+		cached:      map[types.NamespacedName]*snapshot{},
+		byOwner:     index[types.UID]{},
+		ahead:       map[types.NamespacedName]*lead{},
+		sweeps:      rate.Sometimes{Interval: leadTrust},
+		watchers:    map[*watcher]struct{}{},
 	}
 }
 
@@ -149,9 +153,13 @@ func (v *view) record(key types.NamespacedName, seen sighting) (*snapshot, []*wa
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.sweep()
+	delete(v.tombstones, key)
 	before, after := v.cached[key], seen.group
 	if seen.deleted {
 		after = nil
+		if last := v.tombstoneOf(seen.group.object); last != nil {
+			v.tombstones[key] = last
+		}
 	}
 	if before != nil && after != nil && before.version == after.version {
 		after.matched.Store(before.matched.Load()) // a resync

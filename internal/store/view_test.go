@@ -9,8 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/gangkit/gangkit/podgroup"
 )
 
 var testKey = types.NamespacedName{Namespace: "ml", Name: "job"}
@@ -80,7 +78,7 @@ func TestViewOrdersRepliesAndEvents(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				v := newView(api{}, func(*unstructured.Unstructured) podgroup.Status { return podgroup.Status{} })
+				v := newView(api{}, func(*unstructured.Unstructured) state { return state{} }, func(*unstructured.Unstructured) *tombstone { return nil })
 				c.history(v)
 				got := none
 				if found, sure := v.peek(testKey); !sure {

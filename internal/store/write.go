@@ -23,7 +23,7 @@ import (
 
 // Create implements [podgroup.Backend].
 func (s *Store[Spec, Status]) Create(ctx context.Context, group *podgroup.PodGroup) (podgroup.WriteResult, error) {
-	object, want, owned, err := s.render(group)
+	object, want, owned, err := s.render(s.view.revived(group))
 	if err != nil {
 		return podgroup.WriteResult{}, err
 	}

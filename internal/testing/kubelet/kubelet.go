@@ -77,7 +77,7 @@ func nextPhase(pod *corev1.Pod, now time.Time) corev1.PodPhase {
 	}
 	fails := slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return program(c) == "false" })
 	switch policy := pod.Spec.RestartPolicy; {
-	case age < initializing:
+	case pod.Status.Phase == corev1.PodPending && age < initializing:
 		return corev1.PodPending
 	case pod.Status.Phase == corev1.PodPending, age < initializing+running:
 		return corev1.PodRunning

@@ -25,6 +25,7 @@ spec:
                 queue: {type: string}
                 priorityClassName: {type: string}
                 preemptibility: {type: string}
+                stalenessGracePeriod: {type: string}
                 topologyConstraint:
                   type: object
                   properties:

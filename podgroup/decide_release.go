@@ -1,0 +1,54 @@
+package podgroup
+
+import (
+	"errors"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func notRequired(message string) Status {
+	return Status{State: StateScheduled, Reason: ReasonNotRequired, Message: message}
+}
+
+// decideRelease is for a job that wants no group. The group stays while an unfinished pod names
+// it: without it, an unbound pod is never scheduled, and a bound one leaves its queue's accounts.
+func decideRelease(w wanted, f facts, status Status) decision {
+	d := decision{status: status}
+	switch {
+	case w.follows, w.option.createOnly && status.Reason == ReasonNotRequired, errors.Is(f.err, ErrNotInstalled):
+	case f.err != nil:
+		d.err = f.err
+	case !w.owns(f.stored) || f.stored.DeletionTimestamp != nil:
+	case f.pods.members()+f.pods.all.terminating > 0:
+		d.status.Message += "; its pod group is kept until the pods in it are gone"
+	default:
+		d.verb, d.group = verbDelete, f.stored
+	}
+	return d
+}
+
+// decideOptOut is for a job whose new pods join no group. Those that are in the group can then
+// never be joined by the rest of their gang, so the group stops asking for it.
+func decideOptOut(backend Description, w wanted, f facts) decision {
+	d := decideRelease(w, f, notRequired("gang scheduling is off for this job"))
+	if f.pods.members() == 0 || f.err != nil || w.follows || w.ownerDeleted {
+		return d
+	}
+	group := PodGroup{ObjectMeta: metav1.ObjectMeta{Namespace: w.key.Namespace, Name: w.key.Name}}
+	switch owned := w.owns(f.stored) && !w.option.createOnly; {
+	case w.asGang != nil && (owned || (f.stored == nil && f.pods.readsMarks)):
+		group = *w.asGang
+	case owned:
+		group.Spec = f.stored.Spec
+	default:
+		return d
+	}
+	spec := &group.Spec
+	spec.MinMember, spec.MinResources, spec.NeedsRoleMinimums, spec.Roles = 1, nil, false, slices.Clone(spec.Roles)
+	for i := range spec.Roles {
+		spec.Roles[i].MinMember = 0
+	}
+	d.verb, d.group = identify(&group, backend, w, f), &group
+	return d
+}

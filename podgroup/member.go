@@ -1,0 +1,54 @@
+package podgroup
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// Decorate ties a template to a group with no I/O, for a caller that has no
+// [Result], such as a pod webhook. It needs only member's Group and Role. Marks that
+// depend on the rest of the gang need a [Plan]: those for subgroups, the native
+// backend's priority, and all of YuniKorn's. Only a Result knows of an adopted KAI group.
+func (m *Manager) Decorate(template *corev1.PodTemplateSpec, member Member) error {
+	if m.off {
+		return nil
+	}
+	var v validator
+	if template == nil {
+		v.errs = append(v.errs, field.Required(field.NewPath("template"), ""))
+	}
+	if member.Group.Name == "" {
+		v.errs = append(v.errs, field.Required(field.NewPath("group", "name"), ""))
+	}
+	if member.Role == "" {
+		v.errs = append(v.errs, field.Required(field.NewPath("role"), ""))
+	}
+	v.text(root("group.name"), member.Group.Name, validation.IsDNS1123Subdomain)
+	v.text(root("role"), member.Role, validation.IsValidLabelValue)
+	if len(v.errs) > 0 {
+		return invalid(v.errs...)
+	}
+	member.SchedulerPolicy = m.options.SchedulerPolicy
+	return m.backend.Decorate(template, member)
+}
+
+// MemberOf returns a role's place in the group that an owner gets by default. An owner
+// that has no name yet, as in a mutating webhook with generateName, has no group either,
+// and Decorate refuses the result.
+func MemberOf(owner metav1.Object, role string) Member {
+	if isNil(owner) || owner.GetName() == "" {
+		return Member{Role: role}
+	}
+	return Member{Group: types.NamespacedName{Namespace: owner.GetNamespace(), Name: GroupName(owner.GetName())}, Role: role}
+}
+
+// DecoratePod is [Manager.Decorate] for a Pod that has not been created yet.
+func (m *Manager) DecoratePod(pod *corev1.Pod, member Member) error {
+	if pod == nil {
+		return invalid(field.Required(field.NewPath("pod"), ""))
+	}
+	return editPod(pod, func(template *corev1.PodTemplateSpec) error { return m.Decorate(template, member) })
+}
