@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -20,7 +21,7 @@ import (
 )
 
 // A Cluster runs the backend's scheduler, the default scheduler and the garbage
-// collector. Its nodes may have kubelets or not.
+// collector. On a node without a kubelet, the suite writes the pods' status itself.
 //
 // Each case makes a namespace, and makes room scarce with extended resources of its
 // own, under conformance.gangkit.github.io, on one node. It removes both when it
@@ -32,7 +33,7 @@ type Cluster struct {
 	Backend podgroup.Backend
 	// Queue is for a scheduler that has no default queue.
 	Queue string
-	// Image has the commands sleep and true. It defaults to busybox.
+	// Image has the commands sleep, true and false. It defaults to busybox.
 	Image string
 	// Timeout bounds each wait. It defaults to 90 seconds.
 	Timeout time.Duration
@@ -58,8 +59,9 @@ func RunScheduler(ctx context.Context, t *testing.T, cluster Cluster) Report {
 	if i < 0 {
 		t.Fatal("the cluster has no node that is ready, schedulable and without taints")
 	}
-	return runCases(t, cluster.Backend.Describe(), schedulingCases(), func(t testing.TB) *world {
-		w := &world{checker: checker{t}, ctx: ctx, cluster: cluster, gangs: gangs, node: &nodes.Items[i]}
+	var nodeLock sync.Mutex
+	return runCases(t, cluster.Backend.Describe(), slices.Concat(schedulingCases(), runningCases()), func(t testing.TB) *world {
+		w := &world{checker: checker{t}, ctx: ctx, cluster: cluster, gangs: gangs, node: &nodes.Items[i], nodeLock: &nodeLock}
 		w.createNamespace()
 		return w
 	})
@@ -75,10 +77,12 @@ func takesPods(node corev1.Node) bool {
 // A world is one case's namespace and room, and the jobs in it.
 type world struct {
 	checker
-	ctx       context.Context
-	cluster   Cluster
-	gangs     *podgroup.Manager
-	node      *corev1.Node
+	ctx     context.Context
+	cluster Cluster
+	gangs   *podgroup.Manager
+	node    *corev1.Node
+	// nodeLock spares the API server from retrying many patches of the node against each other.
+	nodeLock  *sync.Mutex
 	namespace string
 	jobs      []*job
 }
@@ -118,16 +122,23 @@ func (w *world) setRoom(kind string, units int) {
 // advertise sets allocatable too, since not every node has a kubelet to derive it.
 func (w *world) advertise(ctx context.Context, kind, jsonValue string) error {
 	patch := fmt.Appendf(nil, `{"status":{"capacity":{%[1]q:%[2]s},"allocatable":{%[1]q:%[2]s}}}`, w.resourceName(kind), jsonValue)
+	w.nodeLock.Lock()
+	defer w.nodeLock.Unlock()
 	return w.cluster.Client.Status().Patch(ctx, w.node.DeepCopy(), client.RawPatch(types.MergePatchType, patch))
 }
 
 // until reconciles every job until done says so.
 func (w *world) until(awaited string, done func() bool) {
 	w.Helper()
+	w.within(w.cluster.Timeout, awaited, done)
+}
+
+func (w *world) within(timeout time.Duration, awaited string, done func() bool) {
+	w.Helper()
 	start := time.Now()
 	for w.reconcile(); !done(); w.reconcile() {
-		w.check(time.Since(start) < w.cluster.Timeout, "gave up waiting for %s: %v", awaited, w.jobs)
-		time.Sleep(300 * time.Millisecond)
+		w.check(time.Since(start) < timeout, "gave up waiting for %s: %v", awaited, w.jobs)
+		time.Sleep(500 * time.Millisecond)
 	}
 	w.Logf("after %.1fs: %s: %v", time.Since(start).Seconds(), awaited, w.jobs)
 }
@@ -135,11 +146,33 @@ func (w *world) until(awaited string, done func() bool) {
 // stays reconciles for several of any scheduler's cycles, and calls check after each pass.
 func (w *world) stays(state string, check func()) {
 	w.Helper()
+	w.staysFor(4*time.Second, state, check)
+}
+
+func (w *world) staysFor(duration time.Duration, state string, check func()) {
+	w.Helper()
 	start := time.Now()
-	w.until("still "+state, func() bool {
+	w.within(duration+w.cluster.Timeout, "still "+state, func() bool {
 		check()
-		return time.Since(start) > 4*time.Second
+		return time.Since(start) > duration
 	})
+}
+
+// staysExplainedAlike allows one change, to the message that names the cause.
+func (w *world) staysExplainedAlike(j *job, duration time.Duration) {
+	w.Helper()
+	changes, last := 0, j.state.Status
+	w.staysFor(duration, "explained alike", func() {
+		if j.state.Status != last {
+			changes, last = changes+1, j.state.Status
+		}
+		w.check(changes <= 1, "the explanation keeps changing: %v", j)
+	})
+}
+
+func (w *world) untilPhase(j *job, phase corev1.PodPhase, pods int) {
+	w.Helper()
+	w.until(fmt.Sprintf("%d pods of %s %s", pods, j.owner.Name, phase), func() bool { return j.inPhase(phase) == pods })
 }
 
 func (w *world) untilBound(j *job, pods int) {
@@ -150,10 +183,16 @@ func (w *world) untilBound(j *job, pods int) {
 // staysRefused waits for the scheduler to turn a job down, with no pod bound meanwhile or after.
 func (w *world) staysRefused(j *job) {
 	w.Helper()
-	noneBound := func() { w.check(j.bound() == 0, "part of a gang was bound: %v", j) }
+	w.staysRefusedAt(j, 0)
+}
+
+// staysRefusedAt is staysRefused for a job of which some pods were bound before.
+func (w *world) staysRefusedAt(j *job, bound int) {
+	w.Helper()
+	noneBound := func() { w.check(j.bound() == bound, "part of a gang was bound: %v", j) }
 	w.until(j.owner.Name+" refused", func() bool {
 		noneBound()
-		return j.status.Reason == podgroup.ReasonUnschedulable || j.status.Reason == podgroup.ReasonOverCapacity
+		return j.state.Status.Reason == podgroup.ReasonUnschedulable || j.state.Status.Reason == podgroup.ReasonOverCapacity
 	})
 	w.stays("unbound", noneBound)
 }

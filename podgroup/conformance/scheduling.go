@@ -2,6 +2,9 @@ package conformance
 
 import (
 	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -42,18 +45,12 @@ func noneThenAll(w *world, omitResources bool) {
 	w.staysRefused(j)
 	// Only the scheduler knows which resource is short. Without a total it may not say.
 	w.until("the scheduler's own message", func() bool {
-		return strings.Contains(j.status.Message, string(w.resourceName(slot))) || (omitResources && j.status.Message != "")
+		return strings.Contains(j.state.Status.Message, string(w.resourceName(slot))) || (omitResources && j.state.Status.Message != "")
 	})
-	changes, last := 0, j.status
-	w.stays("explained alike", func() {
-		if j.status != last {
-			changes, last = changes+1, j.status
-		}
-		w.check(changes <= 1, "the explanation keeps changing: %v", j)
-	})
+	w.staysExplainedAlike(j, 4*time.Second)
 	w.setRoom(slot, 3)
 	w.untilBound(j, 3)
-	w.check(j.status.State == podgroup.StateScheduled, "a bound gang is not called scheduled: %v", j)
+	w.check(j.state.Status.State == podgroup.StateScheduled, "a bound gang is not called scheduled: %v", j)
 }
 
 func competition(w *world) {
@@ -86,7 +83,7 @@ func elastic(w *world) {
 	w.staysRefused(j)
 	w.setRoom(slot, 2)
 	w.untilBound(j, 2)
-	w.check(j.status.State == podgroup.StateScheduled, "a gang at its minimum is not called scheduled: %v", j)
+	w.check(j.state.Status.State == podgroup.StateScheduled, "a gang at its minimum is not called scheduled: %v", j)
 }
 
 func roleMinimums(w *world) {
@@ -119,7 +116,7 @@ func lateRoleAfterSuccess(w *world) {
 	gang.Roles = append(gang.Roles, w.quickRole())
 	j := w.newJob("gang", gang)
 	w.untilBound(j, 1)
-	j.untilQuickRoleSucceeds()
+	w.untilPhase(j, corev1.PodSucceeded, 1)
 	j.startLate = true
 	w.untilBound(j, 2)
 }
@@ -190,7 +187,7 @@ func replacedAfterSuccess(w *world) {
 	gang.Roles = append(gang.Roles, w.quickRole())
 	j := w.newJob("gang", gang)
 	w.untilBound(j, 2)
-	j.untilQuickRoleSucceeds()
+	w.untilPhase(j, corev1.PodSucceeded, 1)
 	j.deletePod("worker", 0)
 	w.untilBound(j, 2)
 }
@@ -199,8 +196,8 @@ func collectedWithOwner(w *world) {
 	w.setRoom(slot, 2)
 	j := w.newJob("gang", w.workers(2))
 	w.untilBound(j, 2)
-	w.check(j.hasGroup(), "the job has no group")
+	w.check(j.group() != nil, "the job has no group")
 	w.jobs = nil
 	w.must(w.cluster.Client.Delete(w.ctx, j.owner))
-	w.until("the group collected", func() bool { return !j.hasGroup() })
+	w.until("the group collected", func() bool { return j.group() == nil })
 }
