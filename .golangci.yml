@@ -40,6 +40,10 @@ linters:
             - {pkg: github.com/gangkit/gangkit/backends, desc: shared code knows no backend}
             - {pkg: volcano.sh/, desc: shared code knows no scheduler}
             - {pkg: sigs.k8s.io/scheduler-plugins, desc: shared code knows no scheduler}
+        operator:
+          files: ["**/examples/operator/controller/pods.go", "**/examples/operator/controller/status.go"]
+          deny:
+            - {pkg: github.com/gangkit/gangkit/podgroup, desc: the example's use of gangkit is all in controller.go}
         shipped:
           files: ["!$test", "!**/e2e/**", "!**/internal/testing/**", "!**/podgroup/conformance/**", "!**/examples/demo/**"]
           deny:

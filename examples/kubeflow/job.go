@@ -22,7 +22,7 @@ import (
 // Group is the API group of every job kind.
 const Group = "kubeflow.org"
 
-// JobLabel is on each of a job's pods. Its value is [podgroup.GroupName] of the job's name.
+// JobLabel is on each of a job's pods. Its value is the job's [ShortName].
 const JobLabel = "training.kubeflow.org/job-name"
 
 // RoleLabel holds a pod's role, in lower case.
@@ -65,6 +65,9 @@ type Job struct {
 	// are likely to be typing errors.
 	UnknownFields []string
 }
+
+// A Role is one entry of a job's replica specs.
+type Role = podgroup.Role
 
 type replicaSpec struct {
 	Replicas      *int32                 `json:"replicas"`
@@ -177,7 +180,7 @@ func (j *Job) readRoles(spec *jobSpec) error {
 			replica.Template.Spec.RestartPolicy = policy
 		}
 		// Before gangkit sees the template: YuniKorn's placeholders need the labels that affinities select by.
-		metav1.SetMetaDataLabel(&replica.Template.ObjectMeta, JobLabel, podgroup.GroupName(j.Object.GetName()))
+		metav1.SetMetaDataLabel(&replica.Template.ObjectMeta, JobLabel, ShortName(j.Object))
 		metav1.SetMetaDataLabel(&replica.Template.ObjectMeta, RoleLabel, strings.ToLower(name))
 
 		role := podgroup.Role{Name: name, Replicas: ptr.Deref(replica.Replicas, 1), Template: &replica.Template}

@@ -10,12 +10,15 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
+// ShortName returns a job's name, shortened if it is too long for a label's value.
+func ShortName(job metav1.Object) string { return podgroup.GroupName(job.GetName()) }
+
 // PodName returns the name of one of a role's pods.
 func (j *Job) PodName(role podgroup.Role, index int32) string {
-	return fmt.Sprintf("%s-%s-%d", podgroup.GroupName(j.Object.GetName()), strings.ToLower(role.Name), index)
+	return fmt.Sprintf("%s-%s-%d", ShortName(j.Object), strings.ToLower(role.Name), index)
 }
 
-// NewPod returns one of a role's pods. decorate is a Result's or a Plan's Decorate.
+// NewPod returns one of a role's pods, for a job that need not be stored. decorate is a Plan's.
 func (j *Job) NewPod(role podgroup.Role, index int32, decorate func(*corev1.PodTemplateSpec, string) error) (*corev1.Pod, error) {
 	template := role.Template.DeepCopy()
 	if err := decorate(template, role.Name); err != nil {

@@ -5,14 +5,14 @@ package controller
 import (
 	"context"
 	"errors"
-	"time"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/events"
-	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -51,11 +51,7 @@ func Setup(mgr ctrl.Manager, gangs *podgroup.Manager) error {
 			For(r.newJob()).
 			Owns(&corev1.Pod{}).
 			WatchesRawSource(gangs.Source(r.newJob())).
-			WithOptions(controller.Options{
-				MaxConcurrentReconciles: 4,
-				// No event says that a refused job's queue has opened, so retries stay frequent.
-				RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](10*time.Millisecond, 15*time.Second),
-			}).
+			WithOptions(controller.Options{MaxConcurrentReconciles: 4}).
 			Complete(r)
 		if err != nil {
 			return err
@@ -83,53 +79,45 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	if isFinished(object) {
-		return ctrl.Result{}, r.stop(ctx, object, unfinished(pods))
-	}
 	job, err := kubeflow.Read(object)
 	switch {
+	case isFinished(object):
+		job = &kubeflow.Job{Object: object, Gang: podgroup.Gang{Finished: true}}
 	case err != nil:
-		return ctrl.Result{}, r.report(ctx, object, notRunning(string(podgroup.ReasonInvalid), err.Error()))
+		return ctrl.Result{}, r.report(ctx, object, malformed(err))
 	case job.ManagedElsewhere:
 		return ctrl.Result{}, nil
 	case job.Suspended:
-		return ctrl.Result{}, errors.Join(r.stop(ctx, object, pods), r.report(ctx, object, notRunning(reasonSuspended, "the job is suspended")))
-	}
-	if outcome, finished := outcomeOf(job, pods); finished {
-		return ctrl.Result{}, r.report(ctx, object, outcome)
-	}
-	return r.run(ctx, job, pods)
-}
-
-func (r *Reconciler) run(ctx context.Context, job *kubeflow.Job, pods []corev1.Pod) (ctrl.Result, error) {
-	census := podgroup.CountPods(job.Gang.Roles, pods, kubeflow.RoleLabel)
-	job.Gang.RunID = runID(job.Object, pods)
-	gang, err := r.Gangs.Ensure(ctx, job.Object, job.Gang)
-	why := r.Gangs.Explain(ctx, gang, census)
-	condition := why.Condition()
-	if errors.Is(err, podgroup.ErrInvalid) {
-		// Only an edit can help, and an edit wakes the job.
-		condition.Message = job.Locate(err).Error()
-		err = nil
+		job.Gang.Suspended = true
+	default:
+		if outcome, finished := outcomeOf(job, pods); finished {
+			return ctrl.Result{}, r.report(ctx, object, outcome)
+		}
 	}
 
+	state, err := r.Gangs.Reconcile(ctx, object, job.Gang, podgroup.PodsOf(pods, kubeflow.RoleLabel))
+	condition := state.Condition()
+	if state.Refusal != nil {
+		condition.Message = job.Locate(state.Refusal).Error() // with the job's own field names
+	}
 	// Only creation waits: clean-up and the status go on.
-	errs := []error{err, r.deletePods(ctx, surplus(job, pods))}
-	if !gang.DelayPodCreation() {
-		errs = append(errs, r.createPods(ctx, job, pods, gang.Decorate))
+	if !state.DelayPodCreation() {
+		err = errors.Join(err, r.createPods(ctx, job, pods, state.NewPod))
 	}
-	after, err := r.Gangs.Nudge(ctx, why)
-	if err := errors.Join(append(errs, err, r.report(ctx, job.Object, condition))...); err != nil {
+	if err := errors.Join(err, r.deletePods(ctx, unwanted(job, pods)), r.report(ctx, object, condition)); err != nil {
 		return ctrl.Result{}, err
 	}
-	return ctrl.Result{RequeueAfter: after}, nil
+	return ctrl.Result{RequeueAfter: state.RequeueAfter}, nil
 }
 
-// stop deletes the pods, and releases the group once they are gone.
-func (r *Reconciler) stop(ctx context.Context, job client.Object, pods []corev1.Pod) error {
-	if len(pods) > 0 {
-		return r.deletePods(ctx, pods) // their deletion wakes the job again
-	}
-	_, err := r.Gangs.Release(ctx, job)
-	return err
+func malformed(err error) metav1.Condition {
+	return metav1.Condition{Type: podgroup.ConditionType, Status: metav1.ConditionFalse, Reason: string(podgroup.ReasonInvalid), Message: err.Error()}
+}
+
+// isRoutine reports whether a job that is not scheduled needs nobody's attention.
+func isRoutine(reason string) bool {
+	return slices.Contains([]podgroup.Reason{
+		podgroup.ReasonSuspended, podgroup.ReasonFinished, podgroup.ReasonAwaitingScheduler, podgroup.ReasonAwaitingAdmission,
+		podgroup.ReasonAwaitingPods, podgroup.ReasonPodsTerminating, podgroup.ReasonSchedulingGated,
+	}, podgroup.Reason(reason))
 }

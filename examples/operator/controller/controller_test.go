@@ -71,6 +71,13 @@ func (f *fixture) pods() []corev1.Pod {
 	return pods.Items
 }
 
+func (f *fixture) bindPods() {
+	for _, pod := range f.pods() {
+		pod.Spec.NodeName = "node"
+		f.must(f.reconciler.Client.Update(f.Context(), &pod))
+	}
+}
+
 func (f *fixture) setStatus(pod corev1.Pod, status corev1.PodStatus) {
 	pod.Status = status
 	f.must(f.reconciler.Client.Status().Update(f.Context(), &pod))
@@ -101,14 +108,17 @@ func TestPodsWaitForAdmissionAndTheGroupGoesWithTheJob(t *testing.T) {
 		t.Errorf("got the annotations %v", master.Annotations)
 	}
 
-	f.setStatus(master, corev1.PodStatus{Phase: corev1.PodSucceeded})
-	f.must(f.reconcile(podgroup.ReasonAwaitingPods, 3)) // marks the job as done
-	f.must(f.reconcile(podgroup.ReasonAwaitingPods, 1)) // deletes the workers
+	f.bindPods()
+	f.must(f.reconcile(podgroup.ReasonScheduled, 3))
+
+	f.setStatus(f.pods()[0], corev1.PodStatus{Phase: corev1.PodSucceeded})
+	f.must(f.reconcile(podgroup.ReasonScheduled, 3)) // marks the job as done
+	f.must(f.reconcile(podgroup.ReasonFinished, 1))  // deletes the workers
 	if writes := f.scheduler.Writes(); len(writes) != 1 {
 		t.Errorf("got %v while pods remained, want only the create", writes)
 	}
 	for range 100 {
-		f.must(f.reconcile(podgroup.ReasonAwaitingPods, 1))
+		f.must(f.reconcile(podgroup.ReasonFinished, 1))
 	}
 	if writes := f.scheduler.Writes(); len(writes) != 2 || writes[1].Verb != fake.VerbDelete {
 		t.Errorf("got %v, want one create and one delete", writes)
@@ -130,10 +140,10 @@ func TestLateLauncherWaitsForReadyWorkers(t *testing.T) {
 	f.must(f.reconcile(podgroup.ReasonAwaitingAdmission, 0))
 	f.must(f.scheduler.Admit(f.key))
 	f.must(f.reconcile(podgroup.ReasonAwaitingPods, 2))
+	f.bindPods()
 	for i, worker := range f.pods() {
 		f.setStatus(worker, corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}})
-		// The fake client sets no creation time, so the pods look long ignored.
-		f.must(f.reconcile(podgroup.ReasonSchedulerNotResponding, 2+i))
+		f.must(f.reconcile(podgroup.ReasonScheduled, 2+i))
 	}
 }
 
@@ -167,7 +177,7 @@ func TestOnlyAResumedJobIsANewYuniKornApplication(t *testing.T) {
 	f.must(f.reconcile(podgroup.ReasonAwaitingPods, 4))
 	tally()
 	f.editSpec(`{"runPolicy":{"suspend":true}}`)
-	f.must(f.reconcile("Suspended", 0))
+	f.must(f.reconcile(podgroup.ReasonSuspended, 0))
 	f.editSpec(`{"runPolicy":{"suspend":false}}`)
 	f.must(f.reconcile(podgroup.ReasonAwaitingPods, 4))
 	tally()

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,32 +11,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/examples/kubeflow"
-	"github.com/gangkit/gangkit/podgroup"
 )
 
 // maxCreatesPerPass keeps one huge job from holding a worker. Each new pod wakes the job again.
 const maxCreatesPerPass = 500
 
-const runAnnotation = "example.gangkit.github.io/run"
-
-// runID lasts as long as the job has pods, so a resumed job gets a new one. YuniKorn
-// would take its pods for the old run's, and keep no room for them.
-func runID(job client.Object, pods []corev1.Pod) string {
-	for _, pod := range pods {
-		if id := pod.Annotations[runAnnotation]; id != "" && pod.DeletionTimestamp == nil {
-			return id
-		}
-	}
-	return fmt.Sprintf("%s-%d", job.GetUID(), job.GetGeneration())
-}
-
 func (r *Reconciler) podsOf(ctx context.Context, job client.Object) ([]corev1.Pod, error) {
 	var pods corev1.PodList
-	err := r.Cache.List(ctx, &pods, client.InNamespace(job.GetNamespace()), client.MatchingLabels{kubeflow.JobLabel: podgroup.GroupName(job.GetName())})
+	err := r.Cache.List(ctx, &pods, client.InNamespace(job.GetNamespace()), client.MatchingLabels{kubeflow.JobLabel: kubeflow.ShortName(job)})
 	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !metav1.IsControlledBy(&pod, job) }), err
 }
 
-func (r *Reconciler) createPods(ctx context.Context, job *kubeflow.Job, pods []corev1.Pod, decorate func(*corev1.PodTemplateSpec, string) error) error {
+func (r *Reconciler) createPods(ctx context.Context, job *kubeflow.Job, pods []corev1.Pod, newPod func(role string) (*corev1.Pod, error)) error {
 	existing := map[string]bool{}
 	for _, pod := range pods {
 		existing[pod.Name] = true
@@ -51,9 +36,9 @@ func (r *Reconciler) createPods(ctx context.Context, job *kubeflow.Job, pods []c
 			if existing[job.PodName(role, i)] {
 				continue
 			}
-			pod, err := job.NewPod(role, i, decorate)
+			pod, err := newPod(role.Name)
 			if err == nil {
-				metav1.SetMetaDataAnnotation(&pod.ObjectMeta, runAnnotation, job.Gang.RunID)
+				pod.Name = job.PodName(role, i)
 				err = client.IgnoreAlreadyExists(r.Client.Create(ctx, pod))
 			}
 			if err != nil {
@@ -79,7 +64,7 @@ func (r *Reconciler) deletePods(ctx context.Context, pods []corev1.Pod) error {
 }
 
 // roleOf returns nil for a pod that the job no longer wants.
-func roleOf(pod *corev1.Pod, roles []podgroup.Role) *podgroup.Role {
+func roleOf(pod *corev1.Pod, roles []kubeflow.Role) *kubeflow.Role {
 	index, err := strconv.ParseInt(pod.Name[strings.LastIndex(pod.Name, "-")+1:], 10, 32)
 	for i := range roles {
 		if err == nil && strings.EqualFold(roles[i].Name, pod.Labels[kubeflow.RoleLabel]) && int32(index) < roles[i].Replicas {
@@ -89,24 +74,22 @@ func roleOf(pod *corev1.Pod, roles []podgroup.Role) *podgroup.Role {
 	return nil
 }
 
-// surplus returns the pods that were scaled away, and the failed ones, which are replaced.
-func surplus(job *kubeflow.Job, pods []corev1.Pod) []corev1.Pod {
-	if slices.ContainsFunc(job.Gang.Roles, func(role podgroup.Role) bool { return role.Replicas < 0 }) {
-		return nil // a mistake, which must not cost the job its pods
-	}
+// unwanted returns the pods to delete. Those of a running job were scaled away, or have failed
+// and are replaced.
+func unwanted(job *kubeflow.Job, pods []corev1.Pod) []corev1.Pod {
+	// A negative number is a mistake, which must not cost the job its pods.
+	mistaken := slices.ContainsFunc(job.Gang.Roles, func(role kubeflow.Role) bool { return role.Replicas < 0 })
 	return filter(pods, func(pod *corev1.Pod) bool {
-		return roleOf(pod, job.Gang.Roles) == nil || pod.Status.Phase == corev1.PodFailed
+		failed := pod.Status.Phase == corev1.PodFailed
+		if job.Gang.Finished {
+			return !failed && pod.Status.Phase != corev1.PodSucceeded // the others keep their logs
+		}
+		return job.Suspended || (!mistaken && (failed || roleOf(pod, job.Gang.Roles) == nil))
 	})
 }
 
-func unfinished(pods []corev1.Pod) []corev1.Pod {
-	return filter(pods, func(pod *corev1.Pod) bool {
-		return pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
-	})
-}
-
-func earlyPodsAreReady(roles []podgroup.Role, pods []corev1.Pod) bool {
-	return !slices.ContainsFunc(roles, func(role podgroup.Role) bool {
+func earlyPodsAreReady(roles []kubeflow.Role, pods []corev1.Pod) bool {
+	return !slices.ContainsFunc(roles, func(role kubeflow.Role) bool {
 		return !role.Late && count(role, pods, isReady) < role.Replicas
 	})
 }
@@ -117,8 +100,8 @@ func isReady(pod *corev1.Pod) bool {
 	})
 }
 
-func count(role podgroup.Role, pods []corev1.Pod, matches func(*corev1.Pod) bool) int32 {
-	only := []podgroup.Role{role}
+func count(role kubeflow.Role, pods []corev1.Pod, matches func(*corev1.Pod) bool) int32 {
+	only := []kubeflow.Role{role}
 	return int32(len(filter(pods, func(pod *corev1.Pod) bool { return roleOf(pod, only) != nil && matches(pod) })))
 }
 

@@ -16,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/examples/kubeflow"
-	"github.com/gangkit/gangkit/podgroup"
 )
 
 // The conditions of a job that has ended.
@@ -24,8 +23,6 @@ const (
 	ConditionSucceeded = "Succeeded"
 	ConditionFailed    = "Failed"
 )
-
-const reasonSuspended = "Suspended"
 
 type withConditions struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
@@ -57,7 +54,7 @@ func outcomeOf(job *kubeflow.Job, pods []corev1.Pod) (_ metav1.Condition, finish
 		}
 	}
 	// Parameter servers never exit.
-	i := slices.IndexFunc(job.Gang.Roles, func(role podgroup.Role) bool { return role.Replicas > 0 && !strings.EqualFold(role.Name, "ps") })
+	i := slices.IndexFunc(job.Gang.Roles, func(role kubeflow.Role) bool { return role.Replicas > 0 && !strings.EqualFold(role.Name, "ps") })
 	if i < 0 {
 		return metav1.Condition{}, false
 	}
@@ -66,10 +63,6 @@ func outcomeOf(job *kubeflow.Job, pods []corev1.Pod) (_ metav1.Condition, finish
 	return metav1.Condition{
 		Type: ConditionSucceeded, Status: metav1.ConditionTrue, Reason: ConditionSucceeded, Message: "every " + leader.Name + " pod succeeded",
 	}, succeeded == leader.Replicas
-}
-
-func notRunning(reason, message string) metav1.Condition {
-	return metav1.Condition{Type: podgroup.ConditionType, Status: metav1.ConditionFalse, Reason: reason, Message: message}
 }
 
 // report sets a condition on the job, with one event for each change of its reason.
@@ -98,11 +91,7 @@ func (r *Reconciler) report(ctx context.Context, job *unstructured.Unstructured,
 }
 
 func eventType(condition metav1.Condition) string {
-	routine := []string{
-		reasonSuspended, string(podgroup.ReasonAwaitingScheduler), string(podgroup.ReasonAwaitingAdmission),
-		string(podgroup.ReasonAwaitingPods), string(podgroup.ReasonSchedulingGated),
-	}
-	if condition.Type == ConditionFailed || (condition.Status == metav1.ConditionFalse && !slices.Contains(routine, condition.Reason)) {
+	if condition.Type == ConditionFailed || (condition.Status == metav1.ConditionFalse && !isRoutine(condition.Reason)) {
 		return corev1.EventTypeWarning
 	}
 	return corev1.EventTypeNormal
