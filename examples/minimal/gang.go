@@ -4,41 +4,35 @@ import (
 	"context"
 	"errors"
 
-	"k8s.io/apimachinery/pkg/api/meta"
+	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/podgroup"
-	"github.com/gangkit/gangkit/volcano"
 )
 
-func (r *Reconciler) Setup(mgr ctrl.Manager) error {
-	backend, err := volcano.New(mgr, volcano.Options{}) // or pick one by a flag, with package backends
+func (r *Reconciler) Setup(ctx context.Context, mgr ctrl.Manager, backend string) (err error) {
+	if r.gangs, err = backends.NewManager(ctx, mgr, backend, backends.Options{}, podgroup.Options{}); err != nil {
+		return err
+	}
+	return ctrl.NewControllerManagedBy(mgr).For(&Job{}).Owns(&corev1.Pod{}).
+		WatchesRawSource(r.gangs.Source(&Job{})).Complete(reconcile.AsReconciler(r.Client, r))
+}
+
+func (r *Reconciler) Reconcile(ctx context.Context, job *Job) (ctrl.Result, error) {
+	pods, err := r.listPods(ctx, job)
 	if err != nil {
-		return err
+		return ctrl.Result{}, err
 	}
-	if r.gangs, err = podgroup.NewManager(backend, podgroup.Options{}); err != nil {
-		return err
+	state, err := r.gangs.Reconcile(ctx, job, podgroup.Gang{
+		Roles:     []podgroup.Role{{Name: "worker", Replicas: job.Spec.Workers, Template: &job.Spec.Template}},
+		Suspended: job.Spec.Suspend,
+		Finished:  allSucceeded(job, pods),
+	}, podgroup.PodsOf(pods, ""))
+	if !state.DelayPodCreation() {
+		err = errors.Join(err, r.createMissingPods(ctx, job, pods, state.NewPod))
 	}
-	return ctrl.NewControllerManagedBy(mgr).For(&Job{}).WatchesRawSource(r.gangs.Source(&Job{})).Complete(r)
-}
-
-func (r *Reconciler) run(ctx context.Context, job *Job) error {
-	gang, err := r.gangs.Ensure(ctx, job, podgroup.Gang{
-		Roles: []podgroup.Role{{Name: "worker", Replicas: job.Spec.Workers, Template: &job.Spec.Template}},
-	})
-	meta.SetStatusCondition(&job.Status.Conditions, gang.Condition()) // says why the job waits
-	if gang.DelayPodCreation() {
-		return err
-	}
-	template := job.Spec.Template.DeepCopy()
-	if err := gang.Decorate(template, "worker"); err != nil {
-		return err
-	}
-	return errors.Join(err, r.createPods(ctx, job, template))
-}
-
-// Call this when the job is finished or suspended, and its pods are gone.
-func (r *Reconciler) release(ctx context.Context, job *Job) error {
-	_, err := r.gangs.Release(ctx, job)
-	return err
+	err = errors.Join(err, r.deleteUnwantedPods(ctx, job, pods), r.setCondition(ctx, job, state.Condition()))
+	return ctrl.Result{RequeueAfter: state.RequeueAfter}, err
 }
