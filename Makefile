@@ -69,7 +69,7 @@ test-next: programs ## Run those tiers against the next Kubernetes libraries
 
 .PHONY: e2e
 e2e: ## Run the scheduler tier on the local cluster
-	GANGKIT_TIER=scheduler E2E_KUBECONFIG= $(GO_TEST) -v -parallel 8 ./e2e/scheduler
+	GANGKIT_TIER=scheduler E2E_KUBECONFIG= $(GO_TEST) -v -parallel 16 ./e2e/scheduler
 
 .PHONY: e2e-cluster
 e2e-cluster: ## Run the scheduler tier on an existing cluster: E2E_KUBECONFIG=file [BACKEND=auto]
@@ -81,9 +81,10 @@ e2e-kind: ## Run the scheduler tier on a new kind cluster with Volcano
 	@e2e/kind.sh
 
 .PHONY: soak
-soak: programs ## Run the fault model, the sizing oracle, the crash test and the fuzzers at length
+soak: programs ## Run the fault model, the sizing oracle, the crash and random tests and the fuzzers at length
 	GANGKIT_TIER=apiserver $(GO_TEST) -v -run 'TestLifecycleSurvivesFaults|TestSizesMatch' ./e2e/apiserver -fault-steps 100000 -oracle-pods 5000
 	GANGKIT_TIER=scheduler E2E_KUBECONFIG= $(GO_TEST) -v -run TestJobsSurviveCrashes ./e2e/scheduler -crash-jobs 200
+	GANGKIT_TIER=scheduler E2E_KUBECONFIG= $(GO_TEST) -v -run TestRandomLives ./e2e/scheduler -random-steps 1000
 	go test -run '^$$' -fuzz FuzzPlan -fuzztime 30s -fuzzminimizetime 1s ./podgroup
 	go test -run '^$$' -fuzz FuzzGroupName -fuzztime 10s -fuzzminimizetime 1s ./podgroup
 	go test -run '^$$' -fuzz FuzzRead -fuzztime 30s -fuzzminimizetime 1s ./examples/kubeflow

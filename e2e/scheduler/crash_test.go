@@ -3,8 +3,6 @@ package scheduler_test
 import (
 	"flag"
 	"fmt"
-	"os/exec"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -23,10 +21,7 @@ func TestJobsSurviveCrashes(t *testing.T) {
 	if *crashJobs == 0 {
 		t.Skip("make soak runs it")
 	}
-	binary := filepath.Join(t.TempDir(), "operator")
-	if output, err := exec.Command("go", "build", "-o", binary, "../../examples/operator").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
+	binary := buildExample(t, "operator")
 	for _, backend := range []string{"scheduler-plugins", "volcano"} {
 		t.Run(backend, func(t *testing.T) {
 			if missing := localcluster.MissingScheduler(backend); missing != "" {
@@ -90,7 +85,7 @@ func crashWhileInFlight(t *testing.T, backend, binary string, jobs int) {
 	}
 	crashBoth("releasing", func(groups int) bool { return groups < jobs })
 	awaitLong(t, func() error { return harness.Unless(groups() == 0, "%d groups are left", groups()) })
-	summary = append(summary, fmt.Sprintf("%s: %d jobs were bound and released through four crashes", backend, jobs))
+	summarize("%s: %d jobs were bound and released through four crashes", backend, jobs)
 }
 
 // awaitLong outlasts the back-off of informers and of a scheduler whose binds have failed.

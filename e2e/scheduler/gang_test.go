@@ -16,7 +16,8 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-// A job is one gang in a namespace of its own, whose pods fit only on its own nodes.
+// A job is one gang in a namespace of its own, whose pods fit only on its own nodes. It uses
+// the parts of Manager.Reconcile one by one, so that they meet the real schedulers too.
 type job struct {
 	t     *testing.T
 	owner *corev1.ConfigMap
@@ -49,10 +50,10 @@ func (j *job) addNode(name string, labels map[string]string, room int64) string 
 func (j *job) reconcile() ([]corev1.Pod, podgroup.Status) {
 	j.t.Helper()
 	ctx, pods := j.t.Context(), harness.Pods(j.t, admin, j.owner.Namespace)
-	j.gang.Roles[0].Live = int32(len(pods))
+	census := podgroup.CountPods(j.gang.Roles, pods, "role")
 	result, err := j.gangs.Ensure(ctx, j.owner, j.gang)
 	harness.Must(j.t, err)
-	why := j.gangs.Explain(ctx, result, podgroup.CountPods(nil, pods, ""))
+	why := j.gangs.Explain(ctx, result, census)
 	_, err = j.gangs.Nudge(ctx, why)
 	harness.Must(j.t, err)
 	for _, role := range j.gang.Roles {
@@ -72,6 +73,7 @@ func (j *job) createPod(role string, index int32, template *corev1.PodTemplateSp
 	j.t.Helper()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	pod.Namespace, pod.Name = j.owner.Namespace, fmt.Sprintf("%s-%d", strings.ToLower(role), index)
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, "role", role)
 	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(j.owner, j.owner.GroupVersionKind())}
 	harness.Must(j.t, client.IgnoreAlreadyExists(admin.Create(j.t.Context(), pod)))
 }

@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"k8s.io/client-go/rest"
@@ -30,8 +32,18 @@ var (
 	// interrupted lets the cases on an existing cluster end early, and clean up.
 	interrupted context.Context
 	tested      []string
+
+	summaryLock sync.Mutex
 	summary     []string
 )
+
+// summarize adds a line to what is printed at the end.
+func summarize(format string, args ...any) {
+	summaryLock.Lock()
+	defer summaryLock.Unlock()
+	summary = append(summary, fmt.Sprintf(format, args...))
+	slices.Sort(summary)
+}
 
 func TestMain(m *testing.M) {
 	harness.Main(m, "scheduler", "make e2e", func(ctx context.Context, tests func() int) (int, error) {
@@ -47,7 +59,7 @@ func TestMain(m *testing.M) {
 func onLocalCluster(ctx context.Context, tests func() int) (_ int, err error) {
 	for _, backend := range backends.Names() {
 		if missing := localcluster.MissingScheduler(backend); missing != "" {
-			summary = append(summary, fmt.Sprintf("%s: its scheduler was NOT RUN: %s", backend, missing))
+			summarize("%s: its scheduler was NOT RUN: %s", backend, missing)
 		} else {
 			tested = append(tested, backend)
 		}
@@ -85,15 +97,17 @@ func onExistingCluster(path string, tests func() int) (int, error) {
 }
 
 func TestConformance(t *testing.T) {
+	t.Parallel()
 	for _, name := range tested {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			connection, _ := harness.Connect(t, restConfig)
 			backend := harness.Backend(t, connection, name)
 			harness.Must(t, harness.Manager(t, backend, podgroup.Options{}).Check(t.Context(), podgroup.CheckRequest{}))
 			report := conformance.RunScheduler(interrupted, t, conformance.Cluster{
 				Client: admin, Backend: backend, Queue: os.Getenv("E2E_QUEUE"), Image: os.Getenv("E2E_IMAGE"),
 			})
-			summary = append(summary, report.String())
+			summarize("%s", report)
 		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -104,24 +105,22 @@ func TestVolcanoAutoscalerGetsPendingPods(t *testing.T) {
 	})
 }
 
-func TestVolcanoReplacementIsNotHeldWhenTheGroupFallsBack(t *testing.T) {
+func TestVolcanoReplacementBindsWhenTheGroupFallsBack(t *testing.T) {
 	needLocal(t, "volcano")
-	j := newJob(t, "volcano", 2)
-	j.addNode("node", nil, 2)
+	j := newJob(t, "volcano", 4)
+	j.gang.Roles[0].Template.Spec.InitContainers = []corev1.Container{{Name: "wait", Image: "main"}} // holds the pods in Pending
+	j.addNode("node", nil, 4)
 	awaitState := func(want podgroup.State) {
 		harness.Eventually(t, func() error {
 			observed, err := j.gangs.Observe(t.Context(), client.ObjectKeyFromObject(j.owner))
 			return harness.Unless(err == nil && observed.Status.State == want, "got %+v, want %s", observed.Status, want)
 		})
 	}
-	bound := j.awaitBound(2)
+	bound := j.awaitBound(4)
 	awaitState(podgroup.StateScheduled)
 	harness.Must(t, admin.Delete(t.Context(), &bound[1]))
 	awaitState(podgroup.StatePending)
-	j.reconcile()
-	if pods := harness.Pods(t, admin, j.owner.Namespace); len(pods) != 2 {
-		t.Errorf("got %d pods, want the replacement too", len(pods))
-	}
+	j.awaitBound(4)
 }
 
 func TestKAINamesAMissingQueue(t *testing.T) {

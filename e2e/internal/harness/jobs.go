@@ -34,16 +34,17 @@ spec:
 `, namespace, name, policy, limits)
 }
 
-// AwaitReason waits until the example operator gives a job this reason, and returns
+// AwaitReason waits until an example operator gives a job one of the reasons, and returns
 // the condition.
-func AwaitReason(t T, admin client.Client, job *unstructured.Unstructured, reason podgroup.Reason) (condition *metav1.Condition) {
+func AwaitReason(t T, admin client.Client, job *unstructured.Unstructured, reasons ...podgroup.Reason) (condition *metav1.Condition) {
 	t.Helper()
 	Eventually(t, func() error {
 		if err := admin.Get(context.Background(), client.ObjectKeyFromObject(job), job); err != nil {
 			return err
 		}
 		condition = meta.FindStatusCondition(controller.Conditions(job), podgroup.ConditionType)
-		return Unless(condition != nil && condition.Reason == string(reason), "job %s has the condition %+v, want %s", job.GetName(), condition, reason)
+		return Unless(condition != nil && slices.Contains(reasons, podgroup.Reason(condition.Reason)),
+			"job %s has the condition %+v, want %s", job.GetName(), condition, reasons)
 	})
 	return condition
 }
