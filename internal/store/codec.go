@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,7 +18,7 @@ import (
 
 // Render implements [podgroup.Renderer].
 func (s *Store[Spec, Status]) Render(group *podgroup.PodGroup) ([]*unstructured.Unstructured, error) {
-	object, _, _, err := s.render(group)
+	object, _, _, err := s.render(group, tombstone{})
 	if err != nil {
 		return nil, err
 	}
@@ -26,19 +27,19 @@ func (s *Store[Spec, Status]) Render(group *podgroup.PodGroup) ([]*unstructured.
 
 // render returns the object to create, the part of it that is kept in step, and the
 // record of that part.
-func (s *Store[Spec, Status]) render(group *podgroup.PodGroup) (*unstructured.Unstructured, tree, *record, error) {
+func (s *Store[Spec, Status]) render(group *podgroup.PodGroup, last tombstone) (*unstructured.Unstructured, tree, *record, error) {
 	if err := contract.Accept(s.kind.Description, group); err != nil {
 		return nil, nil, nil, err
 	}
-	want, owned, err := s.encode(group, group.Spec.Adopted)
+	want, owned, err := s.encode(group, group.Spec.Adopted || last.adopted)
 	if err != nil {
 		return nil, nil, nil, err
 	}
 	object := s.api.newObject(group.Key())
 	object.SetOwnerReferences(group.OwnerReferences)
 	object.SetFinalizers(group.Finalizers)
-	if s.kind.DefaultQueue != "" {
-		object.Object["spec"] = tree{s.fieldFor(podgroup.FeatureQueue): s.kind.DefaultQueue}
+	if queue := cmp.Or(last.queue, s.kind.DefaultQueue); queue != "" {
+		object.Object["spec"] = tree{s.fieldFor(podgroup.FeatureQueue): queue}
 	}
 	merge(object.Object, runtime.DeepCopyJSON(want))
 	return object, want, owned, owned.writeTo(object)

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -35,22 +34,19 @@ func (s *Store[Spec, Status]) tombstoneOf(object *unstructured.Unstructured) *to
 	return &tombstone{owners: object.GetOwnerReferences(), queue: spec.Queue, adopted: spec.Adopted, expires: time.Now().Add(tombstoneLifetime)}
 }
 
-// revived returns group, with what its predecessor had if it is for pods that already run.
-func (v *view) revived(group *podgroup.PodGroup) *podgroup.PodGroup {
+// predecessor returns the tombstone of the last group of a gang whose pods already run, or nil.
+func (v *view) predecessor(group *podgroup.PodGroup) *tombstone {
 	if group == nil || !group.Started {
-		return group
+		return nil
 	}
 	v.mu.Lock()
+	defer v.mu.Unlock()
 	last := v.tombstones[group.Key()]
-	cached := v.cached[group.Key()]
-	v.mu.Unlock()
-	if cached != nil { // a reply has told of the deletion, and the cache has yet to
+	if cached := v.cached[group.Key()]; cached != nil { // a reply has told of the deletion, and the cache has yet to
 		last = v.tombstoneOf(cached.object)
 	}
 	if last == nil || !slices.ContainsFunc(last.owners, func(owner metav1.OwnerReference) bool { return group.OwnedBy(owner.UID) }) {
-		return group
+		return nil
 	}
-	revived := *group
-	revived.Spec.Queue, revived.Spec.Adopted = cmp.Or(group.Spec.Queue, last.queue), group.Spec.Adopted || last.adopted
-	return &revived
+	return last
 }

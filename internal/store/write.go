@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/internal/contract"
@@ -23,7 +24,7 @@ import (
 
 // Create implements [podgroup.Backend].
 func (s *Store[Spec, Status]) Create(ctx context.Context, group *podgroup.PodGroup) (podgroup.WriteResult, error) {
-	object, want, owned, err := s.render(s.view.revived(group))
+	object, want, owned, err := s.render(group, ptr.Deref(s.view.predecessor(group), tombstone{}))
 	if err != nil {
 		return podgroup.WriteResult{}, err
 	}

@@ -1,0 +1,272 @@
+package podgroup_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+
+	"github.com/gangkit/gangkit/fake"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// A life is one job of two workers on the fake, which has no admission.
+type life struct {
+	*testing.T
+	backend *fake.Backend
+	events  *events.FakeRecorder
+	gangs   *podgroup.Manager
+	job     *metav1.PartialObjectMetadata
+	gang    podgroup.Gang
+	pods    []*corev1.Pod
+}
+
+func newLife(t *testing.T, features ...podgroup.Feature) *life {
+	l := &life{T: t, job: testjob.New("job"), gang: testjob.Gang(testjob.Role("Worker", 2, "cpu", "1")), events: events.NewFakeRecorder(10)}
+	l.backend = fake.New(fake.Options{Features: append(features, podgroup.FeatureStorage)})
+	l.gangs = newManager(t, l.backend, podgroup.Options{Recorder: l.events})
+	return l
+}
+
+func (l *life) try() (podgroup.Result, error) {
+	return l.gangs.Reconcile(l.Context(), l.job, l.gang, podgroup.PodsOf(l.pods, "role"))
+}
+
+func (l *life) reconcile() podgroup.Result {
+	l.Helper()
+	state, err := l.try()
+	must(l.T, err)
+	return state
+}
+
+// start creates and binds the pods.
+func (l *life) start() *life {
+	l.Helper()
+	for range 2 {
+		pod, err := l.reconcile().NewPod("worker")
+		must(l.T, err)
+		pod.Spec.NodeName = "node"
+		l.pods = append(l.pods, pod)
+	}
+	return l
+}
+
+func TestNewPodIsReadyToBeCreated(t *testing.T) {
+	l := newLife(t)
+	template := l.gang.Roles[0].Template
+	template.Name, template.Labels = "ignored", map[string]string{"app": "x"}
+	before := template.DeepCopy()
+	pod, err := l.reconcile().NewPod("WORKER")
+	must(t, err)
+	want := metav1.ObjectMeta{
+		Namespace: "ml", GenerateName: "job-worker-",
+		Labels:          map[string]string{"app": "x", "role": "worker"},
+		Annotations:     map[string]string{fake.GroupAnnotation: "job", fake.RoleAnnotation: "worker"},
+		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(l.job, l.job.GroupVersionKind())},
+	}
+	if diff := cmp.Diff(want, pod.ObjectMeta) + cmp.Diff(before, template); diff != "" || pod.Spec.SchedulerName != fake.Name {
+		t.Errorf("got the scheduler %q, and (-want +got):\n%s", pod.Spec.SchedulerName, diff)
+	}
+}
+
+func TestNewPodSaysWhyItCannot(t *testing.T) {
+	for want, edit := range map[string]func(*life){
+		"delayed: the job is suspended": func(l *life) { l.gang.Suspended = true },
+		"delayed: the job has finished": func(l *life) { l.gang.Finished, l.gangs = true, newManager(t, podgroup.Off(), podgroup.Options{}) },
+		"delayed: the test has not":     func(l *life) { l.gangs = newManager(t, fake.New(fake.Options{}), podgroup.Options{}) },
+		`role: Not found: "worker"`:     func(l *life) { l.gang.Roles[0].Name = "head" },
+		"has no template":               func(l *life) { l.gang.Roles[0].Template, l.gang.OmitResources = nil, true },
+		"owner: Required":               func(l *life) { l.job.Kind, l.gangs = "", newManager(t, podgroup.Off(), podgroup.Options{}) },
+	} {
+		l := newLife(t)
+		edit(l)
+		if pod, err := l.reconcile().NewPod("worker"); pod != nil || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestNewPodWithGangSchedulingOffHasNoMarks(t *testing.T) {
+	l := newLife(t)
+	l.gangs = newManager(t, podgroup.Off(), podgroup.Options{})
+	pod := l.start().pods[0]
+	if len(pod.Annotations) > 0 || pod.Spec.SchedulerName != "" || pod.Namespace != "ml" || !metav1.IsControlledBy(pod, l.job) {
+		t.Errorf("got %+v", pod)
+	}
+}
+
+func TestDecorateObject(t *testing.T) {
+	state := newLife(t).reconcile()
+	pod, template, job := &corev1.Pod{}, &corev1.PodTemplateSpec{}, &batchv1.Job{}
+	child, roleless := testjob.New("child"), testjob.New("child")
+	for _, object := range []metav1.Object{pod, template, job, child} {
+		must(t, state.DecorateObject(object, "worker"))
+	}
+	must(t, state.DecorateObject(roleless, ""))
+	marks := map[string]string{fake.GroupAnnotation: "job", fake.RoleAnnotation: "worker"}
+	want := []map[string]string{marks, marks, marks, marks, {fake.GroupAnnotation: "job"}}
+	got := []map[string]string{pod.Annotations, template.Annotations, job.Spec.Template.Annotations, child.Annotations, roleless.Annotations}
+	if diff := cmp.Diff(want, got); diff != "" || pod.Spec.SchedulerName != fake.Name {
+		t.Errorf("got the scheduler %q, and (-want +got):\n%s", pod.Spec.SchedulerName, diff)
+	}
+
+	taken := testjob.New("taken")
+	taken.Annotations = map[string]string{fake.GroupAnnotation: "other"}
+	for name, err := range map[string]error{
+		"nil": state.DecorateObject((*corev1.Pod)(nil), "worker"), "a pod of no role": state.DecorateObject(&corev1.Pod{}, ""),
+		"another group's child": state.DecorateObject(taken, ""), "the zero Result": podgroup.Result{}.DecorateObject(child, ""),
+	} {
+		if err == nil || taken.Annotations[fake.GroupAnnotation] != "other" {
+			t.Errorf("%s is accepted, or was changed", name)
+		}
+	}
+}
+
+func TestBadPodsAreRefusedByField(t *testing.T) {
+	gang := testjob.Gang(testjob.Role("head", 1), testjob.Role("worker", 1))
+	for want, pods := range map[string]podgroup.Pods{
+		"pods.roleLabel: Required": podgroup.PodsOf([]corev1.Pod{}, ""),
+		"pods.roleLabel: Invalid":  podgroup.PodsOf([]corev1.Pod{}, "not a key"),
+		"pods[head]: Invalid":      podgroup.CountsOf(map[string]podgroup.PodCounts{"head": {Live: -1}}),
+		"pods[worker]: Invalid":    podgroup.CountsOf(map[string]podgroup.PodCounts{"worker": {Live: 1, Bound: 2}}),
+	} {
+		l := newLife(t)
+		state, err := l.gangs.Reconcile(t.Context(), l.job, gang, pods)
+		if err != nil || !strings.Contains(fmt.Sprint(state.Refusal), want) || !state.DelayPodCreation() || state.RequeueAfter != 0 || len(l.backend.Writes()) > 0 {
+			t.Errorf("got %v and the refusal %v, want %q", err, state.Refusal, want)
+		}
+	}
+}
+
+func TestPodsThatDoNotBelongAreOneWarning(t *testing.T) {
+	for want, edit := range map[podgroup.WarningReason]func(*corev1.Pod){
+		podgroup.WarningUnknownRole:  func(pod *corev1.Pod) { pod.Labels["role"] = "wroker" },
+		podgroup.WarningOutsideGroup: func(pod *corev1.Pod) { pod.Annotations = nil },
+	} {
+		l := newLife(t).start()
+		for _, pod := range l.pods {
+			edit(pod)
+			if warnings := l.reconcile().Warnings; len(warnings) != 1 || warnings[0].Reason != want || len(l.events.Events) != 1 {
+				t.Errorf("got %v and %d events, want one %s", warnings, len(l.events.Events), want)
+			}
+		}
+	}
+}
+
+func TestPodsOfAnEarlierJobOfTheNameDoNotCount(t *testing.T) {
+	l := newLife(t).start()
+	if got := l.reconcile().Status.Reason; got != podgroup.ReasonScheduled {
+		t.Fatalf("got %s", got)
+	}
+	l.pods[0].OwnerReferences[0].UID = "earlier"
+	if got := l.reconcile().Status.Reason; got != podgroup.ReasonAwaitingPods {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestRunningGangGetsReplacementsWhenAChangeDoesNotTake(t *testing.T) {
+	outage := fake.Fault{Verb: fake.VerbUpdate, Err: podgroup.ErrUnavailable}
+	for name, c := range map[string]struct {
+		edit         func(*life)
+		held, failed bool
+		reason       podgroup.Reason
+	}{
+		"invalid":     {edit: func(l *life) { l.gang.Queue = strings.Repeat("x", 300) }, reason: podgroup.ReasonInvalid},
+		"unsupported": {edit: func(l *life) { l.gang.Topology = &podgroup.Topology{Level: "rack", Required: true} }, reason: podgroup.ReasonUnsupported},
+		"immutable":   {edit: func(l *life) { l.gang.PriorityClassName = "high" }, reason: podgroup.ReasonImmutable},
+		"an outage": {
+			edit:   func(l *life) { l.gang.Labels = map[string]string{"a": "b"}; l.backend.Inject(outage) },
+			failed: true, reason: podgroup.ReasonAwaitingPods,
+		},
+		"an outage, and it grows": {
+			edit:   func(l *life) { l.gang.Roles[0].Replicas = 4; l.backend.Inject(outage) },
+			failed: true, held: true, reason: podgroup.ReasonRequestFailed,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLife(t, podgroup.FeaturePriority).start()
+			l.pods = l.pods[:1]
+			c.edit(l)
+			state, err := l.try()
+			pod, podErr := state.NewPod("worker")
+			if (err != nil) != c.failed || (state.Refusal != nil) == c.failed || state.Status.Reason != c.reason || state.RequeueAfter != 0 {
+				t.Errorf("got %v, the refusal %v, %+v and a requeue after %s", err, state.Refusal, state.Status, state.RequeueAfter)
+			}
+			if (podErr != nil) != c.held || (!c.held && pod.Annotations[fake.GroupAnnotation] != "job") {
+				t.Errorf("got the pod %v and %v", pod, podErr)
+			}
+		})
+	}
+}
+
+func TestEnsureGetsTheCorrectionsThatItsCountsAllow(t *testing.T) {
+	l := newLife(t)
+	key := ensure(t, l.gangs, l.job, l.gang).Group.Key()
+	must(t, l.backend.Edit(key, func(group *podgroup.PodGroup) { group.Status = podgroup.ScheduledStatus() }))
+	for live, want := range []podgroup.Reason{podgroup.ReasonScheduled, podgroup.ReasonAwaitingPods, podgroup.ReasonScheduled} {
+		l.gang.Roles[0].Live = int32(live) // zero is what an operator that does not count passes
+		if got := ensure(t, l.gangs, l.job, l.gang).Status.Reason; got != want {
+			t.Errorf("with %d live pods, got %s", live, got)
+		}
+	}
+
+	l.gang.MinMember = new(int32(3))
+	if result, err := l.gangs.Ensure(t.Context(), l.job, l.gang); !errors.Is(err, podgroup.ErrInvalid) || result.DelayPodCreation() {
+		t.Errorf("an invalid edit gave %v, and the delay %t", err, result.DelayPodCreation())
+	}
+	l.gang.Mode = podgroup.ModeSchedulerOnly
+	if got := ensure(t, l.gangs, l.job, l.gang).Operation; got != podgroup.OperationUpdated {
+		t.Errorf("an opt-out with live pods gave %q", got)
+	}
+	l.gang.Roles[0].Live = 0
+	if got := ensure(t, l.gangs, l.job, l.gang).Operation; got != podgroup.OperationReleased {
+		t.Errorf("an opt-out with no pods gave %q", got)
+	}
+}
+
+func TestGangThatOnceRanIsRefusedInOneWording(t *testing.T) {
+	l := newLife(t).start()
+	must(t, l.backend.Edit(l.reconcile().Group.Key(), func(group *podgroup.PodGroup) { group.Status = podgroup.ScheduledStatus() }))
+	var viaReconcile, viaExplain []string
+	parts := newManager(t, l.backend, podgroup.Options{})
+	for _, wording := range []string{"no room", "still no room", "room: none"} {
+		l.pods[1].Spec.NodeName, l.pods[1].Status = "", refusedPod("", "Unschedulable", wording).Status
+		viaReconcile = append(viaReconcile, l.reconcile().Condition().Message)
+		census := podgroup.CountPods(l.gang.Roles, l.pods, "role")
+		viaExplain = append(viaExplain, parts.Explain(t.Context(), ensure(t, parts, l.job, l.gang), census).Condition().Message)
+	}
+	if got := slices.Compact(append(viaReconcile, viaExplain...)); len(got) != 1 || got[0] != "no room" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestFollowerWaitsForTheGroupAndAnswersForItsOwnPods(t *testing.T) {
+	l, follower := newLife(t), testjob.New("follower")
+	follower.Generation = 7
+	follow := func(name string, counts podgroup.PodCounts) podgroup.Result {
+		gang := podgroup.Gang{Name: name, Queue: "not used", Roles: []podgroup.Role{{Name: "guest", Replicas: 1}}}
+		state, err := l.gangs.Follow(t.Context(), follower, gang, podgroup.CountsOf(map[string]podgroup.PodCounts{"Guest": counts}))
+		must(t, err)
+		return state
+	}
+	if state := follow("", podgroup.PodCounts{}); !strings.Contains(fmt.Sprint(state.Refusal), "name: Required") {
+		t.Errorf("got the refusal %v", state.Refusal)
+	}
+	if state := follow("job", podgroup.PodCounts{}); !state.DelayPodCreation() || state.Status.Reason != podgroup.ReasonGroupNotFound || state.RequeueAfter != 10*time.Second {
+		t.Errorf("got %+v, and a requeue after %s", state.Status, state.RequeueAfter)
+	}
+	l.start()
+	state := follow("job", podgroup.PodCounts{Live: 1, Bound: 1})
+	if condition := state.Condition(); condition.Status != metav1.ConditionTrue || condition.ObservedGeneration != 7 || len(state.Warnings) > 0 || len(l.backend.Writes()) != 1 {
+		t.Errorf("got %+v, the warnings %v and the writes %v", condition, state.Warnings, l.backend.Writes())
+	}
+}
