@@ -40,6 +40,7 @@ func TestVolcanoPhases(t *testing.T) {
 		{`{"phase":"Running"}`, false, podgroup.ReasonScheduled},
 		{`{"phase":"Unknown"}`, false, podgroup.ReasonUnschedulable},
 		{`{"phase":"Completed"}`, false, podgroup.ReasonScheduled},
+		{`{"phase":"Completed","failed":2}`, false, podgroup.ReasonAdmitted},
 	} {
 		o.setStatus(step.status)
 		result := o.ensure(harness.Workers(2))

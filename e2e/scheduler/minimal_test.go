@@ -33,7 +33,8 @@ func buildExample(t *testing.T, name string) string {
 // any other group would do the work of a missing nudge.
 func TestExamplesRecover(t *testing.T) {
 	needLocal(t, "native")
-	own := harness.StartCluster(t, localcluster.Options{Backends: tested, Schedulers: tested, Kubelet: true})
+	// KAI binds no pod while the BindRequest of an earlier one of its name has not been collected.
+	own := harness.StartCluster(t, localcluster.Options{Backends: tested, Schedulers: tested, Kubelet: true, GarbageCollector: true})
 	crd, err := os.ReadFile("../../examples/minimal/crd.yaml")
 	harness.Must(t, err)
 	_, err = own.Apply(t.Context(), string(crd))

@@ -16,6 +16,7 @@ func markingCases() []testCase[*env] {
 	return []testCase[*env]{
 		{name: "MarksMembership", rule: "The scheduler finds a pod's group under the key that it reads.", run: marksMembership},
 		{name: "MarksRole", rule: "A pod's role and the group's agree, in lower case.", needs: []podgroup.Feature{podgroup.FeatureRoleMinimums}, run: marksRole},
+		{name: "ReadsItsMarks", rule: "A MemberReader finds in a pod what the scheduler does.", run: readsItsMarks},
 		{name: "DecorateTwice", rule: "Decorating keeps what the template had, and a second time changes nothing.", run: decorateTwice},
 		{name: "SchedulerName", rule: "An unset or default scheduler name is set; another is kept and reported.", run: schedulerName},
 		{name: "AnotherGroupsTemplate", rule: "A template of another group is an error, and stays unchanged.", run: anotherGroupsTemplate},
@@ -42,6 +43,20 @@ func marksRole(e *env) {
 	result := e.ensure(gang)
 	role, roles := e.marksOf(result, "Worker").Role, e.specOf(result).Roles
 	e.check(role == "worker" && len(roles) == 1 && roles[0].Name == role, "the pod's role is %q, and the group's are %+v", role, roles)
+}
+
+func readsItsMarks(e *env) {
+	reader, ok := e.backend.(podgroup.MemberReader)
+	if !ok {
+		e.Skip("the backend is no MemberReader")
+	}
+	pod := &corev1.Pod{Spec: podTemplate("1").Spec}
+	group, role := reader.ReadMember(pod)
+	e.check(group == "" && role == "", "an unmarked pod is read as %q in %q", role, group)
+	e.must(e.ensure(workers(2)).DecorateObject(pod, "worker"))
+	want := e.target.ReadMarks(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec})
+	group, role = reader.ReadMember(pod)
+	e.check(group == want.Group && (role == want.Role || !e.has(podgroup.FeatureRoleMinimums)), "got %q in %q, want %+v", role, group, want)
 }
 
 func decorateTwice(e *env) {

@@ -3,6 +3,7 @@ package conformance
 import (
 	"errors"
 	"maps"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -130,7 +131,8 @@ func movedToMissingQueue(w *world) {
 	j.holdPods, j.gang.Queue, j.gang.Roles[0].Replicas = true, w.namespace, 3
 	w.stays("as it was", func() { w.check(!j.isScheduled(), "it is called scheduled: %v", j) })
 	j.holdPods = false
-	j.staysUnscheduled(podgroup.ReasonQueueNotFound)
+	w.until("a word on the queue", func() bool { return strings.Contains(j.state.Status.Message, j.gang.Queue) })
+	w.stays("waiting", func() { w.check(j.bound() == 2 && !j.isScheduled(), "want 2 pods and a wait: %v", j) })
 }
 
 func waves(w *world) {

@@ -76,6 +76,7 @@ type broken struct {
 	watch    func(context.Context, *broken, func(podgroup.Event)) error
 	delay    func(*podgroup.PodGroup) bool
 	decorate func(*broken, *corev1.PodTemplateSpec, podgroup.Member) error
+	misreads bool
 }
 
 func (b *broken) Describe() podgroup.Description {
@@ -140,6 +141,13 @@ func (b *broken) Decorate(template *corev1.PodTemplateSpec, member podgroup.Memb
 	return b.Backend.Decorate(template, member)
 }
 
+func (b *broken) ReadMember(pod *corev1.Pod) (group, role string) {
+	if b.misreads {
+		return "", ""
+	}
+	return b.Backend.ReadMember(pod)
+}
+
 func (b *broken) stored(ctx context.Context, key types.NamespacedName) *podgroup.PodGroup {
 	if group, err := b.Get(ctx, podgroup.GetRequest{Key: key}); err == nil {
 		return group
@@ -171,6 +179,7 @@ func TestBrokenBackendsAreCaught(t *testing.T) {
 			t.Annotations = map[string]string{"fake.gangkit.github.io/group-name": m.Group.Name}
 		})},
 		{"keeps the role's case", "MarksRole", afterDecorate(func(t *corev1.PodTemplateSpec, m podgroup.Member) { t.Annotations[fake.RoleAnnotation] = m.Role })},
+		{"finds no pod in its group", "ReadsItsMarks", broken{misreads: true}},
 		{"forces its scheduler", "SchedulerName", afterDecorate(func(t *corev1.PodTemplateSpec, _ podgroup.Member) { t.Spec.SchedulerName = fake.Name })},
 		{"decorates by half", "AnotherGroupsTemplate", afterDecorate(func(t *corev1.PodTemplateSpec, _ podgroup.Member) { t.Spec.SchedulerName = fake.Name })},
 		{"drops the pod's labels", "DecorateTwice", afterDecorate(func(t *corev1.PodTemplateSpec, _ podgroup.Member) { t.Labels = nil })},
