@@ -20,25 +20,43 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	want := podgroup.Gang{Roles: []podgroup.Role{
+	gang := podgroup.Gang{Roles: []podgroup.Role{
 		{Name: "master", Replicas: 1, Template: testjob.Template("cpu", "1")},
-		{Name: "worker", Replicas: 4, Template: testjob.Template("cpu", "8")},
+		{Name: "worker", Replicas: 2, Template: testjob.Template("cpu", "8")},
 	}}
 
-	gang, err := gangs.Ensure(ctx, job, want)
-	fmt.Println(gang.Group.Spec.MinMember, gang.Group.Spec.MinResources.Cpu(), gang.DelayPodCreation(), gang.Condition().Reason, err)
+	var pods []*corev1.Pod
+	reconcile := func() podgroup.Result {
+		state, err := gangs.Reconcile(ctx, job, gang, podgroup.PodsOf(pods, "role"))
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(state.Condition().Reason, state.DelayPodCreation(), state.RequeueAfter)
+		return state
+	}
 
-	if err := backend.Admit(gang.Group.Key()); err != nil {
+	if err := backend.Admit(reconcile().Group.Key()); err != nil {
 		log.Fatal(err)
 	}
-	gang, err = gangs.Ensure(ctx, job, want)
-	fmt.Println(gang.DelayPodCreation(), gang.Condition().Reason, err)
+	state := reconcile()
+	for _, role := range []string{"master", "worker", "worker"} {
+		pod, err := state.NewPod(role)
+		if err != nil {
+			log.Fatal(err)
+		}
+		pod.Spec.NodeName = "node" // as the scheduler would
+		pods = append(pods, pod)
+	}
+	reconcile()
 
-	fmt.Println(gangs.Release(ctx, job))
+	gang.Suspended, pods = true, nil
+	fmt.Println(reconcile().Operation)
 	// Output:
-	// 5 33 true AwaitingAdmission <nil>
-	// false Admitted <nil>
-	// true <nil>
+	// AwaitingAdmission true 2s
+	// AwaitingPods false 2s
+	// Scheduled false 0s
+	// Suspended true 0s
+	// Released
 }
 
 func ExampleManager_Explain() {
