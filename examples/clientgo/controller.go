@@ -66,7 +66,7 @@ func (c *controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 	state, err := c.gangs.Reconcile(ctx, job, podgroup.Gang{
 		Roles:     []podgroup.Role{{Name: "worker", Replicas: spec.Workers, Template: &spec.Template}},
 		Suspended: spec.Suspend,
-		Finished:  spec.Workers > 0 && succeeded(pods) >= spec.Workers,
+		Finished:  fields.isFinished(pods),
 	}, podgroup.PodsOf(pods, ""))
 	err = errors.Join(err, c.syncPods(ctx, job, spec, pods, state))
 	if meta.SetStatusCondition(&fields.Status.Conditions, state.Condition()) {
@@ -75,13 +75,16 @@ func (c *controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 	return state.RequeueAfter, err
 }
 
-func succeeded(pods []*corev1.Pod) (count int32) {
+// isFinished stays true when the pods are deleted, so the job does not run again.
+func (f *jobFields) isFinished(pods []*corev1.Pod) bool {
+	var succeeded int32
 	for _, pod := range pods {
 		if pod.Status.Phase == corev1.PodSucceeded {
-			count++
+			succeeded++
 		}
 	}
-	return count
+	condition := meta.FindStatusCondition(f.Status.Conditions, podgroup.ConditionType)
+	return (succeeded > 0 && succeeded == f.Spec.Workers) || (condition != nil && condition.Reason == string(podgroup.ReasonFinished))
 }
 
 func (c *controller) syncPods(ctx context.Context, job metav1.Object, spec *jobSpec, pods []*corev1.Pod, state podgroup.Result) error {

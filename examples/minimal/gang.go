@@ -27,12 +27,13 @@ func (r *Reconciler) Reconcile(ctx context.Context, job *Job) (ctrl.Result, erro
 	}
 	state, err := r.gangs.Reconcile(ctx, job, podgroup.Gang{
 		Roles:     []podgroup.Role{{Name: "worker", Replicas: job.Spec.Workers, Template: &job.Spec.Template}},
-		Suspended: job.Spec.Suspend,
-		Finished:  allSucceeded(job, pods),
+		Suspended: job.Spec.Suspend, Finished: isFinished(job, pods),
 	}, podgroup.PodsOf(pods, ""))
 	if !state.DelayPodCreation() {
 		err = errors.Join(err, r.createMissingPods(ctx, job, pods, state.NewPod))
 	}
-	err = errors.Join(err, r.deleteUnwantedPods(ctx, job, pods), r.setCondition(ctx, job, state.Condition()))
-	return ctrl.Result{RequeueAfter: state.RequeueAfter}, err
+	if err = errors.Join(err, r.deleteUnwantedPods(ctx, job, pods), r.setCondition(ctx, job, state.Condition())); err != nil {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: state.RequeueAfter}, nil
 }

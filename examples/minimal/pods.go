@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/podgroup"
 )
 
 const jobLabel = "job-uid"
@@ -55,7 +57,11 @@ func (r *Reconciler) deleteUnwantedPods(ctx context.Context, job *Job, pods []co
 	return nil
 }
 
-func allSucceeded(job *Job, pods []corev1.Pod) bool {
+// isFinished stays true when the pods are deleted, so the job does not run again.
+func isFinished(job *Job, pods []corev1.Pod) bool {
+	if condition := meta.FindStatusCondition(job.Status.Conditions, podgroup.ConditionType); condition != nil && condition.Reason == string(podgroup.ReasonFinished) {
+		return true
+	}
 	unfinished := slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Status.Phase != corev1.PodSucceeded })
 	return len(pods) > 0 && len(pods) == int(job.Spec.Workers) && !unfinished
 }

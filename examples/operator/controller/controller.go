@@ -81,12 +81,12 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	}
 	job, err := kubeflow.Read(object)
 	switch {
+	case err == nil && job.ManagedElsewhere:
+		return ctrl.Result{}, nil
 	case isFinished(object):
 		job = &kubeflow.Job{Object: object, Gang: podgroup.Gang{Finished: true}}
 	case err != nil:
 		return ctrl.Result{}, r.report(ctx, object, malformed(err))
-	case job.ManagedElsewhere:
-		return ctrl.Result{}, nil
 	case job.Suspended:
 		job.Gang.Suspended = true
 	default:
