@@ -140,6 +140,19 @@ func (b *Backend) Update(ctx context.Context, group *podgroup.PodGroup) (result 
 	return result, err
 }
 
+// Resize implements [podgroup.Resizer]. It counts as an update.
+func (b *Backend) Resize(ctx context.Context, group *podgroup.PodGroup) error {
+	if err := contract.Accept(b.description, group); err != nil {
+		return err
+	}
+	return b.write(ctx, Call{VerbUpdate, group.Key()}, func(stored *entry) (*entry, error) {
+		if err := stored.mustBe(group.Name, group.UID); err != nil {
+			return nil, err
+		}
+		return stored.edited(func(next *podgroup.PodGroup) { next.Spec = newEntry(group).group.Spec }), nil
+	})
+}
+
 // Delete implements [podgroup.Backend]. A group with finalizers stays, terminating.
 func (b *Backend) Delete(ctx context.Context, request podgroup.DeleteRequest) error {
 	return b.write(ctx, Call{VerbDelete, request.Key}, func(stored *entry) (*entry, error) {

@@ -20,8 +20,8 @@ import (
 // lacks; see [Description.Supports]. It does not judge ownership: the Manager does.
 //
 // This interface will never gain a method. Further abilities are the optional
-// interfaces [Preparer], [Renderer], [Explainer], [Nudger], [MemberReader], [Checker] and
-// [ClusterProvider].
+// interfaces [Preparer], [Renderer], [Explainer], [Nudger], [MemberReader], [Resizer],
+// [Checker] and [ClusterProvider].
 type Backend interface {
 	// Describe returns the same description on every call.
 	Describe() Description

@@ -44,6 +44,14 @@ type MemberReader interface {
 	ReadMember(pod *corev1.Pod) (group, role string)
 }
 
+// A Resizer is a [Backend] that can change a group's minimums and leave all else as it is. The
+// Manager needs that for a gang that has pods, and whose spec it cannot write.
+type Resizer interface {
+	// Resize takes a group from Get, in whose Spec only MinMember, MinResources and the roles'
+	// MinMember have been changed. If the stored UID is not group's, apierrors.IsConflict holds.
+	Resize(ctx context.Context, group *PodGroup) error
+}
+
 // A Checker is a [Backend] that can tell at start-up whether it will work.
 type Checker interface {
 	// Check returns the errors that [Manager.Check] documents.

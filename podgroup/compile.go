@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,8 @@ type request struct {
 	follows bool
 	// observed is the group given to Observe, which has no owner and no gang.
 	observed types.NamespacedName
+	// updateErr is why an earlier pass could not write what the job wants.
+	updateErr error
 }
 
 // wanted is what the job asks for, worked out for one backend.
@@ -32,7 +35,7 @@ type wanted struct {
 	option  EnsureOption
 	// stopped is set for a job that is suspended or finished.
 	stopped Status
-	// asGang is the group that an opted-out job would have, if that can be told.
+	// asGang is the group that an opted-out job would have, if it is valid.
 	asGang *PodGroup
 	// choosesRunID is set if the job leaves its run id to gangkit.
 	choosesRunID bool
@@ -82,6 +85,7 @@ func (m *Manager) compile(ctx context.Context, request request) wanted {
 		w.key.Name, w.stopped = gang.groupName(owner), gang.stopped()
 		if !gang.Finished {
 			w.compiled, w.err = m.compileRequest(ctx, request)
+			w.err = cmp.Or(w.err, request.updateErr)
 		}
 		if w.mode != ModeGang && m.stores {
 			asGang, _ := m.compileGroup(ctx, owner, gang, nil) // an opted-out job need not be valid

@@ -61,6 +61,7 @@ func compileSpec(ctx context.Context, owner client.Object, gang *Gang, lookups c
 	if err != nil {
 		return Spec{}, err
 	}
+	whole := spec.MinMember
 	spec.capAtRemaining(gang.Roles)
 	spec.Queue = gang.Queue
 	spec.PriorityClassName = gang.PriorityClassName
@@ -72,7 +73,9 @@ func compileSpec(ctx context.Context, owner client.Object, gang *Gang, lookups c
 		return Spec{}, err
 	}
 	if !computesTotal {
-		spec.MinResources = overlaid(nil, gang.MinResources)
+		if spec.MinMember == whole { // a last, smaller wave would wait for room for a whole one
+			spec.MinResources = overlaid(nil, gang.MinResources)
+		}
 		return spec, nil
 	}
 	spec.MinResources = total(spec.Roles)

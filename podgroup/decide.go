@@ -18,6 +18,8 @@ type decision struct {
 	status Status
 	// skipsAdmission lets pods be created before the group is admitted.
 	skipsAdmission bool
+	// holdsPods delays pods although there is a group to join.
+	holdsPods bool
 	// carriesOn is set for a gang that has pods in its group. An error must not cost
 	// it its replacements.
 	carriesOn bool
@@ -31,6 +33,7 @@ type verb string
 const (
 	verbCreate verb = "create"
 	verbUpdate verb = "update"
+	verbResize verb = "resize"
 	verbDelete verb = "delete"
 )
 
@@ -43,7 +46,7 @@ func decide(backend Description, w wanted, f facts) decision {
 	case w.stopped.Reason != "":
 		return decideRelease(w, f, w.stopped)
 	case w.err != nil:
-		return decideRefusal(w, f)
+		return decideRefusal(backend, w, f)
 	case w.mode != ModeGang:
 		return decideOptOut(backend, w, f)
 	case w.group != nil && w.quorum.size == 0:
@@ -129,19 +132,6 @@ func decideFollow(w wanted, f facts) decision {
 	default:
 		return decision{group: f.stored, markAs: f.stored, skipsAdmission: w.option.withoutDelay || hasMembers, carriesOn: hasMembers}
 	}
-}
-
-// decideRefusal is for a gang that could not be compiled. If it has pods, it goes on in its
-// group as that is stored.
-func decideRefusal(w wanted, f facts) decision {
-	switch {
-	case f.pods.members() <= 0 || w.ownerDeleted:
-	case f.err != nil:
-		return decision{err: f.err}
-	case w.owns(f.stored) || (w.follows && f.stored != nil):
-		return decision{group: f.stored, markAs: f.stored, skipsAdmission: true, carriesOn: true, err: w.err}
-	}
-	return decision{err: w.err}
 }
 
 func (w wanted) owns(group *PodGroup) bool {

@@ -3,8 +3,6 @@ package podgroup
 import (
 	"errors"
 	"slices"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func notRequired(message string) Status {
@@ -35,20 +33,23 @@ func decideOptOut(backend Description, w wanted, f facts) decision {
 	if f.pods.members() == 0 || f.err != nil || w.follows || w.ownerDeleted {
 		return d
 	}
-	group := PodGroup{ObjectMeta: metav1.ObjectMeta{Namespace: w.key.Namespace, Name: w.key.Name}}
-	switch owned := w.owns(f.stored) && !w.option.createOnly; {
-	case w.asGang != nil && (owned || (f.stored == nil && f.pods.readsMarks)):
-		group = *w.asGang
-	case owned:
-		group.Spec = f.stored.Spec
-	default:
-		return d
+	switch {
+	case w.owns(f.stored) && !w.option.createOnly:
+		if group := withoutMinimum(*f.stored); !sameSize(&group.Spec, &f.stored.Spec) {
+			d.verb, d.group = verbResize, group
+		}
+	case f.stored == nil && f.pods.readsMarks && w.asGang != nil:
+		d.group = withoutMinimum(*w.asGang)
+		d.verb = identify(d.group, backend, w, f)
 	}
+	return d
+}
+
+func withoutMinimum(group PodGroup) *PodGroup {
 	spec := &group.Spec
 	spec.MinMember, spec.MinResources, spec.NeedsRoleMinimums, spec.Roles = 1, nil, false, slices.Clone(spec.Roles)
 	for i := range spec.Roles {
 		spec.Roles[i].MinMember = 0
 	}
-	d.verb, d.group = identify(&group, backend, w, f), &group
-	return d
+	return &group
 }

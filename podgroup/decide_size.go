@@ -47,9 +47,7 @@ func protect(backend Description, spec Spec, f facts) (Spec, []Warning) {
 	if !f.holdsNodes() {
 		return spec, nil
 	}
-	// Volcano takes back its admission when a gang is short of pods and none of them runs yet.
-	// It then asks for room for the whole total, beside the room that the bound pods hold.
-	if backend.Has(FeatureAdmission) && (f.stored == nil || f.stored.Status.State == StatePending) {
+	if f.needsAdmissionAgain(backend) {
 		spec.MinResources = nil
 	}
 	if f.stored == nil || !f.stored.EvictsPartial {
@@ -63,6 +61,13 @@ func protect(backend Description, spec Spec, f facts) (Spec, []Warning) {
 		Reason: WarningUnsupported, Field: "minMember",
 		Message: "the new pods are placed one by one: the scheduler would evict the running pods if the minimum rose above their number",
 	}}
+}
+
+// needsAdmissionAgain reports whether a total would strand the gang. Volcano takes back its
+// admission when a gang is short of pods and none of them runs yet. It then asks for room for
+// the whole total, beside the room that the bound pods hold.
+func (f facts) needsAdmissionAgain(backend Description) bool {
+	return f.holdsNodes() && backend.Has(FeatureAdmission) && (f.stored == nil || f.stored.Status.State == StatePending)
 }
 
 // withoutGrowth lets no minimum rise above what is stored or bound.

@@ -86,7 +86,7 @@ func (d decision) String() string {
 		}
 	}
 	add(d.verb != "", string(d.verb))
-	if d.verb == verbCreate || d.verb == verbUpdate {
+	if d.verb == verbCreate || d.verb == verbUpdate || d.verb == verbResize {
 		spec := d.group.Spec
 		add(true, fmt.Sprintf("min=%d share=%d cpu=%s", spec.MinMember, spec.Roles[0].MinMember, spec.MinResources.Cpu()))
 		add(spec.Adopted, "adopted")
@@ -95,7 +95,7 @@ func (d decision) String() string {
 	add(d.verb == "" && d.group != nil && d.markAs == nil, "run="+cmp.Or(d.group, &PodGroup{}).Spec.RunID)
 	add(d.status.Reason != "", string(d.status.Reason))
 	add(strings.Contains(d.status.Message, "is kept"), "kept")
-	add(d.skipsAdmission, "unheld")
+	add(d.skipsAdmission && !d.holdsPods, "unheld")
 	add(len(d.warnings) > 0, "warning")
 	add(d.err != nil, "error="+string(reasonFor(d.err)))
 	return strings.Join(words, " ")
@@ -159,10 +159,15 @@ func TestDecide(t *testing.T) {
 		{"before the second wave", likeCoscheduling, remaining(6), facts{stored: storedAs(), pods: workersAre(headcount{succeeded: 4})}, "update min=4 share=4 cpu=4"},
 		{"the same, counted", likeVolcano, remaining(6), facts{stored: storedAs(), pods: workersAre(headcount{succeeded: 4})}, "update min=8 share=8 cpu=4"},
 		{"the last wave", likeCoscheduling, remaining(2), facts{stored: storedAs(), pods: workersAre(headcount{succeeded: 8})}, "update min=2 share=2 cpu=2"},
+		{"the same, with a given total", likeCoscheduling, func(r *request) {
+			remaining(2)(r)
+			r.gang.MinResources = corev1.ResourceList{"cpu": resource.MustParse("4")}
+		},
+			facts{stored: storedAs()}, "update min=2 share=2 cpu=0"},
 		{"no wave left", likeCoscheduling, remaining(0), facts{stored: storedAs(), pods: workersAre(headcount{succeeded: 10})}, "delete NotRequired"},
 
-		{"opting out", likeVolcano, optOut, facts{stored: storedAs(), pods: workersAre(running(4))}, "update min=1 share=0 cpu=0 NotRequired kept"},
-		{"the same, with no roles", likeVolcano, func(r *request) { r.gang = &Gang{Mode: ModeOff} }, facts{stored: storedAs(), pods: workersAre(running(4))}, "update min=1 share=0 cpu=0 NotRequired kept"},
+		{"opting out", likeVolcano, optOut, facts{stored: storedAs(), pods: workersAre(running(4))}, "resize min=1 share=0 cpu=0 NotRequired kept"},
+		{"the same, with no roles", likeVolcano, func(r *request) { r.gang = &Gang{Mode: ModeOff} }, facts{stored: storedAs(), pods: workersAre(running(4))}, "resize min=1 share=0 cpu=0 NotRequired kept"},
 		{"opted out, with no pod left in the group", likeVolcano, optOut, facts{stored: storedAs(), pods: workersAre(outside)}, "delete NotRequired"},
 		{"opted out, and the group is lost", likeVolcano, optOut, facts{pods: workersAre(running(4))}, "create min=1 share=0 cpu=0 NotRequired"},
 		{"never opted in", likeVolcano, optOut, facts{pods: onlyLive}, "NotRequired"},
@@ -185,7 +190,12 @@ func TestDecide(t *testing.T) {
 
 		{"invalid", likeVolcano, spoil, facts{stored: storedAs()}, "error=Invalid"},
 		{"invalid and running", likeVolcano, spoil, facts{stored: storedAs(), pods: workersAre(running(3))}, "as-stored unheld error=Invalid"},
-		{"the same, in another owner's group", likeVolcano, spoil, facts{stored: storedAs(foreign), pods: workersAre(running(3))}, "error=Invalid"},
+		{"invalid and growing", likeVolcano, func(r *request) { grow(r); spoil(r) }, facts{stored: storedAs(), pods: workersAre(running(4))}, "as-stored error=Invalid"},
+		{"invalid and shrinking", likeKAI, func(r *request) { r.gang.Roles[0].Replicas = 2; spoil(r) }, facts{stored: storedAs(), pods: workersAre(running(1))}, "resize min=2 share=2 cpu=0 as-stored unheld error=Invalid"},
+		{"invalid, after a success", likeKAI, spoil, facts{stored: storedAs(), pods: workersAre(running(2).plus(headcount{succeeded: 1}))}, "resize min=3 share=3 cpu=0 as-stored unheld error=Invalid"},
+		{"the same, counted", likeVolcano, spoil, facts{stored: storedAs(), pods: workersAre(running(2).plus(headcount{succeeded: 1}))}, "as-stored unheld error=Invalid"},
+		{"invalid replicas", likeKAI, func(r *request) { r.gang.Roles[0].Replicas = -1 }, facts{stored: storedAs(), pods: workersAre(running(3))}, "as-stored unheld error=Invalid"},
+		{"invalid, in another owner's group", likeVolcano, spoil, facts{stored: storedAs(foreign), pods: workersAre(running(3))}, "error=Invalid"},
 
 		{"following", likeVolcano, follow, facts{stored: storedAs(foreign)}, "as-stored"},
 		{"following nothing", likeVolcano, follow, facts{}, "GroupNotFound"},

@@ -35,14 +35,14 @@ func (m *Manager) sumUp(w wanted, f facts, d decision, done written) (Result, er
 		Operation: done.operation, Warnings: slices.Concat(w.warnings, d.warnings, warnOfPods(w, f.pods)),
 		subject: m.subjectOf(w, f, done), generation: w.generation, live: f.pods.all.live > 0,
 	}
-	err := cmp.Or(d.err, done.err)
+	err := cmp.Or(done.err, d.err)
 	if d.status.Reason != "" && (err == nil || !d.status.waits()) {
 		result.Status, result.goAhead = d.status, d.status.Reason == ReasonNotRequired
 		result.marker = m.markerFor(w, cmp.Or(done.group, w.group))
 		return result, err
 	}
 	if done.group == nil {
-		result.Status = statusFor(err)
+		result.Status, result.mayCarryOn = statusFor(err), d.carriesOn
 		return result, err
 	}
 
@@ -55,12 +55,19 @@ func (m *Manager) sumUp(w wanted, f facts, d decision, done written) (Result, er
 		result.Status = statusFor(err)
 		return result, err
 	}
+	marker.yieldsClass = err != nil
 	result.Group, result.marker, result.quorum = done.group, marker, w.quorumIn(done.group, m.description)
 	result.Warnings = append(result.Warnings, losses...)
-	result.goAhead = d.skipsAdmission || !m.backend.DelayPodCreation(done.group)
+	if f.pods.hasUnnamedRoles && m.stores && m.description.Has(FeatureRoleMinimums) && !done.group.Spec.Adopted && !w.follows {
+		result.Warnings = append(result.Warnings, Warning{
+			Reason: WarningUnknownRole, Field: "pods",
+			Message: "some were marked without their role, so the scheduler does not count them towards its minimum",
+		})
+	}
+	result.goAhead = !d.holdsPods && (d.skipsAdmission || !m.backend.DelayPodCreation(done.group))
 	result.Status = m.evidenceFor(result, f.pods).groupStatus()
 	// A request that has merely failed says nothing of a gang whose pods are known.
-	if err != nil && (w.pods == nil || reasonFor(err) != ReasonRequestFailed) {
+	if err != nil && (w.pods == nil || w.group == nil || reasonFor(err) != ReasonRequestFailed) {
 		result.Status, result.statusIsFinal = statusFor(err), true
 	}
 	return result, err

@@ -23,6 +23,10 @@ type marker struct {
 	// roles are the caller's own. There are none after Observe, and any role will then do.
 	roles []Role
 
+	// yieldsClass is set for a gang that goes on in its stored group after a refused edit. Its
+	// replacements must have the priority of the pods that run, whatever the template now says.
+	yieldsClass bool
+
 	// The rest is for new pods.
 	owner     *metav1.OwnerReference
 	namespace string
@@ -63,7 +67,15 @@ func (k marker) decorate(template *corev1.PodTemplateSpec, role string) error {
 	if _, err := k.role(role); err != nil && len(k.roles) > 0 {
 		return err
 	}
-	return k.manager.Decorate(template, Member{Group: k.group.Key(), Role: role, Spec: &k.group.Spec})
+	member := Member{Group: k.group.Key(), Role: role, Spec: &k.group.Spec}
+	err := k.manager.Decorate(template, member)
+	if k.yieldsClass && errors.Is(err, decorate.ErrConflict) {
+		draft := *template
+		if draft.Spec.PriorityClassName, draft.Spec.Priority = "", nil; k.manager.Decorate(&draft, member) == nil {
+			*template, err = draft, nil
+		}
+	}
+	return err
 }
 
 func (k marker) decorateObject(object metav1.Object, role string) error {

@@ -2,8 +2,10 @@ package podgroup
 
 import (
 	"context"
+	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
@@ -25,7 +27,7 @@ func (m *Manager) observe(ctx context.Context, w wanted) facts {
 		return f
 	}
 	// A brief read saves decoding the group in the common case, in which it is overwritten.
-	brief := w.group != nil && !w.follows && !w.option.createOnly
+	brief := w.group != nil && w.err == nil && !w.follows && !w.option.createOnly
 	stored, err := m.backend.Get(ctx, GetRequest{Key: w.key, Brief: brief})
 	if err == nil && brief && stored.EvictsPartial {
 		stored, err = m.backend.Get(ctx, GetRequest{Key: w.key})
@@ -50,7 +52,24 @@ func (m *Manager) countPods(w wanted) Census {
 	if len(w.roles) == 1 {
 		counter.soleRole = w.roles[0].Name
 	}
-	return counter.count(*w.pods)
+	census := counter.count(*w.pods)
+	if !m.stores && census.readsMarks && census.runID == "" {
+		census.runID = runIDOfTemplates(w, counter.marks)
+	}
+	return census
+}
+
+// runIDOfTemplates returns the job's id from a template that was marked ahead of its pods, or "".
+func runIDOfTemplates(w wanted, marks MemberReader) string {
+	for _, role := range w.roles {
+		if role.Template == nil {
+			continue
+		}
+		if id, _ := marks.ReadMember(&corev1.Pod{ObjectMeta: role.Template.ObjectMeta, Spec: role.Template.Spec}); strings.HasPrefix(id, string(w.owner.UID)) {
+			return id
+		}
+	}
+	return ""
 }
 
 // holdsNodes reports whether pods of the gang are bound, or else are likely to be.

@@ -12,8 +12,8 @@ import (
 // runs costs no request.
 //
 // The Result is always usable. It says whether pods may be created, builds or marks them, and
-// holds the job's condition and the time until the next call. A gang that has pods keeps
-// getting its replacements when a change to it is refused or fails.
+// holds the job's condition and the time until the next call. When a change to a gang is
+// refused or fails, its stored group still gets the replacements that its minimum needs.
 //
 // The error is one that a retry can help. Waiting is not an error, and what only an edit of the
 // job can mend is in [Result.Refusal].
@@ -28,7 +28,9 @@ func (m *Manager) Reconcile(ctx context.Context, owner client.Object, gang Gang,
 // deletes it, so the gang's settings for the group are not used. The condition is about the
 // follower's own roles and pods.
 //
-// On a backend without [FeatureStorage], gang.RunID must be the same as the owner's.
+// The owner's group goes when the owner is suspended or finishes, unless the owner passes the
+// follower's pods as its own. On a backend without [FeatureStorage], gang.RunID must be
+// the same as the owner's.
 //
 // [Manager.MappedSource] wakes the follower when the group changes.
 func (m *Manager) Follow(ctx context.Context, follower client.Object, gang Gang, pods Pods, options ...EnsureOption) (Result, error) {
@@ -46,12 +48,16 @@ func (m *Manager) reconcile(ctx context.Context, request request) (Result, error
 	return m.diagnose(ctx, wanted, facts, decision, written)
 }
 
-// reconcileAndReport adds what must happen once for each call: the retry of a write that
-// lost a race, events and metrics.
+// reconcileAndReport adds what must happen once for each call: a second pass after a failed
+// write, events and metrics.
 func (m *Manager) reconcileAndReport(ctx context.Context, request request) (Result, error) {
 	result, err := m.reconcile(ctx, request)
 	if lostRace(err) {
 		// The backend now knows that its cache was stale, and reads afresh.
+		result, err = m.reconcile(ctx, request)
+	}
+	if result.mayCarryOn {
+		request.updateErr = err
 		result, err = m.reconcile(ctx, request)
 	}
 	m.report(ctx, result, err)

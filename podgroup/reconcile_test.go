@@ -17,6 +17,7 @@ import (
 	"github.com/gangkit/gangkit/fake"
 	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
+	"github.com/gangkit/gangkit/yunikorn"
 )
 
 // A life is one job of two workers on the fake, which has no admission.
@@ -162,6 +163,39 @@ func TestPodsThatDoNotBelongAreOneWarning(t *testing.T) {
 	}
 }
 
+func TestPodWithoutItsRoleMarkIsAWarning(t *testing.T) {
+	l := newLife(t, podgroup.FeatureRoleMinimums).start()
+	delete(l.pods[0].Annotations, fake.RoleAnnotation)
+	if warnings := l.reconcile().Warnings; len(warnings) != 1 || warnings[0].Reason != podgroup.WarningUnknownRole {
+		t.Errorf("got %v", warnings)
+	}
+}
+
+func TestOptOutKeepsAllButTheMinimum(t *testing.T) {
+	l := newLife(t, podgroup.FeatureUpdate, podgroup.FeaturePriority)
+	l.gang.PriorityClassName, l.gang.Annotations = "high", map[string]string{"preemptable": "false"}
+	key := l.start().reconcile().Group.Key()
+	l.gang = podgroup.Gang{Mode: podgroup.ModeOff}
+	l.reconcile()
+	l.reconcile()
+	group, err := l.backend.Get(t.Context(), podgroup.GetRequest{Key: key})
+	if err != nil || group.Spec.MinMember != 1 || group.Spec.PriorityClassName != "high" || len(group.Annotations) != 1 || len(l.backend.Writes()) != 2 {
+		t.Errorf("got %+v and %v, after %v", group, err, l.backend.Writes())
+	}
+}
+
+func TestTemplateThatWasMarkedWhileSuspendedKeepsItsRunID(t *testing.T) {
+	l := newLife(t)
+	backend, err := yunikorn.New(nil, yunikorn.Options{})
+	must(t, err)
+	l.gangs, l.gang.Suspended = newManager(t, backend, podgroup.Options{}), true
+	must(t, l.reconcile().Decorate(l.gang.Roles[0].Template, "worker"))
+	l.gang.Suspended, l.job.Generation = false, 2
+	if id := l.start().pods[1].Labels["yunikorn.apache.org/app-id"]; id != "uid-job" {
+		t.Errorf("got %q", id)
+	}
+}
+
 func TestPodsOfAnEarlierJobOfTheNameDoNotCount(t *testing.T) {
 	l := newLife(t).start()
 	if got := l.reconcile().Status.Reason; got != podgroup.ReasonScheduled {
@@ -187,9 +221,12 @@ func TestRunningGangGetsReplacementsWhenAChangeDoesNotTake(t *testing.T) {
 			edit:   func(l *life) { l.gang.Labels = map[string]string{"a": "b"}; l.backend.Inject(outage) },
 			failed: true, reason: podgroup.ReasonAwaitingPods,
 		},
-		"an outage, and it grows": {
-			edit:   func(l *life) { l.gang.Roles[0].Replicas = 4; l.backend.Inject(outage) },
-			failed: true, held: true, reason: podgroup.ReasonRequestFailed,
+		"an outage, and it only grows": {
+			edit: func(l *life) {
+				l.pods, l.gang.Roles[0].Replicas = l.pods[:2], 4
+				l.backend.Inject(outage)
+			},
+			failed: true, held: true, reason: podgroup.ReasonAwaitingPods,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -220,8 +257,11 @@ func TestEnsureGetsTheCorrectionsThatItsCountsAllow(t *testing.T) {
 	}
 
 	l.gang.MinMember = new(int32(3))
-	if result, err := l.gangs.Ensure(t.Context(), l.job, l.gang); !errors.Is(err, podgroup.ErrInvalid) || result.DelayPodCreation() {
-		t.Errorf("an invalid edit gave %v, and the delay %t", err, result.DelayPodCreation())
+	for live, held := range []bool{true, false, true} {
+		l.gang.Roles[0].Live = int32(live)
+		if result, err := l.gangs.Ensure(t.Context(), l.job, l.gang); !errors.Is(err, podgroup.ErrInvalid) || result.DelayPodCreation() != held {
+			t.Errorf("with %d live pods, an invalid edit gave %v and the delay %t", live, err, result.DelayPodCreation())
+		}
 	}
 	l.gang.Mode = podgroup.ModeSchedulerOnly
 	if got := ensure(t, l.gangs, l.job, l.gang).Operation; got != podgroup.OperationUpdated {

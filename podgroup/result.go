@@ -33,9 +33,11 @@ type Result struct {
 	quorum  quorum
 	// statusIsFinal is set if Status is an error's, which no explanation replaces.
 	statusIsFinal bool
-	subject       subject
-	generation    int64
-	live          bool
+	// mayCarryOn is set if the update of a group that has pods has failed.
+	mayCarryOn bool
+	subject    subject
+	generation int64
+	live       bool
 }
 
 // An Operation is what a call did to the stored group.
@@ -66,9 +68,9 @@ func (r Result) Decorate(template *corev1.PodTemplateSpec, role string) error {
 // DecorateObject is [Result.Decorate] for an object that has not been created yet. It marks
 // a Pod or a PodTemplateSpec, and the pod template of a typed Job, StatefulSet or Deployment.
 //
-// Any other object gets the labels and annotations of a pod, for a controller that hands them
-// on. Then role may be empty. That leaves out the marks in a pod's spec: the scheduler name,
-// and the native backend's link to the group.
+// Any other object gets only the labels and annotations of a pod, and role may then be empty.
+// That tells its controller of the group. It is not enough for that controller's pods, which
+// also need their role and the marks in their spec: it should get those from [Manager.Follow].
 func (r Result) DecorateObject(object metav1.Object, role string) error {
 	return r.marker.decorateObject(object, role)
 }

@@ -30,26 +30,21 @@ func (m *Manager) write(ctx context.Context, w wanted, d decision) written {
 		return afterWrite(group, reply, OperationCreated, err)
 	case verbUpdate:
 		reply, err := m.backend.Update(ctx, d.group)
-		if err != nil && d.carriesOn {
-			return m.fallBack(ctx, d.group, err)
-		}
 		return afterWrite(*d.group, reply, OperationUpdated, err)
+	case verbResize:
+		done := written{group: d.group, markAs: d.markAs}
+		if resizer, ok := m.backend.(Resizer); ok {
+			if done.err = resizer.Resize(ctx, d.group); done.err == nil {
+				done.operation = OperationUpdated
+			}
+		}
+		return done
 	case verbDelete:
 		operation, err := m.delete(ctx, d.group)
 		return written{operation: operation, err: err}
 	default:
 		return written{group: d.group, markAs: d.markAs}
 	}
-}
-
-// fallBack leaves a gang in its group as that is stored, after an update has failed. A gang that
-// grows is held if the update will be retried, or its new pods would be placed one by one.
-func (m *Manager) fallBack(ctx context.Context, group *PodGroup, cause error) written {
-	stored, err := m.backend.Get(ctx, GetRequest{Key: group.Key()})
-	if err != nil || stored.UID != group.UID || (stored.Spec.MinMember < group.Spec.MinMember && !needsEdit(cause)) {
-		return written{err: cause}
-	}
-	return written{group: stored, markAs: stored, err: cause}
 }
 
 func afterWrite(group PodGroup, reply WriteResult, operation Operation, err error) written {

@@ -95,6 +95,18 @@ func TestNativeRefusesAPodWhoseClassIsNotTheStoredGroups(t *testing.T) {
 	}
 }
 
+func TestNativeReplacementKeepsItsGangsClassAfterAnEditOfTheTemplate(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "native")
+	gang := harness.Workers(2)
+	pods := o.boundPods(gang)
+	gang.Roles[0].Template.Spec.PriorityClassName = "high"
+	state := o.reconcile(gang, pods[:1])
+	if pod, err := state.NewPod("worker"); err != nil || pod.Spec.PriorityClassName != "" || !errors.Is(state.Refusal, podgroup.ErrImmutable) {
+		t.Errorf("got %v and the refusal %v", err, state.Refusal)
+	}
+}
+
 func TestEnsureRestoresATakenOverGroupThatIsDeleted(t *testing.T) {
 	for _, backend := range []string{"volcano", "kai"} {
 		t.Run(backend, func(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -38,9 +39,10 @@ func (s *Store[Spec, Status]) render(group *podgroup.PodGroup, last tombstone) (
 	object := s.api.newObject(group.Key())
 	object.SetOwnerReferences(group.OwnerReferences)
 	object.SetFinalizers(group.Finalizers)
-	if queue := cmp.Or(last.queue, s.kind.DefaultQueue); queue != "" {
-		object.Object["spec"] = tree{s.fieldFor(podgroup.FeatureQueue): queue}
-	}
+	// These are not recorded as gangkit's, so they stay until the job names others.
+	unstated := tree{s.fieldFor(podgroup.FeatureQueue): cmp.Or(last.queue, s.kind.DefaultQueue), s.fieldFor(podgroup.FeaturePriority): last.priority}
+	maps.DeleteFunc(unstated, func(_ string, value any) bool { return value == "" })
+	object.Object["spec"] = unstated
 	merge(object.Object, runtime.DeepCopyJSON(want))
 	return object, want, owned, owned.writeTo(object)
 }

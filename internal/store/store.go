@@ -58,6 +58,7 @@ type Store[Spec, Status any] struct {
 
 var _ interface {
 	podgroup.Renderer
+	podgroup.Resizer
 	podgroup.Checker
 	podgroup.ClusterProvider
 } = (*Store[struct{}, struct{}])(nil)

@@ -14,13 +14,13 @@ import (
 const tombstoneLifetime = 5 * time.Minute
 
 // A tombstone keeps what a deleted group had and its job does not state. If the job still
-// runs, its next group must have the same, or its pods would move to another queue, or wait
+// runs, its next group must have the same, or its pods would move to another queue or priority, or wait
 // for per-role minimums that they do not count towards.
 type tombstone struct {
-	owners  []metav1.OwnerReference
-	queue   string
-	adopted bool
-	expires time.Time
+	owners          []metav1.OwnerReference
+	queue, priority string
+	adopted         bool
+	expires         time.Time
 }
 
 func (s *Store[Spec, Status]) tombstoneOf(object *unstructured.Unstructured) *tombstone {
@@ -28,10 +28,10 @@ func (s *Store[Spec, Status]) tombstoneOf(object *unstructured.Unstructured) *to
 	if spec.Queue == s.kind.DefaultQueue {
 		spec.Queue = ""
 	}
-	if err != nil || (spec.Queue == "" && !spec.Adopted) {
+	if err != nil || (spec.Queue+spec.PriorityClassName == "" && !spec.Adopted) {
 		return nil
 	}
-	return &tombstone{owners: object.GetOwnerReferences(), queue: spec.Queue, adopted: spec.Adopted, expires: time.Now().Add(tombstoneLifetime)}
+	return &tombstone{owners: object.GetOwnerReferences(), queue: spec.Queue, priority: spec.PriorityClassName, adopted: spec.Adopted, expires: time.Now().Add(tombstoneLifetime)}
 }
 
 // predecessor returns the tombstone of the last group of a gang whose pods already run, or nil.

@@ -156,6 +156,44 @@ func (s *Store[Spec, Status]) missing(want tree, stored *snapshot) fieldSet {
 	return missing(want, stored.object.Object, s.fieldFor(podgroup.FeatureMinResources))
 }
 
+// Resize implements [podgroup.Resizer]. It sets the native fields in which the two sizes differ.
+// The record stays, and the next Update undoes the change like any other edit.
+func (s *Store[Spec, Status]) Resize(ctx context.Context, group *podgroup.PodGroup) error {
+	stored, err := s.findUID(ctx, group.Key(), group.UID)
+	if err != nil {
+		return err
+	}
+	held, _, err := s.specOf(stored.object)
+	if err != nil {
+		return err
+	}
+	before, _, beforeErr := s.encode(&podgroup.PodGroup{Spec: held}, held.Adopted)
+	after, _, afterErr := s.encode(&podgroup.PodGroup{Spec: group.Spec}, held.Adopted)
+	if err := errors.Join(beforeErr, afterErr); err != nil {
+		return err
+	}
+	resized, err := s.patch(ctx, stored, func(object *unstructured.Unstructured) error {
+		from, to := branch(before["spec"]), branch(after["spec"])
+		for name := range from {
+			if to[name] == nil {
+				unstructured.RemoveNestedField(object.Object, "spec", name)
+			}
+		}
+		for name, value := range to {
+			if !reflect.DeepEqual(value, from[name]) {
+				if err := unstructured.SetNestedField(object.Object, value, "spec", name); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		s.log(ctx, "Resized pod group", resized.object)
+	}
+	return err
+}
+
 // Annotate sets an annotation to what change makes of its value, if that differs.
 func (s *Store[Spec, Status]) Annotate(ctx context.Context, group *podgroup.PodGroup, key string, change func(string) string) error {
 	stored, err := s.findUID(ctx, group.Key(), group.UID)

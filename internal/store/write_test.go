@@ -49,9 +49,9 @@ var stubKind = Kind[stubSpec, struct{}]{
 		return native
 	},
 	Decode: func(native *stubSpec) podgroup.Spec {
-		spec := podgroup.Spec{MinMember: native.Min, Queue: native.Queue}
-		for name := range native.Shares {
-			spec.Roles = append(spec.Roles, podgroup.RoleSpec{Name: name})
+		spec := podgroup.Spec{MinMember: native.Min, MinResources: native.Total, Queue: native.Queue, PriorityClassName: native.Priority}
+		for name, share := range native.Shares {
+			spec.Roles = append(spec.Roles, podgroup.RoleSpec{Name: name, MinMember: share})
 		}
 		return spec
 	},
@@ -165,12 +165,28 @@ func TestAnEditOfOurFieldIsUndone(t *testing.T) {
 	w.wantSpec(`{min: 2, shares: {worker: 2}}`)
 }
 
+func TestResizeChangesNothingElse(t *testing.T) {
+	w := newWriter(t)
+	w.group.Labels, w.group.Spec.MinResources, w.group.Spec.Topology = map[string]string{"ours": "1"}, testjob.Amounts("cpu", "2"), &podgroup.Topology{Level: "a"}
+	w.write("create")
+	stored, err := w.store.Get(t.Context(), podgroup.GetRequest{Key: testKey})
+	w.must(err)
+	stored.Spec.MinMember, stored.Spec.Roles[0].MinMember, stored.Spec.MinResources = 1, 1, nil
+	w.must(w.store.Resize(t.Context(), stored))
+	w.wantSpec(`{min: 1, shares: {worker: 1}, rack: a}`)
+	if w.live().GetLabels()["ours"] == "" {
+		t.Error("the label is gone")
+	}
+	w.write("patch")
+	w.wantSpec(`{min: 2, shares: {worker: 2}, rack: a, total: {cpu: "2"}}`)
+}
+
 // legacy stores a group as an operator's earlier code did.
 func (w *writer) legacy() {
 	object := w.store.api.newObject(testKey)
 	object.SetOwnerReferences(w.group.OwnerReferences)
 	w.must(w.client.Create(w.t.Context(), object))
-	w.edit(`{spec: {min: 1, queue: team-a, total: {gpu: "1"}}}`)
+	w.edit(`{spec: {min: 1, queue: team-a, priority: high, total: {gpu: "1"}}}`)
 	w.sync()
 }
 
@@ -182,11 +198,11 @@ func TestTakeOverAddsNoShares(t *testing.T) {
 	}
 	w.restart()
 	w.write("")
-	w.wantSpec(`{min: 2, queue: team-a}`)
+	w.wantSpec(`{min: 2, queue: team-a, priority: high}`)
 }
 
 func TestDeletedGroupOfARunningGangReturnsAsItWas(t *testing.T) {
-	const fresh, revived = `{min: 2, shares: {worker: 2}}`, `{min: 2, queue: team-a}`
+	const fresh, revived = `{min: 2, shares: {worker: 2}}`, `{min: 2, queue: team-a, priority: high}`
 	for name, c := range map[string]struct {
 		started, cacheLags bool
 		owner              types.UID

@@ -36,6 +36,7 @@ func runningCases() []testCase[*world] {
 		{name: "FollowerOfUnknownRole", rule: "A pod that joins another job's group binds, or its job is refused.", needs: needsStorage, run: followerOfUnknownRole},
 		{name: "SuspendedWhileTerminating", rule: "A suspended gang keeps its group until its pods are gone, and says so.", needs: needsStorage, run: suspendedWhileTerminating},
 		{name: "InvalidEdit", rule: "An invalid job is not retried, and still gets its replacements if it runs.", needs: needsStorage, run: invalidEdit},
+		{name: "InvalidEditAndSuccess", rule: "So it does after one of its pods has succeeded.", needs: needsStorage, run: invalidEditAndSuccess},
 		{name: "RefusedReplacement", rule: "The message of a gang that once ran holds still.", run: refusedReplacement},
 		{name: "OnlyCounts", rule: "An operator that has only counts gets a gang too.", run: onlyCounts},
 	}
@@ -157,7 +158,15 @@ func waves(w *world) {
 	w.untilBound(j, 10)
 }
 
+// needMemberReader skips a case in which the Manager must tell the pods' marks.
+func (w *world) needMemberReader() {
+	if _, ok := w.cluster.Backend.(podgroup.MemberReader); !ok {
+		w.Skip("the backend is no MemberReader")
+	}
+}
+
 func optOutAndIn(w *world) {
+	w.needMemberReader()
 	j := w.runningJob(2)
 	uid := j.group().UID
 	keepsGroup := func() {
@@ -186,6 +195,7 @@ func groupDeleted(w *world) {
 }
 
 func adoptedGroupDeleted(w *world) {
+	w.needMemberReader()
 	w.setRoom(slot, 2)
 	j := w.newJob("gang", w.workers(2))
 	plan, err := w.gangs.Plan(w.ctx, j.owner, j.gang)
@@ -250,6 +260,19 @@ func invalidEdit(w *world) {
 	j.replace(1)
 	w.check(errors.Is(j.state.Refusal, podgroup.ErrInvalid) && j.state.RequeueAfter == 0 && j.state.Status.Reason == podgroup.ReasonInvalid,
 		"got the refusal %v and a requeue after %s: %v", j.state.Refusal, j.state.RequeueAfter, j)
+}
+
+func invalidEditAndSuccess(w *world) {
+	if _, ok := w.cluster.Backend.(podgroup.Resizer); !ok {
+		w.Skip("the backend is no Resizer")
+	}
+	w.setRoom(slot, 3)
+	j := w.newJob("gang", podgroup.Gang{Roles: []podgroup.Role{w.role("worker", 2, slot), w.role("quick", 1, slot)}})
+	j.gang.Roles[1].Template.Spec.Containers[0].Command = []string{"sleep", "10"}
+	w.untilBound(j, 3)
+	j.gang.MinMember = new(int32(4))
+	w.untilPhase(j, corev1.PodSucceeded, 1)
+	j.replace(0)
 }
 
 func refusedReplacement(w *world) {
