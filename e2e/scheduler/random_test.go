@@ -114,7 +114,8 @@ func (l *lane) startOperator() {
 // run returns how often a gang has started.
 func (l *lane) run(steps int) int {
 	for i := 1; i <= steps; i++ {
-		for !l.step() {
+		for taken := false; !taken; {
+			taken = l.step()
 		}
 		l.watch(500*time.Millisecond, l.isConsistent)
 		if i%stepsBetweenRests == 0 {

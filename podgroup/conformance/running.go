@@ -65,10 +65,10 @@ func (j *job) deleteGroup() {
 	j.must(j.cluster.Backend.Delete(j.ctx, podgroup.DeleteRequest{Key: group.Key(), UID: group.UID}))
 }
 
-// staysUnscheduled waits for a reason, which must then last.
-func (j *job) staysUnscheduled(reason podgroup.Reason) {
+// staysShortOfPods waits until the job says that pods are missing, and is not called scheduled after.
+func (j *job) staysShortOfPods() {
 	j.Helper()
-	j.until("the reason "+string(reason), func() bool { return j.state.Status.Reason == reason })
+	j.until("the reason AwaitingPods", func() bool { return j.state.Status.Reason == podgroup.ReasonAwaitingPods })
 	j.stays("not scheduled", func() { j.check(!j.isScheduled(), "it is called scheduled: %v", j) })
 }
 
@@ -111,19 +111,19 @@ func allPodsFail(w *world) {
 	gang.Roles[0].Template.Spec.Containers[0].Command = []string{"false"}
 	j := w.newJob("gang", gang)
 	w.untilPhase(j, corev1.PodFailed, 2)
-	j.staysUnscheduled(podgroup.ReasonAwaitingPods)
+	j.staysShortOfPods()
 }
 
 func shortOfPods(w *world) {
 	j := w.runningJob(2)
 	j.holdPods = true
 	j.deletePod("worker", 0)
-	j.staysUnscheduled(podgroup.ReasonAwaitingPods)
+	j.staysShortOfPods()
 	j.holdPods = false
 	w.until("scheduled again", j.isScheduled)
 
 	j.holdPods, j.gang.Roles[0].Replicas = true, 5
-	j.staysUnscheduled(podgroup.ReasonAwaitingPods)
+	j.staysShortOfPods()
 }
 
 func movedToMissingQueue(w *world) {
@@ -280,7 +280,7 @@ func refusedReplacement(w *world) {
 	j.holdPods = true
 	j.deletePod("worker", 1)
 	w.setRoom(slot, 1)
-	j.staysUnscheduled(podgroup.ReasonAwaitingPods)
+	j.staysShortOfPods()
 	j.holdPods = false
 	w.staysRefusedAt(j, 1)
 	w.staysExplainedAlike(j, 15*time.Second)

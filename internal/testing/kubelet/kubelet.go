@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -26,12 +27,14 @@ const forever = time.Duration(math.MaxInt64 >> 8)
 // Sync moves each bound pod one step on. Call it again and again: it keeps no state, and
 // skips a pod that has changed since it was read. It does not change pods.
 func Sync(ctx context.Context, c client.Client, pods []corev1.Pod) error {
-	var errs []error
-	for i := range pods {
+	// One by one, a busy API server would keep the last pod waiting for a minute.
+	const workers = 32
+	errs := make([]error, len(pods))
+	workqueue.ParallelizeUntil(ctx, workers, len(pods), func(i int) {
 		if err := sync(ctx, c, &pods[i]); !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-			errs = append(errs, err)
+			errs[i] = err
 		}
-	}
+	})
 	return errors.Join(errs...)
 }
 
@@ -119,6 +122,6 @@ func setPhase(pod *corev1.Pod, phase corev1.PodPhase) {
 	if phase == corev1.PodRunning {
 		ready.Status = corev1.ConditionTrue
 	}
-	others := slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == ready.Type })
-	pod.Status.Conditions = append(others, ready)
+	pod.Status.Conditions = slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == ready.Type })
+	pod.Status.Conditions = append(pod.Status.Conditions, ready)
 }
