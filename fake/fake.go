@@ -153,6 +153,22 @@ func (b *Backend) Resize(ctx context.Context, group *podgroup.PodGroup) error {
 	})
 }
 
+// Claim implements [podgroup.Claimer]. It counts as an update.
+func (b *Backend) Claim(ctx context.Context, group *podgroup.PodGroup) error {
+	if err := contract.Accept(b.description, group); err != nil {
+		return err
+	}
+	return b.write(ctx, Call{VerbUpdate, group.Key()}, func(stored *entry) (*entry, error) {
+		if err := stored.mustBe(group.Name, group.UID); err != nil {
+			return nil, err
+		}
+		if len(stored.group.OwnerReferences) > 0 {
+			return nil, apierrors.NewConflict(resource, group.Name, errors.New("it has an owner"))
+		}
+		return stored.edited(func(next *podgroup.PodGroup) { next.OwnerReferences = group.DeepCopy().OwnerReferences }), nil
+	})
+}
+
 // Delete implements [podgroup.Backend]. A group with finalizers stays, terminating.
 func (b *Backend) Delete(ctx context.Context, request podgroup.DeleteRequest) error {
 	return b.write(ctx, Call{VerbDelete, request.Key}, func(stored *entry) (*entry, error) {

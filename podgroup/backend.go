@@ -21,7 +21,7 @@ import (
 //
 // This interface will never gain a method. Further abilities are the optional
 // interfaces [Preparer], [Renderer], [Explainer], [Nudger], [MemberReader], [Resizer],
-// [Checker] and [ClusterProvider].
+// [Claimer], [Checker] and [ClusterProvider].
 type Backend interface {
 	// Describe returns the same description on every call.
 	Describe() Description
@@ -76,6 +76,9 @@ type GetRequest struct {
 	// Brief allows the backend to fill in only the group's name, namespace, UID,
 	// creation and deletion times, owners, Status, Started and EvictsPartial.
 	Brief bool
+	// Stale allows an answer that lags behind the backend's own writes. It asks that no
+	// request be made.
+	Stale bool
 }
 
 // A ListRequest selects groups. The zero value selects all.

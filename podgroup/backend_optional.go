@@ -24,15 +24,17 @@ type Renderer interface {
 
 // An Explainer is a [Backend] that can find out more than a group's Status says.
 type Explainer interface {
-	// Explain makes a bounded number of reads about a group that is not
-	// scheduled. It returns the zero Status if it has nothing to add.
+	// Explain tells of a group that is not scheduled, or returns the zero Status if it has
+	// nothing to add. It is called on every reconcile of every waiting job, so it should share
+	// its reads among them, and not wait for a slow one.
 	Explain(ctx context.Context, group *PodGroup) (Status, error)
 }
 
 // A Nudger is a [Backend] whose scheduler can overlook a gang that has come to fit.
 type Nudger interface {
 	// Nudge makes the scheduler try the group's pods again, unless it did so
-	// recently, and returns the time until the next nudge is due.
+	// recently, and returns the time until the next nudge is due. It is called on every
+	// reconcile of every job whose pods are refused.
 	Nudge(ctx context.Context, group *PodGroup) (time.Duration, error)
 }
 
@@ -50,6 +52,13 @@ type Resizer interface {
 	// Resize takes a group from Get, in whose Spec only MinMember, MinResources and the roles'
 	// MinMember have been changed. If the stored UID is not group's, apierrors.IsConflict holds.
 	Resize(ctx context.Context, group *PodGroup) error
+}
+
+// A Claimer is a [Backend] that can give an owner to a group that has none.
+type Claimer interface {
+	// Claim sets the stored group's owner references to group's. If the stored UID is not
+	// group's, or the stored group has an owner, apierrors.IsConflict holds for the error.
+	Claim(ctx context.Context, group *PodGroup) error
 }
 
 // A Checker is a [Backend] that can tell at start-up whether it will work.

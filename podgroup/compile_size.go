@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -92,6 +90,5 @@ func validateTotal(sum corev1.ResourceList) error {
 				fmt.Sprintf("the total of %s must be below %.2g", name, podsize.Limit(name))))
 		}
 	}
-	slices.SortFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Detail, b.Detail) })
 	return invalid(errs...)
 }

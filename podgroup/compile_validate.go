@@ -54,8 +54,6 @@ func validate(gang *Gang, annotations map[string]string) ([]Warning, error) {
 	v.settings(gang)
 	v.metadata(gang.Labels, annotations)
 	v.roles(gang)
-	// Maps are walked in random order, and the message must not change between passes.
-	slices.SortStableFunc(v.errs, func(a, b *field.Error) int { return strings.Compare(a.Error(), b.Error()) })
 	slices.SortFunc(v.warnings, func(a, b Warning) int { return strings.Compare(a.Field, b.Field) })
 	return v.warnings, invalid(v.errs...)
 }

@@ -9,7 +9,9 @@ import (
 
 // A decision says what to write, and whether and how pods join the group.
 type decision struct {
-	verb verb
+	// claims gives the stored group its owner, ahead of verb.
+	claims bool
+	verb   verb
 	// group is the argument of verb, or else the group that pods join.
 	group *PodGroup
 	// markAs is the stored group, where that may differ from the one that the job wants.
@@ -67,7 +69,8 @@ func decide(backend Description, w wanted, f facts) decision {
 // decideOwnGroup is for a job that should run in a group of its own.
 func decideOwnGroup(backend Description, w wanted, f facts) decision {
 	stored, hasMembers := f.stored, f.pods.members() > 0
-	ours := w.owns(stored)
+	claims := w.option.claimOrphan && stored != nil && len(stored.OwnerReferences) == 0
+	ours := claims || w.owns(stored)
 	switch {
 	case stored == nil:
 	case !ours && !isPredecessor(principalOwner(stored), w.owner):
@@ -86,6 +89,7 @@ func decideOwnGroup(backend Description, w wanted, f facts) decision {
 		d.verb, d.markAs = "", stored
 		group.Status, group.Spec.Adopted, group.Unkept = stored.Status, stored.Spec.Adopted, stored.Unkept
 	}
+	d.claims = claims
 	// Coscheduling counts terminating pods towards the minimum, and would bind part of the new gang.
 	if f.pods.all.live == 0 && group.Spec.MinMember > 1 && f.now.Before(f.pods.nodesFreeAt.Add(kubeletSlack)) {
 		d.status = Status{State: StatePending, Reason: ReasonPodsTerminating, Message: "waiting for the job's earlier pods to finish terminating"}

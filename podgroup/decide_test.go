@@ -85,6 +85,7 @@ func (d decision) String() string {
 			words = append(words, word)
 		}
 	}
+	add(d.claims, "claim")
 	add(d.verb != "", string(d.verb))
 	if d.verb == verbCreate || d.verb == verbUpdate || d.verb == verbResize {
 		spec := d.group.Spec
@@ -109,10 +110,12 @@ func TestDecide(t *testing.T) {
 		adopted     = func(g *PodGroup) { g.Spec.Adopted, g.Spec.Roles = true, nil }
 		terminating = func(g *PodGroup) { g.DeletionTimestamp = &metav1.Time{} }
 		earlier     = func(g *PodGroup) { g.OwnerReferences[0].UID = "earlier" }
+		orphaned    = func(g *PodGroup) { g.OwnerReferences = nil }
 		foreign     = func(g *PodGroup) { g.OwnerReferences[0].UID, g.OwnerReferences[0].Name = "other", "other" }
 
 		grow      = func(r *request) { r.gang.Roles[0].Replicas = 6 }
 		suspend   = func(r *request) { r.gang.Suspended = true }
+		claim     = func(r *request) { r.option = ClaimOrphan() }
 		optOut    = func(r *request) { r.gang.Mode = ModeOff }
 		spoil     = func(r *request) { r.gang.MinMember = new(int32(9)) }
 		follow    = func(r *request) { r.follows, r.gang.Name = true, "job" }
@@ -135,6 +138,9 @@ func TestDecide(t *testing.T) {
 		{"a waiting job", likeVolcano, nil, facts{stored: storedAs(pending)}, "update min=4 share=4 cpu=4"},
 		{"an unreadable group", likeVolcano, nil, facts{err: ErrUnavailable}, "error=RequestFailed"},
 		{"another owner's group", likeVolcano, nil, facts{stored: storedAs(foreign), pods: workersAre(running(4))}, "error=NotOwned"},
+		{"a group of no owner", likeVolcano, nil, facts{stored: storedAs(orphaned)}, "error=NotOwned"},
+		{"the same, claimed", likeVolcano, claim, facts{stored: storedAs(orphaned)}, "claim update min=4 share=4 cpu=4"},
+		{"another owner's, claimed", likeVolcano, claim, facts{stored: storedAs(foreign)}, "error=NotOwned"},
 		{"an earlier job's group", likeVolcano, nil, facts{stored: storedAs(earlier)}, "PreviousGroupExists"},
 		{"a deleted job", likeVolcano, func(r *request) { r.owner.SetDeletionTimestamp(new(metav1.Now())) }, facts{}, "OwnerDeleted"},
 		{"CreateOnly", likeVolcano, func(r *request) { r.option = CreateOnly() }, facts{stored: storedAs()}, "as-stored"},

@@ -3,7 +3,6 @@ package podgroup
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -96,12 +95,11 @@ func warnOfPods(w wanted, pods Census) (warnings []Warning) {
 
 // settle leaves only an error that a retry can help, and that is not a wait.
 func settle(result Result, err error) (Result, error) {
-	_, refusedForNow := errors.AsType[*RefusedError](err)
 	switch {
 	case err == nil:
 	case needsEdit(err):
 		result.Refusal = err
-	case refusedForNow || errors.Is(err, ErrNotOwned):
+	case isWait(err):
 		result.RequeueAfter = min(cmp.Or(result.RequeueAfter, retryInterval), retryInterval)
 	default:
 		result.RequeueAfter = 0 // controller-runtime complains of both at once

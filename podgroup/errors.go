@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -34,7 +35,8 @@ var (
 )
 
 // An InvalidError lists what is wrong with a [Gang]. Paths are relative to it,
-// as in roles[1].minMember, so a webhook can map them to its own fields.
+// as in roles[1].minMember, so a webhook can map them to its own fields. It has
+// the first 32 faults in the order of their paths, and shortens long values.
 type InvalidError struct {
 	Fields field.ErrorList
 	cause  error
@@ -59,9 +61,25 @@ func templateConflict(role int, err error) error {
 	return &InvalidError{Fields: field.ErrorList{field.Forbidden(field.NewPath("roles").Index(role).Child("template"), detail)}, cause: err}
 }
 
+const maxFaults, maxQuotedBytes = 32, 100
+
 func invalid(fields ...*field.Error) error {
 	if len(fields) == 0 {
 		return nil
+	}
+	// Maps are walked in random order, and the message must not change between passes.
+	value := func(e *field.Error) string {
+		text, _ := e.BadValue.(string)
+		return text
+	}
+	slices.SortFunc(fields, func(a, b *field.Error) int {
+		return cmp.Or(strings.Compare(a.Field, b.Field), strings.Compare(value(a), value(b)), strings.Compare(a.Detail, b.Detail))
+	})
+	fields = slices.Clone(fields[:min(len(fields), maxFaults)])
+	for _, e := range fields {
+		if e.Field = shortened(e.Field, 4*maxQuotedBytes); len(value(e)) > maxQuotedBytes {
+			e.BadValue = shortened(value(e), maxQuotedBytes)
+		}
 	}
 	return &InvalidError{Fields: fields}
 }
@@ -83,8 +101,14 @@ func needsEdit(err error) bool {
 	return err != nil && slices.Contains([]Reason{ReasonInvalid, ReasonUnsupported, ReasonImmutable}, reasonFor(err))
 }
 
+// isWait reports whether err ends when something else in the cluster changes.
+func isWait(err error) bool {
+	_, refused := errors.AsType[*RefusedError](err)
+	return refused || errors.Is(err, ErrNotOwned)
+}
+
 func statusFor(err error) Status {
-	return Status{State: StatePending, Reason: reasonFor(err), Message: err.Error()}
+	return Status{State: StatePending, Reason: reasonFor(err), Message: truncated(err.Error())}
 }
 
 func reasonFor(err error) Reason {

@@ -1,9 +1,14 @@
 package podgroup
 
+import "github.com/gangkit/gangkit/internal/keys"
+
 // tolerate returns an error unless a warning will do for settings that do not take effect.
 // A required topology is never dropped: spread out, the gang may be too slow to be of use.
 func (m *Manager) tolerate(spec *Spec, losses ...Warning) error {
 	for _, loss := range losses {
+		if loss.Field == keys.OwnedPath { // it is no setting of the job's
+			continue
+		}
 		if m.options.Strict || loss.Feature == FeatureRequiredTopology || spec.CarriesRequiredTopology(loss.Feature) {
 			return unsupported(loss)
 		}

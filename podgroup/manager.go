@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/events"
@@ -57,7 +58,9 @@ type Manager struct {
 	events   warningEvents
 	messages messageHold
 	metrics  *metrics
-	sweeps   rate.Sometimes
+	// blocked holds the job that was last refused each group's name. No reference of the group leads to it.
+	blocked memory[metav1.OwnerReference]
+	sweeps  rate.Sometimes
 }
 
 // NewManager returns a Manager on a backend. It makes no request.
@@ -83,6 +86,8 @@ func NewManager(backend Backend, options Options) (*Manager, error) {
 
 	m := &Manager{backend: backend, description: backend.Describe(), options: options}
 	m.events.recorder, m.events.seed = options.Recorder, maphash.MakeSeed()
+	m.events.reported.lease, m.messages.held.lease = warningLease, waitLease
+	m.blocked.lease, m.blocked.shared = warningLease, true // a job that gets errors backs off for longer
 	m.sweeps.Interval = sweepInterval
 	_, m.off = backend.(off)
 	m.stores = m.description.Has(FeatureStorage)

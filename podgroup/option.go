@@ -3,7 +3,7 @@ package podgroup
 // An EnsureOption changes one call that keeps or follows a group, such as [Manager.Reconcile].
 // Each call ignores those that do not concern it.
 type EnsureOption struct {
-	createOnly, withoutDelay bool
+	createOnly, withoutDelay, claimOrphan bool
 }
 
 // CreateOnly creates a missing group and leaves an existing one as it is. Pods are marked
@@ -15,10 +15,16 @@ func CreateOnly() EnsureOption { return EnsureOption{createOnly: true} }
 // or, unless it is followed, another owner's.
 func WithoutDelay() EnsureOption { return EnsureOption{withoutDelay: true} }
 
+// ClaimOrphan lets the job take over a group of its name that has no owner reference, as after
+// a restore from a backup. Without it, such a group is [ErrNotOwned]: it may be one that
+// someone made by hand. The backend must be a [Claimer].
+func ClaimOrphan() EnsureOption { return EnsureOption{claimOrphan: true} }
+
 func combined(options []EnsureOption) (all EnsureOption) {
 	for _, option := range options {
 		all.createOnly = all.createOnly || option.createOnly
 		all.withoutDelay = all.withoutDelay || option.withoutDelay
+		all.claimOrphan = all.claimOrphan || option.claimOrphan
 	}
 	return all
 }

@@ -80,5 +80,10 @@ func (m *Manager) Validate(ctx context.Context, owner client.Object, gang Gang, 
 	if err != nil {
 		return nil, err
 	}
+	if renderer, ok := m.backend.(Renderer); ok && c.quorum.size > 0 && c.group.Name != "" {
+		if _, err := renderer.Render(c.group); err != nil { // only that tells whether it all fits in the object
+			return nil, err
+		}
+	}
 	return c.warnings, marker{manager: m, mode: c.mode, group: c.group, roles: gang.Roles}.tryTemplates(everyRole)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 
@@ -308,5 +309,37 @@ func TestFollowerWaitsForTheGroupAndAnswersForItsOwnPods(t *testing.T) {
 	state := follow("job", podgroup.PodCounts{Live: 1, Bound: 1})
 	if condition := state.Condition(); condition.Status != metav1.ConditionTrue || condition.ObservedGeneration != 7 || len(state.Warnings) > 0 || len(l.backend.Writes()) != 1 {
 		t.Errorf("got %+v, the warnings %v and the writes %v", condition, state.Warnings, l.backend.Writes())
+	}
+}
+
+func TestErrorAboutManyLongFieldsIsShortAndSteady(t *testing.T) {
+	l := newLife(t)
+	l.gang.Queue, l.gang.MinResources = strings.Repeat("q", 500_000), corev1.ResourceList{}
+	for i := range 8000 {
+		l.gang.MinResources[corev1.ResourceName(fmt.Sprint("!", i, strings.Repeat("x", 200)))] = resource.MustParse("1")
+	}
+	first, second := l.reconcile().Refusal, l.reconcile().Refusal
+	if invalid, ok := errors.AsType[*podgroup.InvalidError](first); !ok || len(invalid.Fields) != 32 || len(first.Error()) > 16<<10 || first.Error() != second.Error() {
+		t.Errorf("got %d bytes: %.300s", len(first.Error()), first)
+	}
+}
+
+func TestReconcileAllocatesNothingForAPod(t *testing.T) {
+	allocations := func(pods int, edit func(*corev1.Pod)) float64 {
+		l := newLife(t).start()
+		l.gang.Roles[0].Replicas, l.pods[0].Labels["role"] = int32(pods), "Worker"
+		edit(l.pods[0])
+		l.pods = slices.Repeat(l.pods[:1], pods)
+		return testing.AllocsPerRun(20, func() { l.reconcile() })
+	}
+	for state, edit := range map[string]func(*corev1.Pod){
+		"bound": func(*corev1.Pod) {},
+		"refused": func(pod *corev1.Pod) {
+			pod.Spec.NodeName, pod.Status = "", refusedPod("", "Unschedulable", "no room").Status
+		},
+	} {
+		if few, many := allocations(8, edit), allocations(8000, edit); many > few+5 {
+			t.Errorf("%s: %v allocations for 8 pods, and %v for 8,000", state, few, many)
+		}
 	}
 }

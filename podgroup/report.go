@@ -2,6 +2,7 @@ package podgroup
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,9 +12,10 @@ import (
 
 const (
 	sweepInterval = time.Minute
-	// idleLifetime ends the memory of a gang that has no stored group to end with. It is as
-	// long as an event lives, so a warning is repeated when its event has vanished.
-	idleLifetime = time.Hour
+	// These end the memory of a gang that has no stored group to end with. A waiting job is
+	// reconciled every two minutes. A warning's event lives for an hour.
+	waitLease    = 5 * time.Minute
+	warningLease = time.Hour
 )
 
 // A subject is the gang that an event, a message or a metric is about.
@@ -48,14 +50,23 @@ func (m *Manager) report(ctx context.Context, result Result, err error) {
 	if err == nil {
 		m.events.record(result.subject, result.Warnings)
 	}
-	if err == nil && result.subject.follower == "" {
+	if result.subject.follower != "" {
+		return
+	}
+	if err == nil || isWait(err) {
 		m.metrics.ensured(result)
 	}
+	m.blocked.update(result.subject, func(metav1.OwnerReference) metav1.OwnerReference {
+		if errors.Is(err, ErrNotOwned) {
+			return result.subject.owner
+		}
+		return metav1.OwnerReference{}
+	})
 }
 
 // memories are all that the Manager keeps about gangs.
 func (m *Manager) memories() []forgetter {
-	all := []forgetter{&m.events.reported, &m.messages.held}
+	all := []forgetter{&m.events.reported, &m.messages.held, &m.blocked}
 	if m.metrics != nil {
 		all = append(all, &m.metrics.waits)
 	}
@@ -73,10 +84,10 @@ func (m *Manager) sweep(ctx context.Context) {
 	for _, memory := range m.memories() {
 		memory.forgetIf(func(r remembered) bool {
 			if !r.stored {
-				return time.Since(r.touched) > idleLifetime
+				return time.Now().After(r.expires)
 			}
-			_, err := m.backend.Get(ctx, GetRequest{Key: r.group, Brief: true})
-			return apierrors.IsNotFound(err)
+			group, err := m.backend.Get(ctx, GetRequest{Key: r.group, Brief: true, Stale: true})
+			return apierrors.IsNotFound(err) || (err == nil && !group.OwnedBy(r.owner))
 		})
 	}
 }

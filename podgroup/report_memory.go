@@ -11,6 +11,10 @@ import (
 
 // A memory holds one value for each gang, and nothing for a gang whose value is zero.
 type memory[T comparable] struct {
+	// lease is how long an entry with no stored group lasts after its last update.
+	lease time.Duration
+	// shared is set if an entry is about another job than the group's owner, and so outlives that one's updates.
+	shared  bool
 	mu      sync.Mutex
 	entries map[gangKey]entry[T]
 }
@@ -25,7 +29,7 @@ type remembered struct {
 	gangKey
 	owner   types.UID
 	stored  bool
-	touched time.Time
+	expires time.Time
 }
 
 // A forgetter is a memory of any type.
@@ -39,19 +43,26 @@ type forgetter interface {
 func (m *memory[T]) update(s subject, change func(T) T) (before T) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if e := m.entries[s.gangKey]; e.owner == s.owner.UID {
+	e := m.entries[s.gangKey]
+	if e.owner == s.owner.UID {
 		before = e.value
 	}
 	var zero T
-	if after := change(before); after == zero {
+	if after := change(before); after == zero && (e.owner == s.owner.UID || !m.shared) {
 		m.remove(s.gangKey)
-	} else {
+	} else if after != zero {
 		if m.entries == nil {
 			m.entries = map[gangKey]entry[T]{}
 		}
-		m.entries[s.gangKey] = entry[T]{remembered{s.gangKey, s.owner.UID, s.stored, time.Now()}, after}
+		m.entries[s.gangKey] = entry[T]{remembered{s.gangKey, s.owner.UID, s.stored, time.Now().Add(m.lease)}, after}
 	}
 	return before
+}
+
+func (m *memory[T]) get(key gangKey) T {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.entries[key].value
 }
 
 func (m *memory[T]) forget(key gangKey, owner types.UID) {

@@ -1,6 +1,9 @@
 package podgroup
 
-import "time"
+import (
+	"time"
+	"unique"
+)
 
 const messageHoldTime = time.Minute
 
@@ -9,8 +12,9 @@ const messageHoldTime = time.Minute
 type messageHold struct{ held memory[heldMessage] }
 
 type heldMessage struct {
-	reason  Reason
-	message string
+	reason Reason
+	// Most gangs of a backlog have the same message.
+	message unique.Handle[string]
 	since   time.Time
 }
 
@@ -20,11 +24,11 @@ func (h *messageHold) steady(s subject, status Status, backend Description) Stat
 		if !status.waits() {
 			return heldMessage{}
 		}
-		tellsMore := backend.namesCause(status.Message) && !backend.namesCause(held.message)
-		if status.Reason != held.reason || time.Since(held.since) >= messageHoldTime || tellsMore {
-			held = heldMessage{reason: status.Reason, message: truncated(status.Message), since: time.Now()}
+		tellsMore := held.reason != "" && backend.namesCause(status.Message) && !backend.namesCause(held.message.Value())
+		if held.reason == "" || status.Reason != held.reason || time.Since(held.since) >= messageHoldTime || tellsMore {
+			held = heldMessage{reason: status.Reason, message: unique.Make(truncated(status.Message)), since: time.Now()}
 		}
-		status.Message = held.message
+		status.Message = held.message.Value()
 		return held
 	})
 	return status

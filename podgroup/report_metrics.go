@@ -28,6 +28,7 @@ func newMetrics(m *Manager) *metrics {
 	backend := prometheus.Labels{"backend": m.description.Name}
 	return &metrics{
 		manager: m,
+		waits:   memory[wait]{lease: waitLease},
 		operations: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name:        "gangkit_operations_total",
 			Help:        "Calls of ensure, release and nudge, by what they did or why they failed.",

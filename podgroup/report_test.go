@@ -1,6 +1,8 @@
 package podgroup_test
 
 import (
+	"errors"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -8,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gangkit/gangkit/fake"
 	"github.com/gangkit/gangkit/internal/testing/testjob"
@@ -102,6 +105,44 @@ func TestNothingIsKeptForAJobThatIsGone(t *testing.T) {
 				}
 				if c.end(t, backend, gangs, group); gangs.Remembered() != 0 {
 					t.Error("the job is still remembered")
+				}
+			})
+		})
+	}
+}
+
+func TestGaugeForgetsJobsThatAreGone(t *testing.T) {
+	for name, c := range map[string]struct {
+		features []podgroup.Feature
+		// kept is for the first job, whose group is still there.
+		kept  int
+		leave func(*testing.T, *fake.Backend, *podgroup.Manager, *podgroup.PodGroup)
+	}{
+		"its group is orphaned": {leave: func(t *testing.T, backend *fake.Backend, _ *podgroup.Manager, group *podgroup.PodGroup) {
+			must(t, backend.Edit(group.Key(), func(group *podgroup.PodGroup) { group.OwnerReferences = nil }))
+		}},
+		"its successors wait for its group, and go": {kept: 1, leave: func(t *testing.T, _ *fake.Backend, gangs *podgroup.Manager, _ *podgroup.PodGroup) {
+			for i := range 100 {
+				successor := testjob.New("job")
+				successor.UID += types.UID(strconv.Itoa(i))
+				ensure(t, gangs, successor, workers(1))
+			}
+			time.Sleep(6 * time.Minute)
+		}},
+		"it has no stored group": {features: []podgroup.Feature{}, leave: func(*testing.T, *fake.Backend, *podgroup.Manager, *podgroup.PodGroup) {
+			time.Sleep(6 * time.Minute)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				backend, registry := fake.New(fake.Options{Features: c.features}), prometheus.NewPedanticRegistry()
+				gangs := newManager(t, backend, podgroup.Options{Metrics: registry})
+				state, err := gangs.Reconcile(t.Context(), testjob.New("job"), workers(1), podgroup.Pods{})
+				before, gatherErr := testutil.GatherAndCount(registry, "gangkit_groups_waiting")
+				must(t, errors.Join(err, gatherErr))
+				c.leave(t, backend, gangs, state.Group)
+				if after, err := testutil.GatherAndCount(registry, "gangkit_groups_waiting"); err != nil || before != 1 || after != 0 || gangs.Remembered() != c.kept {
+					t.Errorf("got %d series and then %d, %v, and %d entries", before, after, err, gangs.Remembered())
 				}
 			})
 		})

@@ -143,10 +143,12 @@ func (s Status) waits() bool {
 	return s.State != StateScheduled && !slices.Contains([]Reason{ReasonAdmitted, ReasonSuspended, ReasonFinished, ReasonOwnerDeleted}, s.Reason)
 }
 
-func truncated(message string) string {
+func truncated(message string) string { return shortened(message, maxMessageBytes) }
+
+func shortened(text string, maxBytes int) string {
 	const ellipsis = "..."
-	if len(message) <= maxMessageBytes {
-		return message
+	if len(text) <= maxBytes {
+		return text
 	}
-	return strings.ToValidUTF8(message[:maxMessageBytes-len(ellipsis)], "") + ellipsis
+	return strings.ToValidUTF8(text[:maxBytes-len(ellipsis)], "") + ellipsis
 }

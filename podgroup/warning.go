@@ -1,5 +1,7 @@
 package podgroup
 
+import "github.com/gangkit/gangkit/internal/keys"
+
 // A Warning is something that the job's author should know, and that does not
 // stop the job.
 type Warning struct {
@@ -35,6 +37,12 @@ const (
 )
 
 func (f UnkeptField) warning() Warning {
+	if f.Path == keys.OwnedPath {
+		return Warning{
+			Reason: WarningUnkept, Field: f.Path,
+			Message: "a webhook strips this annotation, or the operator's cache hides it; each restart of the operator then costs a request, and may leave a dropped setting on the group",
+		}
+	}
 	return Warning{
 		Reason:  WarningUnkept,
 		Field:   f.Path,

@@ -2,22 +2,24 @@ package podgroup
 
 import (
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 )
 
 // An Event says that a group is worth another look.
 type Event struct {
 	Key types.NamespacedName
-	// Owners are the group's owners, and any that the change removed.
+	// Owners are the group's owners, and any that the change removed. [Manager.Watch] adds a
+	// job that was refused the group's name.
 	Owners  []metav1.OwnerReference
 	Deleted bool
+	// Unchanged is set if nothing has happened to the group: the event is from the informer's
+	// first list, or the backend has learnt why the group waits. It can have a low priority.
+	Unchanged bool
 }
 
 // Watch returns at once, and calls handler until ctx ends whenever a group of any
@@ -33,6 +35,9 @@ func (m *Manager) Watch(ctx context.Context, handler func(Event)) error {
 				m.forget(event.Key, owner.UID)
 			}
 		}
+		if blocked := m.blocked.get(gangKey{group: event.Key}); blocked.UID != "" {
+			event.Owners = append(slices.Clone(event.Owners), blocked)
+		}
 		handler(event)
 	})
 }
@@ -40,8 +45,15 @@ func (m *Manager) Watch(ctx context.Context, handler func(Event)) error {
 // WatchOwners is [Manager.Watch] for the groups of owners of ownerType's kind. It
 // passes the owner's key, ready for a client-go work queue.
 func (m *Manager) WatchOwners(ctx context.Context, ownerType client.Object, wake func(owner types.NamespacedName)) error {
-	if isNil(ownerType) || wake == nil {
-		return invalid(field.Required(field.NewPath("ownerType"), "an owner type and a function to wake are needed"))
+	if wake == nil {
+		return invalid(field.Required(field.NewPath("wake"), ""))
+	}
+	return m.watchOwners(ctx, ownerType, func(owner types.NamespacedName, _ Event) { wake(owner) })
+}
+
+func (m *Manager) watchOwners(ctx context.Context, ownerType client.Object, wake func(types.NamespacedName, Event)) error {
+	if isNil(ownerType) {
+		return invalid(field.Required(field.NewPath("ownerType"), ""))
 	}
 	if !m.stores {
 		return nil
@@ -54,34 +66,8 @@ func (m *Manager) WatchOwners(ctx context.Context, ownerType client.Object, wake
 		for _, owner := range event.Owners {
 			// Not by UID: a job that waits for its predecessor's group to go must wake too.
 			if groupKindOf(owner) == kind.GroupKind() {
-				wake(types.NamespacedName{Namespace: event.Key.Namespace, Name: owner.Name})
+				wake(types.NamespacedName{Namespace: event.Key.Namespace, Name: owner.Name}, event)
 			}
 		}
-	})
-}
-
-// Source is [Manager.WatchOwners] for a controller-runtime builder:
-//
-//	ctrl.NewControllerManagedBy(mgr).For(&Job{}).WatchesRawSource(gangs.Source(&Job{}))
-func (m *Manager) Source(ownerType client.Object) source.Source {
-	return source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-		return m.WatchOwners(ctx, ownerType, func(owner types.NamespacedName) {
-			queue.Add(reconcile.Request{NamespacedName: owner})
-		})
-	})
-}
-
-// MappedSource is [Manager.Watch] for a controller that does not own the groups it
-// waits for. toRequests names the objects to reconcile for an event.
-func (m *Manager) MappedSource(toRequests func(context.Context, Event) []reconcile.Request) source.Source {
-	return source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-		if toRequests == nil {
-			return invalid(field.Required(field.NewPath("toRequests"), ""))
-		}
-		return m.Watch(ctx, func(event Event) {
-			for _, request := range toRequests(ctx, event) {
-				queue.Add(request)
-			}
-		})
 	})
 }

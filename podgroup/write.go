@@ -2,6 +2,8 @@ package podgroup
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,8 +19,24 @@ type written struct {
 	err       error
 }
 
-// write makes one call of the backend, or none.
+// write makes one call of the backend, or none. Claiming a group takes one more.
 func (m *Manager) write(ctx context.Context, w wanted, d decision) written {
+	if !d.claims {
+		return m.call(ctx, w, d)
+	}
+	claimer, ok := m.backend.(Claimer)
+	if !ok {
+		return written{err: fmt.Errorf("%w: the %s backend cannot claim a group that has no owner", errors.ErrUnsupported, m.description.Name)}
+	}
+	if err := claimer.Claim(ctx, d.group); err != nil {
+		return written{err: err}
+	}
+	done := m.call(ctx, w, d)
+	done.operation = OperationUpdated
+	return done
+}
+
+func (m *Manager) call(ctx context.Context, w wanted, d decision) written {
 	switch d.verb {
 	case verbCreate:
 		if err := m.markerFor(w, d.group).tryTemplates(everyRole); err != nil {

@@ -19,11 +19,9 @@ package schedulerplugins
 
 import (
 	"cmp"
-	"context"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
@@ -31,7 +29,6 @@ import (
 	"github.com/gangkit/gangkit/decorate"
 	"github.com/gangkit/gangkit/internal/contract"
 	"github.com/gangkit/gangkit/internal/extension"
-	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/internal/names"
 	"github.com/gangkit/gangkit/internal/store"
 	"github.com/gangkit/gangkit/podgroup"
@@ -39,9 +36,6 @@ import (
 
 // Name is the backend's name in flags and metrics.
 const Name = "scheduler-plugins"
-
-// nudgeInterval is the scheduler's longest back-off for a pod.
-const nudgeInterval = 10 * time.Second
 
 // Options configure the backend. The zero value suits the Helm chart, which installs
 // a second scheduler.
@@ -54,6 +48,7 @@ type Options struct {
 type backend struct {
 	*store.Store[v1alpha1.PodGroupSpec, v1alpha1.PodGroupStatus]
 	schedulerName string
+	pacer         *pacer
 }
 
 var _ interface {
@@ -69,7 +64,8 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 	if err := names.Option("SchedulerName", schedulerName); err != nil {
 		return nil, err
 	}
-	return &backend{schedulerName: schedulerName, Store: store.New(cluster, store.Kind[v1alpha1.PodGroupSpec, v1alpha1.PodGroupStatus]{
+	pacer := &pacer{}
+	return &backend{schedulerName: schedulerName, pacer: pacer, Store: store.New(cluster, store.Kind[v1alpha1.PodGroupSpec, v1alpha1.PodGroupStatus]{
 		Description: podgroup.Description{
 			Name:          Name,
 			SchedulerName: schedulerName,
@@ -86,6 +82,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 		Encode:       encode,
 		Decode:       decode,
 		DecodeStatus: decodeStatus,
+		Deleted:      pacer.forget,
 	})}, nil
 }
 
@@ -137,26 +134,4 @@ func (*backend) ReadMember(pod *corev1.Pod) (group, role string) {
 
 func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {
 	return nil, contract.Name("name", group.Name, validation.IsValidLabelValue)
-}
-
-// Nudge rewrites an annotation, since any update of a group requeues its pods. The
-// annotation holds the time, so the rate stays bounded across restarts.
-func (b *backend) Nudge(ctx context.Context, group *podgroup.PodGroup) (time.Duration, error) {
-	due := nudgeInterval
-	err := b.Annotate(ctx, group, keys.NudgedAt, func(held string) string {
-		last, err := time.Parse(time.RFC3339Nano, held)
-		if err != nil {
-			last = group.CreationTimestamp.Time
-		}
-		// A time far ahead is another clock's, and must not stop the nudges.
-		if wait := nudgeInterval - time.Since(last); wait > 0 && wait <= 2*nudgeInterval {
-			due = wait
-			return held
-		}
-		return time.Now().UTC().Format(time.RFC3339Nano)
-	})
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return due, nil // someone else's write has woken the pods
-	}
-	return due, err
 }

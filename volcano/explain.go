@@ -4,79 +4,109 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-// Explain reads the queue, and the events of a group that is not admitted. Volcano
-// writes nothing at all about a missing or closed queue, and gives any other cause
-// only in an event. Both reads are live: a cache of all events would be too large.
+// Explain goes by the queue, and by the events of a group that is not admitted. Volcano
+// writes nothing at all about a missing or closed queue, and gives any other cause only in an
+// event. Neither is watched: that would need more rights, and a cache of events is large.
 func (b *backend) Explain(ctx context.Context, group *podgroup.PodGroup) (podgroup.Status, error) {
-	stored, err := b.Get(ctx, podgroup.GetRequest{Key: group.Key()})
+	stored, err := b.Get(ctx, podgroup.GetRequest{Key: group.Key(), Stale: true})
 	if err != nil {
 		return podgroup.Status{}, err
 	}
-	reason, message, queueErr := b.queueProblem(ctx, cmp.Or(stored.Spec.Queue, v1beta1.DefaultQueue))
-	if reason == "" && group.Status.Reason == podgroup.ReasonAwaitingAdmission {
-		if message, err = b.latestRefusal(ctx, group); message != "" {
-			reason = podgroup.ReasonOverCapacity
-		}
+	background := b.Lifetime(ctx)
+	found, queueErr := b.lookups.ask(ctx, background, question{topic{queue: cmp.Or(stored.Spec.Queue, v1beta1.DefaultQueue)}, group, queueMaxAge})
+	if found.reason == "" && group.Status.Reason == podgroup.ReasonAwaitingAdmission {
+		found, err = b.lookups.ask(ctx, background, question{topic{eventsIn: group.Namespace}, group, func(known finding) time.Duration {
+			const most = 2 * time.Minute
+			if known.reason != "" {
+				return most
+			}
+			return min(max(time.Since(group.CreationTimestamp.Time)/8, 2*time.Second), most)
+		}})
 	}
-	if reason == "" {
+	if found.reason == "" {
 		return podgroup.Status{}, cmp.Or(queueErr, err)
 	}
 	state := group.Status.State
 	if state == podgroup.StateScheduled {
 		state = podgroup.StateAdmitted
 	}
-	return podgroup.Status{State: state, Reason: reason, Message: message}, nil
+	return podgroup.Status{State: state, Reason: found.reason, Message: found.message}, nil
 }
 
-func (b *backend) queueProblem(ctx context.Context, name string) (podgroup.Reason, string, error) {
+func queueMaxAge(known finding) time.Duration {
+	if known.reason != "" {
+		return 5 * time.Second // someone may be mending it
+	}
+	return 15 * time.Second
+}
+
+func (b *backend) read(ctx context.Context, t topic) (findings, error) {
+	if t.queue != "" {
+		return b.readQueue(ctx, t.queue)
+	}
+	return b.readRefusals(ctx, t.eventsIn)
+}
+
+func (b *backend) readQueue(ctx context.Context, name string) (findings, error) {
 	queue := &unstructured.Unstructured{}
 	queue.SetGroupVersionKind(v1beta1.SchemeGroupVersion.WithKind("Queue"))
 	err := b.Cluster().GetAPIReader().Get(ctx, client.ObjectKey{Name: name}, queue)
 	if apierrors.IsNotFound(err) {
-		return podgroup.ReasonQueueNotFound, fmt.Sprintf("Volcano queue %q does not exist", name), nil
+		return findings{"": {podgroup.ReasonQueueNotFound, fmt.Sprintf("Volcano queue %q does not exist", name)}}, nil
 	} else if err != nil {
-		return "", "", err
+		return nil, err
 	}
 	state, _, err := unstructured.NestedString(queue.Object, "status", "state")
 	if err != nil || state == string(v1beta1.QueueStateOpen) {
-		return "", "", err
+		return nil, err
 	}
-	return podgroup.ReasonQueueClosed, fmt.Sprintf("Volcano queue %q is %s, not Open", name, cmp.Or(state, "without a state")), nil
+	return findings{"": {podgroup.ReasonQueueClosed, fmt.Sprintf("Volcano queue %q is %s, not Open", name, cmp.Or(state, "without a state"))}}, nil
 }
 
-// latestRefusal returns what an admission plugin last said. Those events are Normal;
-// the Warning beside them is the same for every cause.
-func (b *backend) latestRefusal(ctx context.Context, group *podgroup.PodGroup) (string, error) {
+// readRefusals returns what an admission plugin last said of each pending group. Those events
+// are Normal; the Warning beside them is the same for every cause.
+func (b *backend) readRefusals(ctx context.Context, namespace string) (findings, error) {
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("EventList"))
-	err := b.Cluster().GetAPIReader().List(ctx, list, client.InNamespace(group.Namespace), client.MatchingFields{
-		"involvedObject.uid": string(group.UID),
-		"type":               corev1.EventTypeNormal,
-		"reason":             string(v1beta1.PodGroupUnschedulableType),
+	err := b.Cluster().GetAPIReader().List(ctx, list, client.InNamespace(namespace), client.MatchingFields{
+		"type":   corev1.EventTypeNormal,
+		"reason": string(v1beta1.PodGroupUnschedulableType),
 	})
-	if err != nil || len(list.Items) == 0 {
-		return "", err
+	if err != nil {
+		return nil, err
 	}
-	var events corev1.EventList
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(list.UnstructuredContent(), &events); err != nil {
-		return "", err
+	found, times, messages := findings{}, map[types.UID]string{}, map[string]string{}
+	for _, event := range list.Items {
+		text := func(path ...string) string {
+			value, _, _ := unstructured.NestedString(event.Object, path...)
+			return value
+		}
+		key := types.NamespacedName{Namespace: namespace, Name: text("involvedObject", "name")}
+		group, err := b.Get(ctx, podgroup.GetRequest{Key: key, Brief: true, Stale: true})
+		if err != nil || string(group.UID) != text("involvedObject", "uid") || group.Status.State != podgroup.StatePending {
+			continue
+		}
+		// The times are in UTC, so they sort as text. Most gangs of a backlog share their message.
+		at, message := text("lastTimestamp"), text("message")
+		if message != "" && cmp.Or(strings.Compare(at, times[group.UID]), strings.Compare(message, found[group.UID].message)) > 0 {
+			messages[message] = cmp.Or(messages[message], message)
+			times[group.UID], found[group.UID] = at, finding{podgroup.ReasonOverCapacity, messages[message]}
+		}
 	}
-	return slices.MaxFunc(events.Items, func(a, b corev1.Event) int {
-		return cmp.Or(a.LastTimestamp.Compare(b.LastTimestamp.Time), strings.Compare(a.Message, b.Message))
-	}).Message, nil
+	return found, nil
 }
 
 // webhookRefusal goes by the text, because Volcano's webhook gives no reason or code.

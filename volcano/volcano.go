@@ -58,6 +58,7 @@ type Options struct {
 type backend struct {
 	*store.Store[v1beta1.PodGroupSpec, v1beta1.PodGroupStatus]
 	options Options
+	lookups lookups
 }
 
 var _ interface {
@@ -81,7 +82,8 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 	if !options.OmitRoles {
 		features = append(features, podgroup.FeatureRoleMinimums, podgroup.FeatureSubgroups)
 	}
-	return &backend{options: options, Store: store.New(cluster, store.Kind[v1beta1.PodGroupSpec, v1beta1.PodGroupStatus]{
+	b := &backend{options: options}
+	b.Store = store.New(cluster, store.Kind[v1beta1.PodGroupSpec, v1beta1.PodGroupStatus]{
 		Description: podgroup.Description{
 			Name:                Name,
 			SchedulerName:       options.SchedulerName,
@@ -106,7 +108,10 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 		DecodeStatus: decodeStatus,
 		Inspect:      inspect,
 		Refusal:      webhookRefusal,
-	})}, nil
+		Deleted:      b.lookups.forget,
+	})
+	b.lookups = lookups{read: b.read, wake: b.Wake, budget: b.Budget(), readings: map[topic]*reading{}}
+	return b, nil
 }
 
 // Customize returns an extension that edits the native spec after gangkit has filled

@@ -7,6 +7,8 @@ const (
 	Prefix = "gangkit.github.io/"
 	// Owned is the annotation that records which fields of a group are gangkit's.
 	Owned = Prefix + "owned"
+	// OwnedPath is the path of that annotation, in a warning that it is not kept.
+	OwnedPath = "metadata.annotations[" + Owned + "]"
 	// NudgedAt is the annotation that is rewritten to make a scheduler look again.
 	NudgedAt = Prefix + "nudged-at"
 )

@@ -1,7 +1,9 @@
 package podsize
 
 import (
+	"fmt"
 	"math"
+	"regexp"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -20,6 +22,26 @@ func Limit(name corev1.ResourceName) float64 {
 // float because an exact comparison with 1e999999999 would take hours.
 func InRange(name corev1.ResourceName, amount resource.Quantity) bool {
 	return amount.IsZero() || (amount.Sign() > 0 && amount.AsApproximateFloat64() < Limit(name))
+}
+
+const maxQuantityLength = 64
+
+var longExponent = regexp.MustCompile(`[eE][+-]?[0-9]{3}`)
+
+// CheckText refuses an amount such as 1e-999999999, which would take hours to parse.
+func CheckText(amount string) error {
+	if len(amount) > maxQuantityLength || longExponent.MatchString(amount) {
+		return fmt.Errorf("a quantity is limited to %d characters and an exponent of two digits", maxQuantityLength)
+	}
+	return nil
+}
+
+// Parse reads an amount that passes [CheckText].
+func Parse(amount string) (resource.Quantity, error) {
+	if err := CheckText(amount); err != nil {
+		return resource.Quantity{}, err
+	}
+	return resource.ParseQuantity(amount)
 }
 
 // Rounded returns a copy of amount, rounded up to thousandths as the API server does.

@@ -96,7 +96,8 @@ func (s *Store[Spec, Status]) decode(key types.NamespacedName, stored *snapshot,
 	if brief {
 		return group, nil
 	}
-	spec, owned, err := s.specOf(stored.object)
+	object, _ := s.view.unhidden(stored)
+	spec, owned, err := s.specOf(object)
 	if err != nil {
 		return nil, err
 	}
@@ -119,13 +120,14 @@ func (s *Store[Spec, Status]) decode(key types.NamespacedName, stored *snapshot,
 // specOf also returns the object's record, or nil.
 func (s *Store[Spec, Status]) specOf(object *unstructured.Unstructured) (podgroup.Spec, *record, error) {
 	var native Spec
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(branch(object.Object["spec"]), &native); err != nil {
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(withoutOddAmounts(branch(object.Object["spec"]), s.fieldFor(podgroup.FeatureMinResources)), &native); err != nil {
 		return podgroup.Spec{}, nil, fmt.Errorf("read the spec of %s %s: %w", s.api.resource(), keyOf(object), err)
 	}
 	spec := s.kind.Decode(&native)
 	owned := recordOf(object)
 	if owned != nil {
 		spec.Adopted = owned.Adopted
+		delete(owned.Fields["spec"], s.fieldFor(podgroup.FeatureQueue)) // whatever the record claims, the queue is never removed
 	} else {
 		spec.Adopted = len(spec.Roles) == 0 && s.knowsRoles()
 	}
@@ -155,7 +157,9 @@ func Object[Native any](group *podgroup.PodGroup, version schema.GroupVersion) (
 		return nil, fmt.Errorf("the group's native object is in %s, not %s", held, version)
 	}
 	var native Native
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(group.Native.Object, &native); err != nil {
+	object := maps.Clone(group.Native.Object)
+	object["spec"] = withoutOddAmounts(branch(object["spec"]), "minResources")
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object, &native); err != nil {
 		return nil, err
 	}
 	return &native, nil

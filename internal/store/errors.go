@@ -38,6 +38,10 @@ func (a api) wrap(verb string, key types.NamespacedName, err error) error {
 	case a.refusal != nil && a.refusal(err.Error()) != "":
 		err = &podgroup.RefusedError{Reason: a.refusal(err.Error()), Err: err}
 	}
+	return a.describe(verb, key, err)
+}
+
+func (a api) describe(verb string, key types.NamespacedName, err error) error {
 	request := strings.TrimSpace(fmt.Sprintf("%s %s %s", verb, a.resource(), strings.Trim(key.String(), "/")))
 	return fmt.Errorf("%s: %w", request, err)
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -22,86 +23,176 @@ const (
 	// syncGrace is how long to wait for the informer before asking the server why.
 	syncGrace   = time.Second
 	syncTimeout = 30 * time.Second
+	// startupSlack is ample for a controller's sources to have seen that their caches have synced.
+	startupSlack = 5 * time.Second
 )
 
 // A feed is the view's subscription to the informer in the operator's cache. It is
 // made on first use, and ends with the cache.
 type feed struct {
-	mu           sync.Mutex
-	registration toolscache.ResourceEventHandlerRegistration
-	synced       atomic.Bool
+	mu sync.Mutex
+	// attempt is in flight or has succeeded, or else is nil.
+	attempt *subscription
+	synced  atomic.Pointer[subscription]
+	// needed is set once a call has asked for a group.
+	needed atomic.Bool
 }
 
-func (v *view) subscribe(ctx context.Context) (toolscache.ResourceEventHandlerRegistration, error) {
+// A subscription's fields are set when done is closed.
+type subscription struct {
+	done         chan struct{}
+	informer     cache.Informer
+	registration toolscache.ResourceEventHandlerRegistration
+	err          error
+}
+
+// subscribe adds the informer to the cache, if mayList does not object. An informer that may
+// not list never syncs, and every controller of the operator would wait for it at start-up.
+func (v *view) subscribe(ctx context.Context, mayList func(context.Context) error) (*subscription, error) {
 	if v.api.cluster == nil {
 		return nil, errNoCluster
 	}
-	v.feed.mu.Lock()
-	defer v.feed.mu.Unlock()
-	if v.feed.registration != nil {
-		return v.feed.registration, nil
+	for {
+		v.feed.mu.Lock()
+		s, ours := v.feed.attempt, v.feed.attempt == nil
+		if ours {
+			s = &subscription{done: make(chan struct{})}
+			v.feed.attempt = s
+			go v.connect(ctx, s, mayList) // discovery takes no context, and can hang
+		}
+		v.feed.mu.Unlock()
+		select {
+		case <-s.done:
+			if s.err == nil || ours {
+				return s, s.err
+			}
+		case <-ctx.Done():
+			return nil, v.api.wrap("discover", types.NamespacedName{}, ctx.Err())
+		}
 	}
-	var all types.NamespacedName
-	informer, err := v.api.cluster.GetCache().GetInformer(ctx, v.api.newObject(all), cache.BlockUntilSynced(false))
-	if err != nil {
-		return nil, v.api.wrap("watch", all, err)
-	}
-	registration, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { v.deliver(object, false) },
-		UpdateFunc: func(_, object any) { v.deliver(object, false) },
-		DeleteFunc: func(object any) { v.deliver(object, true) },
-	})
-	if err != nil {
-		return nil, v.api.wrap("watch", all, err)
-	}
-	v.feed.registration = registration
-	return registration, nil
 }
 
-// subscribeIfServed lets an operator start before the scheduler is installed, or during an
-// outage. Its reconciles then fail and are retried, and the first to succeed subscribes.
-func (v *view) subscribeIfServed(ctx context.Context) error {
-	if _, err := v.subscribe(ctx); !errors.Is(err, podgroup.ErrNotInstalled) && !errors.Is(err, podgroup.ErrUnavailable) {
+func (v *view) connect(ctx context.Context, s *subscription, mayList func(context.Context) error) {
+	defer close(s.done)
+	if s.err = mayList(ctx); s.err == nil {
+		var all types.NamespacedName
+		if s.informer, s.err = v.api.cluster.GetCache().GetInformer(ctx, v.api.newObject(all), cache.BlockUntilSynced(false)); s.err == nil {
+			s.registration, s.err = s.informer.AddEventHandler(toolscache.ResourceEventHandlerDetailedFuncs{
+				AddFunc:    func(object any, initial bool) { v.deliver(object, sighting{initial: initial}) },
+				UpdateFunc: func(_, object any) { v.deliver(object, sighting{}) },
+				DeleteFunc: func(object any) { v.deliver(object, sighting{deleted: true}) },
+			})
+		}
+		s.err = v.api.wrap("watch", all, s.err)
+	}
+	if s.err != nil {
+		v.feed.mu.Lock()
+		defer v.feed.mu.Unlock()
+		v.feed.attempt = nil
+	}
+}
+
+func (v *view) listsIn(namespace string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		_, err := v.api.list(ctx, types.NamespacedName{Namespace: namespace}, client.Limit(1))
+		return err
+	}
+}
+
+func unchecked(context.Context) error { return nil }
+
+// subscribeForWatch lets an operator start before the scheduler is installed, without its
+// rights, or during an outage. Its reconciles then fail and are retried, and the first to succeed subscribes.
+func (v *view) subscribeForWatch(ctx context.Context) error {
+	attempt, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	switch _, err := v.subscribe(attempt, v.listsIn("")); {
+	case apierrors.IsForbidden(err):
+		go v.subscribeAfterStartup(ctx)
+	case errors.Is(err, errNoCluster):
 		return err
 	}
 	return nil
 }
 
-func (v *view) deliver(object any, deleted bool) {
+// subscribeAfterStartup is for a program that only watches, and whose rights may cover just
+// the namespaces of its cache. The cache does not tell which those are.
+func (v *view) subscribeAfterStartup(ctx context.Context) {
+	v.api.cluster.GetCache().WaitForCacheSync(ctx)
+	select {
+	case <-ctx.Done():
+	case <-time.After(startupSlack):
+		if !v.feed.needed.Load() {
+			_, _ = v.subscribe(ctx, unchecked) // any later call reports the failure
+		}
+	}
+}
+
+func (v *view) deliver(object any, seen sighting) {
 	if tombstone, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
 		object = tombstone.Obj
 	}
 	if group, ok := object.(*unstructured.Unstructured); ok {
-		v.observe(group, deleted)
+		seen.group = v.snapshotOf(group)
+		v.observe(keyOf(group), seen)
 	}
 }
 
 // ready waits, for a bounded time, until the view holds what the informer first listed.
 func (v *view) ready(ctx context.Context, namespace string) error {
-	if v.feed.synced.Load() {
+	if s := v.feed.synced.Load(); s != nil {
+		if s.informer.IsStopped() {
+			return fmt.Errorf("%w: the cache of %s has stopped", podgroup.ErrUnavailable, v.api.resource())
+		}
 		return nil
 	}
-	registration, err := v.subscribe(ctx)
+	v.feed.needed.Store(true)
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	mayList := unchecked
+	if namespace != "" {
+		mayList = v.listsIn(namespace)
+	}
+	s, err := v.subscribe(ctx, mayList)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	grace, cancel := context.WithTimeout(ctx, syncGrace)
 	defer cancel()
-	syncsWithin := func(limit time.Duration) bool {
-		return wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, limit, true, func(context.Context) (bool, error) {
-			return registration.HasSynced(), nil
-		}) == nil
+	if v.awaitSync(grace, s) == nil {
+		return nil
 	}
-	if !syncsWithin(syncGrace) {
-		// An informer keeps its errors to itself.
-		if _, err := v.api.list(ctx, types.NamespacedName{Namespace: namespace}, client.Limit(1)); err != nil {
-			return err
-		}
-		if !syncsWithin(syncTimeout) {
-			return fmt.Errorf("%w: the cache of %s has not synced; it must be started, and allowed to list and watch in all of its namespaces: %w",
-				podgroup.ErrUnavailable, v.api.resource(), ctx.Err())
-		}
+	// An informer keeps its errors to itself.
+	if err := v.listsIn(namespace)(ctx); err != nil {
+		return err
 	}
-	v.feed.synced.Store(true)
+	return v.awaitSync(ctx, s)
+}
+
+func (v *view) awaitSync(ctx context.Context, s *subscription) error {
+	err := wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) { return s.registration.HasSynced(), nil })
+	if err != nil {
+		return fmt.Errorf("%w: the cache of %s has not synced; it must be started, and allowed to list and watch in all of its namespaces: %w",
+			podgroup.ErrUnavailable, v.api.resource(), err)
+	}
+	v.feed.synced.Store(s)
+	return nil
+}
+
+// WaitForSync returns once the cache has the groups, or at once if Watch could not subscribe.
+func (s *Store[Spec, Status]) WaitForSync(ctx context.Context) error {
+	s.view.feed.mu.Lock()
+	attempt := s.view.feed.attempt
+	s.view.feed.mu.Unlock()
+	if attempt == nil {
+		return nil
+	}
+	select {
+	case <-attempt.done:
+		if attempt.err == nil {
+			return s.view.awaitSync(ctx, attempt)
+		}
+	default:
+	}
 	return nil
 }

@@ -2,9 +2,10 @@ package store
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 
-	"k8s.io/apimachinery/pkg/api/resource"
+	"github.com/gangkit/gangkit/internal/podsize"
 )
 
 // A tree is a JSON object, as in an unstructured object.
@@ -64,14 +65,28 @@ func missing(want, live tree, quantities string) fieldSet {
 func missingAmounts(want, live tree) fieldSet {
 	var fields fieldSet
 	for key, value := range want {
-		wanted, wantErr := resource.ParseQuantity(fmt.Sprint(value))
-		held, heldErr := resource.ParseQuantity(fmt.Sprint(live[key]))
-		// The floats come first, since an exact comparison with a huge exponent never ends.
-		if wantErr != nil || heldErr != nil || !(held.AsApproximateFloat64() <= 2*wanted.AsApproximateFloat64()) || !wanted.Equal(held) {
+		wanted, wantErr := podsize.Parse(fmt.Sprint(value))
+		held, heldErr := podsize.Parse(fmt.Sprint(live[key]))
+		if wantErr != nil || heldErr != nil || !wanted.Equal(held) {
 			fields = fields.with(key, fieldSet{})
 		}
 	}
 	return fields
+}
+
+// withoutOddAmounts leaves out the amounts under the key quantities that a CRD's pattern lets
+// through, and that cannot be parsed or would take minutes.
+func withoutOddAmounts(spec tree, quantities string) tree {
+	amounts := maps.Clone(branch(spec[quantities]))
+	maps.DeleteFunc(amounts, func(_ string, amount any) bool {
+		_, err := podsize.Parse(fmt.Sprint(amount))
+		return err != nil
+	})
+	if len(amounts) < len(branch(spec[quantities])) {
+		spec = maps.Clone(spec)
+		spec[quantities] = amounts
+	}
+	return spec
 }
 
 func (f fieldSet) with(key string, below fieldSet) fieldSet {

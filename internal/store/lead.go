@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"maps"
 	"time"
 
@@ -28,11 +29,15 @@ type lead struct {
 	// creatingFor lets a release find a group whose create got no reply.
 	creatingFor []metav1.OwnerReference
 
-	inFlight int
-	// overlapped is set when replies cannot be put in order.
+	// writes and reads are in flight.
+	writes, reads int
+	// overlapped is set when the replies to writes cannot be put in order.
 	overlapped bool
+	// writesBegun tells a read whether a write has overlapped it.
+	writesBegun int
 	// lastSeen is the latest event, which can arrive before the reply that it confirms.
 	lastSeen *sighting
+	alarm    *time.Timer
 }
 
 // knowledge is the state of a name according to a reply.
@@ -47,55 +52,110 @@ type knowledge struct {
 type sighting struct {
 	group   *snapshot
 	deleted bool
+	// initial is set for a group in the informer's first list.
+	initial bool
 }
 
-// track runs a request for one group, and records what it shows.
-func (v *view) track(key types.NamespacedName, creatingFor []metav1.OwnerReference, request func() (knowledge, error)) (*snapshot, error) {
-	v.mu.Lock()
-	l := v.ahead[key]
-	if l == nil {
-		l = &lead{}
-		v.ahead[key] = l
+func (v *view) leadOf(key types.NamespacedName) *lead {
+	if v.ahead[key] == nil {
+		v.ahead[key] = &lead{}
 	}
+	return v.ahead[key]
+}
+
+// track runs a write of one group, and records what it shows.
+func (v *view) track(key types.NamespacedName, creatingFor []metav1.OwnerReference, write func() (knowledge, error)) (*snapshot, error) {
+	v.mu.Lock()
+	l := v.leadOf(key)
 	for _, owner := range creatingFor {
 		if !hasOwner(l.creatingFor, owner.UID) {
 			l.creatingFor = append(l.creatingFor, metav1.OwnerReference{UID: owner.UID})
 		}
 	}
-	l.overlapped = l.inFlight > 0
-	l.inFlight++
+	l.overlapped = l.writes > 0
+	l.writes++
+	l.writesBegun++
 	v.mu.Unlock()
 
-	known, err := request()
+	known, err := write()
 
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	l.inFlight--
+	l.writes--
 	switch {
 	case err != nil && changedNothing(err):
 	case err != nil || l.overlapped:
 		l.inDoubt, l.since = true, time.Now()
 	default:
-		l.known, l.inDoubt, l.since, l.creatingFor = &known, false, time.Now(), nil
+		l.learn(known)
+	}
+	if !v.dropIfOvertaken(key, l) && len(creatingFor) > 0 && err == nil && l.alarm == nil && len(v.watchers) > 0 {
+		v.setAlarm(key, l, leadTrust)
+	}
+	return known.group, err
+}
+
+// refresh reads a group past the cache. That ends a doubt, unless a write has overlapped it.
+func (v *view) refresh(ctx context.Context, key types.NamespacedName) (*snapshot, error) {
+	v.mu.Lock()
+	l := v.leadOf(key)
+	l.reads++
+	writesEnded := l.writesBegun - l.writes
+	v.mu.Unlock()
+
+	object, asOf, err := v.api.read(ctx, key)
+	known := knowledge{group: v.snapshotOfReply(object), asOf: asOf}
+
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if l.reads--; err == nil && l.writesBegun == writesEnded {
+		l.learn(known)
 	}
 	v.dropIfOvertaken(key, l)
 	return known.group, err
 }
 
+func (l *lead) learn(known knowledge) {
+	l.known, l.inDoubt, l.since, l.creatingFor = &known, false, time.Now(), nil
+}
+
+// setAlarm wakes the owner of a new group that the cache does not come to show. If the group
+// is deleted while the watch is broken, no event will ever tell of it.
+func (v *view) setAlarm(key types.NamespacedName, l *lead, after time.Duration) {
+	l.alarm = time.AfterFunc(after, func() {
+		v.mu.Lock()
+		unconfirmed := v.ahead[key] == l && l.mayExist()
+		if unconfirmed && 2*after < leadLifetime {
+			v.setAlarm(key, l, 2*after)
+		}
+		v.mu.Unlock()
+		if unconfirmed {
+			v.wake(key)
+		}
+	})
+}
+
 func (v *view) dropIfOvertaken(key types.NamespacedName, l *lead) bool {
-	if l.inFlight > 0 || l.inDoubt {
+	if l.writes+l.reads > 0 || l.inDoubt {
 		return false
 	}
 	cached := v.cached[key]
 	overtaken := l.known == nil ||
 		(l.lastSeen != nil && l.known.overtakenBy(*l.lastSeen)) ||
 		(cached != nil && l.known.overtakenBy(sighting{group: cached}))
-	if overtaken {
-		if delete(v.ahead, key); len(v.ahead) == 0 {
-			v.ahead = map[types.NamespacedName]*lead{} // walking a map costs its peak size
-		}
+	if !overtaken {
+		return false
 	}
-	return overtaken
+	if l.known != nil {
+		v.noticeHidden(key, l.known.group, cached)
+	}
+	if l.alarm != nil {
+		l.alarm.Stop()
+	}
+	if delete(v.ahead, key); len(v.ahead) == 0 {
+		v.ahead = map[types.NamespacedName]*lead{} // walking a map costs its peak size
+	}
+	return true
 }
 
 func (k *knowledge) overtakenBy(seen sighting) bool {
@@ -115,15 +175,18 @@ func (l *lead) mayBelongTo(owner types.UID) bool {
 }
 
 func (l *lead) mayExist() bool {
-	return (len(l.creatingFor) > 0 && (l.inFlight > 0 || l.inDoubt)) || (l.known != nil && l.known.group != nil)
+	return (len(l.creatingFor) > 0 && (l.writes > 0 || l.inDoubt)) || (l.known != nil && l.known.group != nil)
 }
 
 // sweep runs under the lock of other work, so that the view needs no goroutine.
 func (v *view) sweep() {
 	v.sweeps.Do(func() {
 		maps.DeleteFunc(v.ahead, func(_ types.NamespacedName, l *lead) bool {
-			return l.inFlight == 0 && time.Since(l.since) > leadLifetime
+			return l.writes+l.reads == 0 && time.Since(l.since) > leadLifetime
 		})
 		maps.DeleteFunc(v.tombstones, func(_ types.NamespacedName, t *tombstone) bool { return time.Now().After(t.expires) })
+		if len(v.tombstones) == 0 {
+			v.tombstones = map[types.NamespacedName]*tombstone{}
+		}
 	})
 }

@@ -4,10 +4,16 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
+	"slices"
 
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/gangkit/gangkit/internal/contract"
 	"github.com/gangkit/gangkit/internal/keys"
+	"github.com/gangkit/gangkit/podgroup"
 )
 
 const recordVersion = 1
@@ -43,12 +49,22 @@ func recordOf(object *unstructured.Unstructured) *record {
 		return nil
 	}
 	// The annotation is open to edits, and must not lead to more than gangkit can set.
-	metadata := r.Fields["metadata"]
-	r.Fields = branches(fieldSet{
-		"spec":     r.Fields["spec"],
+	r.Fields, r.Unkept = settable(r.Fields), settable(r.Unkept)
+	r.Required = slices.DeleteFunc(r.Required, func(name string) bool { return r.Fields["spec"][name] == nil })
+	return &r
+}
+
+// settable returns those of the fields that gangkit could have set.
+func settable(fields fieldSet) fieldSet {
+	metadata := fields["metadata"]
+	fields = branches(fieldSet{
+		"spec":     fields["spec"],
 		"metadata": branches(fieldSet{"labels": metadata["labels"], "annotations": metadata["annotations"]}),
 	})
-	return &r
+	if len(fields) == 0 {
+		return nil
+	}
+	return fields
 }
 
 func branches(fields fieldSet) fieldSet {
@@ -65,11 +81,47 @@ func (r *record) writeTo(object *unstructured.Unstructured) error {
 	if err != nil {
 		return err
 	}
-	return unstructured.SetNestedField(object.Object, string(text), "metadata", "annotations", keys.Owned)
+	if err := unstructured.SetNestedField(object.Object, string(text), "metadata", "annotations", keys.Owned); err != nil {
+		return err
+	}
+	if apivalidation.ValidateAnnotationsSize(object.GetAnnotations()) != nil {
+		return contract.Invalid(field.Invalid(field.NewPath("annotations"), field.OmitValueType{}, fmt.Sprintf(
+			"must fit in %d bytes together with %s, which repeats the key of each label, annotation, role and resource", apivalidation.TotalAnnotationSizeLimitB, keys.Owned)))
+	}
+	return nil
 }
 
 func digestOf(t tree) (string, error) {
 	text, err := json.Marshal(t)
 	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:8]), err
+}
+
+// removeUnwanted deletes what the previous write set and the next one does not.
+func (s *Store[Spec, Status]) removeUnwanted(object tree, previous, next *record) {
+	spec := branch(object["spec"])
+	total := s.fieldFor(podgroup.FeatureMinResources)
+	if previous == nil {
+		// A takeover. What gangkit now sets, the operator's earlier code set: a
+		// resource or role left over from that would be wrong for good.
+		for name := range next.Fields["spec"] {
+			if s.kind.Fields[name] != "" {
+				delete(spec, name)
+			}
+		}
+		delete(spec, total) // also if the gang has none, or nothing would ever resize it
+		return
+	}
+	for name := range previous.Fields["spec"] {
+		// The server's defaults in a struct must go with it, or an unasked setting remains.
+		if _, wanted := next.Fields["spec"][name]; !wanted && name != total {
+			delete(spec, name)
+		}
+	}
+	metadata := branch(object["metadata"])
+	remove(spec, previous.Fields["spec"], next.Fields["spec"])
+	for name, set := range previous.Fields["metadata"] {
+		// Key by key: the cache may be set to hide some of what the map holds.
+		remove(branch(metadata[name]), set, next.Fields["metadata"][name])
+	}
 }

@@ -23,6 +23,8 @@ type snapshot struct {
 	deleted *metav1.Time
 	owners  []metav1.OwnerReference
 	state
+	// replied is set if object is from the server, and not through the cache.
+	replied bool
 	// matched spares later passes the comparison with this version.
 	matched atomic.Pointer[match]
 }
@@ -53,6 +55,14 @@ func (v *view) snapshotOf(object *unstructured.Unstructured) *snapshot {
 		owners:  object.GetOwnerReferences(),
 		state:   v.stateOf(object),
 	}
+}
+
+func (v *view) snapshotOfReply(object *unstructured.Unstructured) *snapshot {
+	s := v.snapshotOf(object)
+	if s != nil {
+		s.replied = true
+	}
+	return s
 }
 
 func (s *snapshot) brief(key types.NamespacedName) *podgroup.PodGroup {

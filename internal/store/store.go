@@ -8,10 +8,10 @@ package store
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"hash/maphash"
 	"slices"
 
+	"golang.org/x/time/rate"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -44,21 +44,26 @@ type Kind[Spec, Status any] struct {
 	Inspect func(*unstructured.Unstructured, *Status) (started, evictsPartial bool)
 	// Optional is a spec field that old CRDs lack. Its loss is not reported.
 	Optional string
+	// Deleted, if set, is called when the cache sees a group go.
+	Deleted func(types.NamespacedName, types.UID)
 	// Refusal, if set, gives the reason for which a webhook refused a write, or "".
 	Refusal func(message string) podgroup.Reason
 }
 
 // A Store is all of a [podgroup.Backend] but Decorate.
 type Store[Spec, Status any] struct {
-	kind Kind[Spec, Status]
-	api  api
-	view *view
-	seed maphash.Seed
+	kind     Kind[Spec, Status]
+	api      api
+	view     *view
+	seed     maphash.Seed
+	budget   *rate.Limiter
+	refusals refusals
 }
 
 var _ interface {
 	podgroup.Renderer
 	podgroup.Resizer
+	podgroup.Claimer
 	podgroup.Checker
 	podgroup.ClusterProvider
 } = (*Store[struct{}, struct{}])(nil)
@@ -66,11 +71,13 @@ var _ interface {
 // New makes no request. With a nil cluster the store can only describe and render.
 func New[Spec, Status any](cluster podgroup.Cluster, kind Kind[Spec, Status]) *Store[Spec, Status] {
 	s := &Store[Spec, Status]{
-		kind: kind,
-		api:  api{cluster: cluster, version: kind.Version, refusal: kind.Refusal},
-		seed: maphash.MakeSeed(),
+		kind:   kind,
+		api:    api{cluster: cluster, version: kind.Version, refusal: kind.Refusal},
+		seed:   maphash.MakeSeed(),
+		budget: rate.NewLimiter(1.5, 4), // at most two a second, over any eight seconds
 	}
 	s.view = newView(s.api, s.stateOf, s.tombstoneOf)
+	s.view.deleted = kind.Deleted
 	if kind.IgnoresNamespaces {
 		s.view.byName = index[string]{}
 	}
@@ -91,6 +98,9 @@ func (s *Store[Spec, Status]) Describe() podgroup.Description {
 	return description
 }
 
+// Budget limits the requests that are made for waiting gangs, all together.
+func (s *Store[Spec, Status]) Budget() *rate.Limiter { return s.budget }
+
 // Cluster implements [podgroup.ClusterProvider].
 func (s *Store[Spec, Status]) Cluster() podgroup.Cluster { return s.api.cluster }
 
@@ -106,7 +116,11 @@ func (s *Store[Spec, Status]) DelayPodCreation(group *podgroup.PodGroup) bool {
 
 // Get implements [podgroup.Backend].
 func (s *Store[Spec, Status]) Get(ctx context.Context, request podgroup.GetRequest) (*podgroup.PodGroup, error) {
-	stored, err := s.mustFind(ctx, request.Key)
+	find := s.mustFind
+	if request.Stale && s.view.feed.synced.Load() != nil {
+		find = s.mustPeek
+	}
+	stored, err := find(ctx, request.Key)
 	if err != nil {
 		return nil, err
 	}
@@ -140,20 +154,19 @@ func (s *Store[Spec, Status]) List(ctx context.Context, request podgroup.ListReq
 	return groups, nil
 }
 
-// Watch implements [podgroup.Backend].
-func (s *Store[Spec, Status]) Watch(ctx context.Context, handler func(podgroup.Event)) error {
-	if handler == nil {
-		return fmt.Errorf("%w: handler must not be nil", podgroup.ErrInvalid)
-	}
-	return s.view.watch(ctx, handler)
-}
-
 func (s *Store[Spec, Status]) mustFind(ctx context.Context, key types.NamespacedName) (*snapshot, error) {
 	stored, err := s.view.find(ctx, key)
 	if err == nil && stored == nil {
 		err = s.api.notFound(key)
 	}
 	return stored, err
+}
+
+func (s *Store[Spec, Status]) mustPeek(_ context.Context, key types.NamespacedName) (*snapshot, error) {
+	if stored, _ := s.view.peek(key); stored != nil {
+		return stored, nil
+	}
+	return nil, s.api.notFound(key)
 }
 
 func keyOf(object *unstructured.Unstructured) types.NamespacedName {

@@ -29,6 +29,9 @@ type stubCluster struct {
 	requests []string
 	// prunes is a spec field that the server does not keep.
 	prunes string
+	// hidesAnnotations is a cache transform.
+	hidesAnnotations bool
+	duringList       func()
 	// loseReply, if set, is returned by the next write, which takes effect all the same.
 	loseReply error
 }
@@ -37,6 +40,7 @@ type stubInformer struct {
 	cache.Informer
 	toolscache.ResourceEventHandlerRegistration
 	handler toolscache.ResourceEventHandler
+	stopped bool
 }
 
 func (i *stubInformer) AddEventHandler(handler toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error) {
@@ -44,6 +48,7 @@ func (i *stubInformer) AddEventHandler(handler toolscache.ResourceEventHandler) 
 	return i, nil
 }
 
+func (i *stubInformer) IsStopped() bool                        { return i.stopped }
 func (*stubInformer) HasSynced() bool                          { return true }
 func (*stubInformer) HasSyncedChecker() toolscache.DoneChecker { return nil }
 
@@ -71,7 +76,9 @@ func newStubCluster(t *testing.T) *stubCluster {
 			return write("delete", object, func() error { return next.Delete(ctx, object, options...) })
 		},
 		List: func(ctx context.Context, next client.WithWatch, list client.ObjectList, options ...client.ListOption) error {
-			c.requests = append(c.requests, "list")
+			if c.requests = append(c.requests, "list"); c.duringList != nil {
+				c.duringList()
+			}
 			return next.List(ctx, list, options...)
 		},
 	})
@@ -98,6 +105,9 @@ func (c *stubCluster) live() *unstructured.Unstructured {
 func (c *stubCluster) sync() {
 	live := c.live()
 	if live != nil {
+		if c.hidesAnnotations {
+			live.SetAnnotations(nil)
+		}
 		c.informer.handler.OnAdd(live, false)
 	} else if c.cached != nil {
 		c.informer.handler.OnDelete(c.cached)

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -23,15 +22,15 @@ type tombstone struct {
 	expires         time.Time
 }
 
-func (s *Store[Spec, Status]) tombstoneOf(object *unstructured.Unstructured) *tombstone {
-	spec, _, err := s.specOf(object)
+func (s *Store[Spec, Status]) tombstoneOf(last *snapshot) *tombstone {
+	spec, _, err := s.specOf(last.object)
 	if spec.Queue == s.kind.DefaultQueue {
 		spec.Queue = ""
 	}
-	if err != nil || (spec.Queue+spec.PriorityClassName == "" && !spec.Adopted) {
+	if err != nil || (!spec.Adopted && (spec.Queue+spec.PriorityClassName == "" || !last.started)) {
 		return nil
 	}
-	return &tombstone{owners: object.GetOwnerReferences(), queue: spec.Queue, priority: spec.PriorityClassName, adopted: spec.Adopted, expires: time.Now().Add(tombstoneLifetime)}
+	return &tombstone{owners: last.owners, queue: spec.Queue, priority: spec.PriorityClassName, adopted: spec.Adopted, expires: time.Now().Add(tombstoneLifetime)}
 }
 
 // predecessor returns the tombstone of the last group of a gang whose pods already run, or nil.
@@ -43,7 +42,7 @@ func (v *view) predecessor(group *podgroup.PodGroup) *tombstone {
 	defer v.mu.Unlock()
 	last := v.tombstones[group.Key()]
 	if cached := v.cached[group.Key()]; cached != nil { // a reply has told of the deletion, and the cache has yet to
-		last = v.tombstoneOf(cached.object)
+		last = v.tombstoneOf(cached)
 	}
 	if last == nil || !slices.ContainsFunc(last.owners, func(owner metav1.OwnerReference) bool { return group.OwnedBy(owner.UID) }) {
 		return nil

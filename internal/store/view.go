@@ -7,12 +7,9 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
-
-	"github.com/gangkit/gangkit/podgroup"
 )
 
 // A view is the operator's cache with the store's own writes laid over it. It is
@@ -21,8 +18,10 @@ import (
 type view struct {
 	api         api
 	stateOf     func(*unstructured.Unstructured) state
-	tombstoneOf func(*unstructured.Unstructured) *tombstone
-	feed        feed
+	tombstoneOf func(*snapshot) *tombstone
+	// deleted may be nil.
+	deleted func(types.NamespacedName, types.UID)
+	feed    feed
 
 	mu      sync.Mutex
 	cached  map[types.NamespacedName]*snapshot
@@ -32,13 +31,12 @@ type view struct {
 	// ahead holds the groups of which the store knows more than the cache.
 	ahead      map[types.NamespacedName]*lead
 	tombstones map[types.NamespacedName]*tombstone
+	hidden     map[types.NamespacedName]hiddenAnnotations
 	sweeps     rate.Sometimes
 	watchers   map[*watcher]struct{}
 }
 
-type watcher struct{ handle func(podgroup.Event) }
-
-func newView(api api, stateOf func(*unstructured.Unstructured) state, tombstoneOf func(*unstructured.Unstructured) *tombstone) *view {
+func newView(api api, stateOf func(*unstructured.Unstructured) state, tombstoneOf func(*snapshot) *tombstone) *view {
 	return &view{
 		api:         api,
 		stateOf:     stateOf,
@@ -47,6 +45,7 @@ func newView(api api, stateOf func(*unstructured.Unstructured) state, tombstoneO
 		cached:      map[types.NamespacedName]*snapshot{},
 		byOwner:     index[types.UID]{},
 		ahead:       map[types.NamespacedName]*lead{},
+		hidden:      map[types.NamespacedName]hiddenAnnotations{},
 		sweeps:      rate.Sometimes{Interval: leadTrust},
 		watchers:    map[*watcher]struct{}{},
 	}
@@ -60,13 +59,11 @@ func (v *view) find(ctx context.Context, key types.NamespacedName) (*snapshot, e
 	if found, sure := v.peek(key); sure {
 		return found, nil
 	}
-	return v.track(key, nil, func() (knowledge, error) {
-		object, asOf, err := v.api.read(ctx, key)
-		if object != nil && time.Since(object.GetCreationTimestamp().Time) > leadTrust && !v.isCached(key) {
-			klog.FromContext(ctx).Error(nil, "The cache does not show a pod group. If it filters the group out, the owner will not be woken and the group may not be released", "podGroup", klog.KObj(object))
-		}
-		return knowledge{group: v.snapshotOf(object), asOf: asOf}, err
-	})
+	found, err := v.refresh(ctx, key)
+	if found != nil && time.Since(found.created.Time) > leadTrust && !v.isCached(key) {
+		klog.FromContext(ctx).Error(nil, "The cache does not show a pod group. If it filters the group out, the owner will not be woken and the group may not be released", "podGroup", klog.KObj(found.object))
+	}
+	return found, err
 }
 
 func (v *view) isCached(key types.NamespacedName) bool {
@@ -75,6 +72,7 @@ func (v *view) isCached(key types.NamespacedName) bool {
 	return v.cached[key] != nil
 }
 
+// peek returns what is known without a request.
 func (v *view) peek(key types.NamespacedName) (_ *snapshot, sure bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -83,13 +81,11 @@ func (v *view) peek(key types.NamespacedName) (_ *snapshot, sure bool) {
 	switch {
 	case lead == nil:
 		return cached, true
-	case lead.inDoubt:
-		return nil, false
 	case lead.known == nil:
-		return cached, true
+		return cached, !lead.inDoubt
 	default:
 		bothAbsent := lead.known.group == nil && cached == nil
-		return lead.known.group, bothAbsent || time.Since(lead.since) < leadTrust
+		return lead.known.group, !lead.inDoubt && (bothAbsent || time.Since(lead.since) < leadTrust)
 	}
 }
 
@@ -111,43 +107,6 @@ func (v *view) candidates(namespace string, owner types.UID) []types.NamespacedN
 	return slices.DeleteFunc(keys, func(key types.NamespacedName) bool { return namespace != "" && key.Namespace != namespace })
 }
 
-func (v *view) watch(ctx context.Context, handler func(podgroup.Event)) error {
-	w := &watcher{handle: func(event podgroup.Event) {
-		if ctx.Err() == nil {
-			handler(event)
-		}
-	}}
-	stop := func() {
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		delete(v.watchers, w)
-	}
-	v.mu.Lock()
-	v.watchers[w] = struct{}{}
-	v.mu.Unlock()
-	if err := v.subscribeIfServed(ctx); err != nil {
-		stop()
-		return err
-	}
-	context.AfterFunc(ctx, stop)
-	return nil
-}
-
-// observe takes in an event of the informer, and then passes it on.
-func (v *view) observe(object *unstructured.Unstructured, deleted bool) {
-	key, seen := keyOf(object), v.snapshotOf(object)
-	before, watchers := v.record(key, sighting{seen, deleted})
-	for _, w := range watchers {
-		owners := copyOwners(seen.owners)
-		if before != nil {
-			owners = append(owners, slices.DeleteFunc(copyOwners(before.owners), func(owner metav1.OwnerReference) bool {
-				return hasOwner(seen.owners, owner.UID)
-			})...)
-		}
-		w.handle(podgroup.Event{Key: key, Owners: owners, Deleted: deleted})
-	}
-}
-
 // record returns the version that the sighting replaces, and whom to tell of it.
 func (v *view) record(key types.NamespacedName, seen sighting) (*snapshot, []*watcher) {
 	v.mu.Lock()
@@ -157,9 +116,12 @@ func (v *view) record(key types.NamespacedName, seen sighting) (*snapshot, []*wa
 	before, after := v.cached[key], seen.group
 	if seen.deleted {
 		after = nil
-		if last := v.tombstoneOf(seen.group.object); last != nil {
+		if last := v.tombstoneOf(seen.group); last != nil {
 			v.tombstones[key] = last
 		}
+	}
+	if after == nil || hasRecord(after.object) {
+		delete(v.hidden, key)
 	}
 	if before != nil && after != nil && before.version == after.version {
 		after.matched.Store(before.matched.Load()) // a resync

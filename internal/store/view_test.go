@@ -37,35 +37,35 @@ func TestViewOrdersRepliesAndEvents(t *testing.T) {
 	}{
 		"older events do not undo a write": {want: "10", leads: 1, history: func(v *view) {
 			reply(v, version("b", 10), nothing)
-			v.observe(version("a", 8), false)
-			v.observe(version("a", 9), true)
+			v.deliver(version("a", 8), sighting{})
+			v.deliver(version("a", 9), sighting{deleted: true})
 		}},
 		"the write's own event ends the lead": {want: "10", history: func(v *view) {
 			reply(v, version("a", 10), nothing)
-			v.observe(version("a", 10), false)
+			v.deliver(version("a", 10), sighting{})
 		}},
 		"a deletion overtakes the reply to the create": {want: none, history: func(v *view) {
 			reply(v, version("a", 10), func() {
-				v.observe(version("a", 10), false)
-				v.observe(version("a", 11), true)
+				v.deliver(version("a", 10), sighting{})
+				v.deliver(version("a", 11), sighting{deleted: true})
 			})
 		}},
 		"a relist reports a deletion with an old version": {want: none, history: func(v *view) {
-			v.observe(version("a", 5), false)
+			v.deliver(version("a", 5), sighting{})
 			reply(v, version("a", 10), nothing)
-			v.observe(version("a", 5), true)
+			v.deliver(version("a", 5), sighting{deleted: true})
 		}},
 		"a status write from before our delete does not revive the group": {want: none, leads: 1, history: func(v *view) {
-			v.observe(version("a", 5), false)
+			v.deliver(version("a", 5), sighting{})
 			_, _ = v.track(testKey, nil, func() (knowledge, error) { return knowledge{asOf: "5", deleted: "a"}, nil })
-			v.observe(version("a", 6), false)
+			v.deliver(version("a", 6), sighting{})
 		}},
 		"overlapping requests": {want: doubt, leads: 1, history: func(v *view) {
 			reply(v, version("a", 10), func() { reply(v, version("a", 11), nothing) })
 		}},
 		"a lost reply": {want: doubt, leads: 1, history: func(v *view) {
 			_, _ = v.track(testKey, nil, func() (knowledge, error) { return knowledge{}, context.DeadlineExceeded })
-			v.observe(version("a", 5), false)
+			v.deliver(version("a", 5), sighting{})
 		}},
 		"a reply that the cache does not confirm is checked": {want: doubt, leads: 1, history: func(v *view) {
 			reply(v, version("a", 10), nothing)
@@ -78,7 +78,7 @@ func TestViewOrdersRepliesAndEvents(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				v := newView(api{}, func(*unstructured.Unstructured) state { return state{} }, func(*unstructured.Unstructured) *tombstone { return nil })
+				v := newView(api{}, func(*unstructured.Unstructured) state { return state{} }, func(*snapshot) *tombstone { return nil })
 				c.history(v)
 				got := none
 				if found, sure := v.peek(testKey); !sure {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,6 +30,10 @@ func (s *Store[Spec, Status]) Create(ctx context.Context, group *podgroup.PodGro
 	if err := s.view.ready(ctx, group.Namespace); err != nil {
 		return podgroup.WriteResult{}, err
 	}
+	queue := queueKey{group.Namespace, group.Spec.Queue}
+	if refused := s.refusals.standing(queue, s.budget); refused != nil {
+		return podgroup.WriteResult{}, s.api.describe("create", group.Key(), refused)
+	}
 	created, err := s.view.track(group.Key(), group.OwnerReferences, func() (knowledge, error) {
 		if other, found := s.view.namesake(group.Key()); found {
 			return knowledge{}, fmt.Errorf("%w: namespace %s also has a group named %s, and the %s scheduler would merge the two; give the gang a Name that is unique in the cluster",
@@ -38,7 +41,7 @@ func (s *Store[Spec, Status]) Create(ctx context.Context, group *podgroup.PodGro
 		}
 		return s.learn("create", group.Key(), object, s.api.cluster.GetClient().Create(ctx, object, fieldOwner))
 	})
-	if err != nil {
+	if s.refusals.note(queue, err); err != nil {
 		return podgroup.WriteResult{}, err
 	}
 	s.log(ctx, "Created pod group", object)
@@ -62,7 +65,18 @@ func (s *Store[Spec, Status]) Update(ctx context.Context, group *podgroup.PodGro
 	if err := contract.Accept(s.kind.Description, group); err != nil {
 		return podgroup.WriteResult{}, err
 	}
-	storedSpec, previous, err := s.specOf(stored.object)
+	object, _ := s.view.unhidden(stored)
+	if !hasRecord(object) && !stored.replied {
+		// Either the group is to be taken over, or the cache hides its record.
+		if _, err := s.view.refresh(ctx, group.Key()); err != nil {
+			return podgroup.WriteResult{}, err
+		}
+		if stored, err = s.findUID(ctx, group.Key(), group.UID); err != nil {
+			return podgroup.WriteResult{}, err
+		}
+		object, _ = s.view.unhidden(stored)
+	}
+	storedSpec, previous, err := s.specOf(object)
 	if err != nil {
 		return podgroup.WriteResult{}, err
 	}
@@ -78,7 +92,7 @@ func (s *Store[Spec, Status]) Update(ctx context.Context, group *podgroup.PodGro
 	if previous != nil && previous.Digest == owned.Digest {
 		owned.Unkept = previous.Unkept
 		remove(toSet, owned.Unkept, nil)
-		if s.missing(toSet, stored) == nil {
+		if s.missing(toSet, object) == nil {
 			return s.settle(group, stored, owned), nil
 		}
 	}
@@ -95,67 +109,6 @@ func (s *Store[Spec, Status]) Update(ctx context.Context, group *podgroup.PodGro
 	return s.finishWrite(ctx, group, updated, want, owned)
 }
 
-// removeUnwanted deletes what the previous write set and the next one does not.
-func (s *Store[Spec, Status]) removeUnwanted(object tree, previous, next *record) {
-	spec := branch(object["spec"])
-	total := s.fieldFor(podgroup.FeatureMinResources)
-	if previous == nil {
-		// A takeover. What gangkit now sets, the operator's earlier code set: a
-		// resource or role left over from that would be wrong for good.
-		for name := range next.Fields["spec"] {
-			if s.kind.Fields[name] != "" {
-				delete(spec, name)
-			}
-		}
-		delete(spec, total) // also if the gang has none, or nothing would ever resize it
-		return
-	}
-	for name := range previous.Fields["spec"] {
-		// The server's defaults in a struct must go with it, or an unasked setting remains.
-		if _, wanted := next.Fields["spec"][name]; !wanted && name != total {
-			delete(spec, name)
-		}
-	}
-	metadata := branch(object["metadata"])
-	remove(spec, previous.Fields["spec"], next.Fields["spec"])
-	for name, set := range previous.Fields["metadata"] {
-		// Key by key: the cache may be set to hide some of what the map holds.
-		remove(branch(metadata[name]), set, next.Fields["metadata"][name])
-	}
-}
-
-// finishWrite records what the server did not keep, so that no process writes it again.
-func (s *Store[Spec, Status]) finishWrite(ctx context.Context, group *podgroup.PodGroup, stored *snapshot, want tree, owned *record) (podgroup.WriteResult, error) {
-	if unkept := s.missing(want, stored); !reflect.DeepEqual(unkept, owned.Unkept) {
-		owned.Unkept = unkept
-		var err error
-		if stored, err = s.patch(ctx, stored, owned.writeTo); err != nil {
-			return podgroup.WriteResult{}, err
-		}
-		s.log(ctx, "Recorded the fields of a pod group that the server does not keep", stored.object)
-	}
-	result := s.settle(group, stored, owned)
-	result.Changed = true
-	return result, nil
-}
-
-// settle notes that stored needs no write for group.
-func (s *Store[Spec, Status]) settle(group *podgroup.PodGroup, stored *snapshot, owned *record) podgroup.WriteResult {
-	m := &match{fingerprint: fingerprint(s.seed, group), adopted: owned.Adopted, unkept: s.describeUnkept(owned)}
-	if !extension.Any[Spec](group.Spec.Extensions) {
-		stored.matched.Store(m)
-	}
-	return m.result(stored)
-}
-
-func (m *match) result(stored *snapshot) podgroup.WriteResult {
-	return podgroup.WriteResult{UID: stored.uid, Status: stored.status, Adopted: m.adopted, Unkept: slices.Clone(m.unkept)}
-}
-
-func (s *Store[Spec, Status]) missing(want tree, stored *snapshot) fieldSet {
-	return missing(want, stored.object.Object, s.fieldFor(podgroup.FeatureMinResources))
-}
-
 // Resize implements [podgroup.Resizer]. It sets the native fields in which the two sizes differ.
 // The record stays, and the next Update undoes the change like any other edit.
 func (s *Store[Spec, Status]) Resize(ctx context.Context, group *podgroup.PodGroup) error {
@@ -163,7 +116,8 @@ func (s *Store[Spec, Status]) Resize(ctx context.Context, group *podgroup.PodGro
 	if err != nil {
 		return err
 	}
-	held, _, err := s.specOf(stored.object)
+	object, _ := s.view.unhidden(stored)
+	held, _, err := s.specOf(object)
 	if err != nil {
 		return err
 	}
@@ -214,6 +168,29 @@ func (s *Store[Spec, Status]) Annotate(ctx context.Context, group *podgroup.PodG
 	return err
 }
 
+// Claim implements [podgroup.Claimer].
+func (s *Store[Spec, Status]) Claim(ctx context.Context, group *podgroup.PodGroup) error {
+	stored, err := s.findUID(ctx, group.Key(), group.UID)
+	if err != nil {
+		return err
+	}
+	if len(stored.owners) > 0 {
+		return apierrors.NewConflict(s.api.resource(), group.Name, errors.New("it has an owner"))
+	}
+	claimed, err := s.patch(ctx, stored, func(object *unstructured.Unstructured) error {
+		object.SetOwnerReferences(group.OwnerReferences)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if len(claimed.owners) == 0 {
+		return fmt.Errorf("%w: the server did not keep the owner reference of %s", podgroup.ErrNotOwned, group.Key())
+	}
+	s.log(ctx, "Claimed pod group", claimed.object)
+	return nil
+}
+
 // Delete implements [podgroup.Backend].
 func (s *Store[Spec, Status]) Delete(ctx context.Context, request podgroup.DeleteRequest) error {
 	stored, err := s.findUID(ctx, request.Key, request.UID)
@@ -246,7 +223,11 @@ func (s *Store[Spec, Status]) findUID(ctx context.Context, key types.NamespacedN
 // patch sends what edit changes, on condition that the group is still this version
 // of this object.
 func (s *Store[Spec, Status]) patch(ctx context.Context, stored *snapshot, edit func(*unstructured.Unstructured) error) (*snapshot, error) {
-	base, object := stored.object.DeepCopy(), stored.object.DeepCopy()
+	base, hidden := s.view.unhidden(stored)
+	base, object := base.DeepCopy(), base.DeepCopy()
+	if hidden { // so that the patch carries the record, in case the webhook that stripped it has gone
+		unstructured.RemoveNestedField(base.Object, "metadata", "annotations", keys.Owned)
+	}
 	if err := edit(object); err != nil {
 		return nil, err
 	}
@@ -262,7 +243,7 @@ func (s *Store[Spec, Status]) learn(verb string, key types.NamespacedName, reply
 	if err != nil {
 		return knowledge{}, s.api.wrap(verb, key, err)
 	}
-	return knowledge{group: s.view.snapshotOf(reply), asOf: reply.GetResourceVersion()}, nil
+	return knowledge{group: s.view.snapshotOfReply(reply), asOf: reply.GetResourceVersion()}, nil
 }
 
 func (s *Store[Spec, Status]) log(ctx context.Context, message string, object *unstructured.Unstructured) {

@@ -193,7 +193,7 @@ func (w *writer) legacy() {
 func TestTakeOverAddsNoShares(t *testing.T) {
 	w := newWriter(t)
 	w.legacy()
-	if !w.write("patch").Adopted {
+	if !w.write("list patch").Adopted {
 		t.Error("the group is not reported as adopted")
 	}
 	w.restart()

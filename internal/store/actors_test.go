@@ -1,0 +1,114 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gangkit/gangkit/internal/keys"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+func TestRecordThatTheCacheHidesCostsOneReadAfterARestart(t *testing.T) {
+	w := newWriter(t)
+	w.hidesAnnotations, w.group.Spec.PriorityClassName, w.group.Annotations = true, "high", map[string]string{"ours": "1"}
+	w.write("create")
+	w.sync()
+	w.edit(`{status: {phase: Running}}`)
+	w.sync()
+	if unkept := w.write("").Unkept; len(unkept) != 1 || unkept[0].Path != keys.OwnedPath {
+		t.Errorf("got %v", unkept)
+	}
+	w.restart()
+	w.write("list")
+	w.write("")
+	w.group.Spec.PriorityClassName, w.group.Annotations = "", nil
+	w.write("patch")
+	w.wantSpec(`{min: 2, shares: {worker: 2}}`)
+	if annotations := w.live().GetAnnotations(); len(annotations) != 1 {
+		t.Errorf("got the annotations %v", annotations)
+	}
+}
+
+func TestEditedRecordLeadsToNoMoreThanTheStoreCouldHaveSet(t *testing.T) {
+	for _, edit := range [][2]string{
+		{`"v":1`, `"v":1,"unkept":{"spec":{}}`}, {`"v":1`, `"v":1,"required":["ghost"]`}, {`"spec":{`, `"spec":{"queue":{},`},
+	} {
+		w := newWriter(t)
+		w.write("create")
+		record := strings.Replace(w.live().GetAnnotations()[keys.Owned], edit[0], edit[1], 1)
+		w.edit(`{metadata: {annotations: {` + keys.Owned + `: '` + record + `'}}, spec: {min: 1, queue: gold}}`)
+		w.sync()
+		stored, err := w.store.Get(t.Context(), podgroup.GetRequest{Key: testKey})
+		if w.write("patch"); err != nil || len(stored.Unkept) > 0 {
+			t.Errorf("%s: got %v and %v", record, err, stored.Unkept)
+		}
+		w.wantSpec(`{min: 2, shares: {worker: 2}, queue: gold}`)
+	}
+}
+
+func TestOddAmountInOurFieldIsMended(t *testing.T) {
+	for _, amount := range []string{"1e1.5", "1e-999999999", "1e999999999", strings.Repeat("9", 100_000)} {
+		w := newWriter(t)
+		w.group.Spec.MinResources = testjob.Amounts("cpu", "2")
+		w.write("create")
+		w.edit(`{spec: {total: {cpu: "` + amount + `"}}}`)
+		w.sync()
+		_, err := w.store.Get(t.Context(), podgroup.GetRequest{Key: testKey})
+		w.must(err)
+		w.write("patch")
+		w.wantSpec(`{min: 2, shares: {worker: 2}, total: {cpu: "2"}}`)
+	}
+}
+
+func TestStoppedCacheIsNotTrusted(t *testing.T) {
+	w := newWriter(t)
+	w.write("create")
+	w.informer.stopped = true
+	if _, err := w.store.Get(t.Context(), podgroup.GetRequest{Key: testKey}); !errors.Is(err, podgroup.ErrUnavailable) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestStaleGetMakesNoRequestEvenInDoubt(t *testing.T) {
+	w := newWriter(t)
+	w.write("create")
+	w.loseReply, w.group.Spec.MinMember = context.DeadlineExceeded, 3
+	_, lost := w.try()
+	w.requests = nil
+	if _, err := w.store.Get(t.Context(), podgroup.GetRequest{Key: testKey, Stale: true}); lost == nil || err != nil || len(w.requests) > 0 {
+		t.Errorf("got %v and the requests %v", err, w.requests)
+	}
+}
+
+func TestReadsThatOverlapEachOtherEndADoubt(t *testing.T) {
+	w := newWriter(t)
+	w.loseReply = context.DeadlineExceeded
+	_, _ = w.try()
+	w.duringList = func() {
+		w.duringList = nil
+		_, err := w.store.Get(t.Context(), podgroup.GetRequest{Key: testKey})
+		w.must(err)
+	}
+	w.write("list list")
+	w.write("")
+}
+
+func TestOwnerOfAGroupThatTheCacheNeverShowsIsWoken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWriter(t)
+		var wakes atomic.Int32
+		w.must(w.store.Watch(t.Context(), func(podgroup.Event) { wakes.Add(1) }))
+		w.write("create")
+		w.must(w.server.Delete(t.Context(), w.live()))
+		if time.Sleep(leadTrust + time.Second); wakes.Load() != 1 {
+			t.Errorf("got %d wakes", wakes.Load())
+		}
+		w.write("list create")
+	})
+}

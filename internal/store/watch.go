@@ -1,0 +1,93 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// A watcher is one call of Watch.
+type watcher struct {
+	ctx     context.Context
+	handler func(podgroup.Event)
+}
+
+func (w *watcher) handle(event podgroup.Event) {
+	if w.ctx.Err() == nil {
+		w.handler(event)
+	}
+}
+
+// Watch implements [podgroup.Backend].
+func (s *Store[Spec, Status]) Watch(ctx context.Context, handler func(podgroup.Event)) error {
+	if handler == nil {
+		return fmt.Errorf("%w: handler must not be nil", podgroup.ErrInvalid)
+	}
+	v, w := s.view, &watcher{ctx, handler}
+	stop := func() {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		delete(v.watchers, w)
+	}
+	v.mu.Lock()
+	v.watchers[w] = struct{}{}
+	v.mu.Unlock()
+	if err := v.subscribeForWatch(ctx); err != nil {
+		stop()
+		return err
+	}
+	context.AfterFunc(ctx, stop)
+	return nil
+}
+
+// Lifetime returns a context for work that should outlast the call with ctx: that of a
+// watch, which lasts as long as the operator. Without a watch, it is ctx.
+func (s *Store[Spec, Status]) Lifetime(ctx context.Context) context.Context {
+	s.view.mu.Lock()
+	defer s.view.mu.Unlock()
+	for w := range s.view.watchers {
+		if w.ctx.Err() == nil {
+			return w.ctx
+		}
+	}
+	return ctx
+}
+
+// Wake tells the watchers of a group that has not changed, but is worth another look.
+func (s *Store[Spec, Status]) Wake(key types.NamespacedName) { s.view.wake(key) }
+
+func (v *view) wake(key types.NamespacedName) {
+	group, _ := v.peek(key)
+	if group == nil {
+		return
+	}
+	v.mu.Lock()
+	watchers := slices.Collect(maps.Keys(v.watchers))
+	v.mu.Unlock()
+	for _, w := range watchers {
+		w.handle(podgroup.Event{Key: key, Owners: copyOwners(group.owners), Unchanged: true})
+	}
+}
+
+// observe takes in an event of the informer, and then passes it on.
+func (v *view) observe(key types.NamespacedName, seen sighting) {
+	before, watchers := v.record(key, seen)
+	if seen.deleted && v.deleted != nil {
+		v.deleted(key, seen.group.uid)
+	}
+	for _, w := range watchers {
+		owners := copyOwners(seen.group.owners)
+		if before != nil {
+			owners = append(owners, slices.DeleteFunc(copyOwners(before.owners), func(owner metav1.OwnerReference) bool {
+				return hasOwner(seen.group.owners, owner.UID)
+			})...)
+		}
+		w.handle(podgroup.Event{Key: key, Owners: owners, Deleted: seen.deleted, Unchanged: seen.initial})
+	}
+}

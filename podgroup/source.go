@@ -1,0 +1,80 @@
+package podgroup
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+)
+
+type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// Source is [Manager.WatchOwners] for a controller-runtime builder:
+//
+//	ctrl.NewControllerManagedBy(mgr).For(&Job{}).WatchesRawSource(gangs.Source(&Job{}))
+//
+// Like controller-runtime's own sources, it gives a low priority to the groups that exist at
+// start-up, and holds the controller until its cache has synced. It holds nothing if the groups'
+// kind is not served, or may not be listed in all namespaces. Each job then reports what is wrong.
+func (m *Manager) Source(ownerType client.Object) source.Source {
+	return groupSource{m.backend, func(ctx context.Context, queue workQueue) error {
+		return m.watchOwners(ctx, ownerType, func(owner types.NamespacedName, event Event) {
+			enqueue(queue, event, reconcile.Request{NamespacedName: owner})
+		})
+	}}
+}
+
+// MappedSource is [Manager.Source] for a controller that does not own the groups it
+// waits for. toRequests names the objects to reconcile for an event.
+func (m *Manager) MappedSource(toRequests func(context.Context, Event) []reconcile.Request) source.Source {
+	return groupSource{m.backend, func(ctx context.Context, queue workQueue) error {
+		if toRequests == nil {
+			return invalid(field.Required(field.NewPath("toRequests"), ""))
+		}
+		return m.Watch(ctx, func(event Event) {
+			for _, request := range toRequests(ctx, event) {
+				enqueue(queue, event, request)
+			}
+		})
+	}}
+}
+
+func enqueue(queue workQueue, event Event, request reconcile.Request) {
+	if prioritized, ok := queue.(priorityqueue.PriorityQueue[reconcile.Request]); ok && event.Unchanged {
+		prioritized.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, request)
+	} else {
+		queue.Add(request)
+	}
+}
+
+type groupSource struct {
+	backend Backend
+	start   func(context.Context, workQueue) error
+}
+
+var _ source.SyncingSource = groupSource{}
+
+func (s groupSource) Start(ctx context.Context, queue workQueue) error { return s.start(ctx, queue) }
+
+func (s groupSource) WaitForSync(ctx context.Context) error {
+	syncing, ok := s.backend.(interface{ WaitForSync(context.Context) error })
+	if !ok {
+		return nil
+	}
+	if err := syncing.WaitForSync(ctx); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil // the operator is shutting down
+}
+
+// String is for the controller's log.
+func (s groupSource) String() string {
+	return "gangkit source: " + s.backend.Describe().Name + " pod groups"
+}

@@ -1,0 +1,195 @@
+package volcano
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+const (
+	// patience is how long a caller waits for a read that it has started.
+	patience    = 100 * time.Millisecond
+	readTimeout = time.Minute
+	// restFactor spaces the reads of a topic by so many times their duration. The API server
+	// goes through all of a namespace's events for each list.
+	restFactor = 20
+	// forbiddenRest is the time between reads for which the operator has no right.
+	forbiddenRest = 2 * time.Minute
+	// topicLifetime ends a topic that no gang asks about.
+	topicLifetime = 10 * time.Minute
+)
+
+var errNotReadYet = errors.New("it has not been read yet")
+
+// A topic is one request that answers for many gangs. It has one of its fields set.
+type topic struct{ queue, eventsIn string }
+
+// findings are a topic's answers by the group's UID, or under "" for every group.
+type findings map[types.UID]finding
+
+type finding struct {
+	reason  podgroup.Reason
+	message string
+}
+
+func (f findings) about(uid types.UID) finding {
+	if own, found := f[uid]; found {
+		return own
+	}
+	return f[""]
+}
+
+// lookups makes the reads that explain waiting gangs: one at a time, in the background, and
+// within a budget. A gang gets the last answer at once, and is woken if the next one differs.
+type lookups struct {
+	read   func(context.Context, topic) (findings, error)
+	wake   func(types.NamespacedName)
+	budget *rate.Limiter
+
+	mu       sync.Mutex
+	readings map[topic]*reading
+	// due are the topics to read. A goroutine runs for as long as there are any.
+	due []topic
+}
+
+type reading struct {
+	findings findings
+	err      error
+	at       time.Time
+	took     time.Duration
+	// done is set while the topic is due, and is closed when it has been read.
+	done chan struct{}
+	// waiters have asked since it became due.
+	waiters map[types.NamespacedName]types.UID
+}
+
+// A question is one gang's interest in a topic.
+type question struct {
+	topic
+	group *podgroup.PodGroup
+	// maxAge says how old an answer may be.
+	maxAge func(finding) time.Duration
+}
+
+// ask answers from the last reading. If that is too old, a read is made that ends with background.
+func (l *lookups) ask(ctx, background context.Context, q question) (finding, error) {
+	if started := l.refresh(background, q); started != nil {
+		timeout := time.NewTimer(patience)
+		defer timeout.Stop()
+		select {
+		case <-started:
+		case <-timeout.C:
+		case <-ctx.Done():
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	r := l.readings[q.topic]
+	if r == nil {
+		return finding{}, errNotReadYet
+	}
+	if r.done != nil {
+		r.waiters[q.group.Key()] = q.group.UID
+	}
+	if found := r.findings.about(q.group.UID); found != (finding{}) {
+		return found, nil
+	}
+	return finding{}, r.err
+}
+
+// refresh returns a channel to wait for, if it has started a read that should be quick.
+func (l *lookups) refresh(background context.Context, q question) <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	r := l.readings[q.topic]
+	if r == nil {
+		maps.DeleteFunc(l.readings, func(_ topic, r *reading) bool { return r.done == nil && time.Since(r.at) > topicLifetime })
+		r = &reading{err: errNotReadYet}
+		l.readings[q.topic] = r
+	}
+	known := r.findings.about(q.group.UID)
+	rest := max(q.maxAge(known), restFactor*r.took)
+	if apierrors.IsForbidden(r.err) {
+		rest = forbiddenRest
+	}
+	if r.done != nil || time.Since(r.at) < rest {
+		return nil
+	}
+	r.done, r.waiters = make(chan struct{}), map[types.NamespacedName]types.UID{}
+	if len(l.due) > 0 {
+		place := len(l.due)
+		if known == (finding{}) && time.Since(q.group.CreationTimestamp.Time) < time.Minute {
+			place = 1 // someone is watching a new job; the first is being read
+		}
+		l.due = slices.Insert(l.due, place, q.topic)
+		return nil
+	}
+	l.due = []topic{q.topic}
+	affordable := l.budget.Tokens() >= 1
+	go l.work(background, q.topic)
+	if !affordable || r.took > patience {
+		return nil
+	}
+	return r.done
+}
+
+func (l *lookups) work(ctx context.Context, next topic) {
+	for more := true; more; {
+		var found findings
+		err := l.budget.Wait(ctx)
+		start := time.Now()
+		if err == nil {
+			bounded, cancel := context.WithTimeout(ctx, readTimeout)
+			found, err = l.read(bounded, next)
+			cancel()
+		}
+		var changed []types.NamespacedName
+		changed, next, more = l.finish(found, err, time.Since(start), ctx.Err() != nil)
+		for _, key := range changed {
+			l.wake(key)
+		}
+	}
+}
+
+// finish records the reading of the first topic that is due. It returns the groups whose answer
+// has changed, and the next topic.
+func (l *lookups) finish(found findings, err error, took time.Duration, abandoned bool) (changed []types.NamespacedName, next topic, more bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	r := l.readings[l.due[0]]
+	if !abandoned {
+		for key, uid := range r.waiters {
+			if err == nil && found.about(uid).reason != r.findings.about(uid).reason {
+				changed = append(changed, key)
+			}
+		}
+		if r.err, r.at, r.took = err, time.Now(), took; err == nil || apierrors.IsForbidden(err) {
+			r.findings = found
+		}
+	}
+	close(r.done)
+	r.done, r.waiters = nil, nil
+	if l.due = l.due[1:]; len(l.due) == 0 {
+		return changed, topic{}, false
+	}
+	return changed, l.due[0], true
+}
+
+func (l *lookups) forget(key types.NamespacedName, uid types.UID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if r := l.readings[topic{eventsIn: key.Namespace}]; r != nil {
+		if delete(r.findings, uid); len(r.findings) == 0 {
+			r.findings = nil // a map keeps its peak size
+		}
+	}
+}
