@@ -21,9 +21,9 @@ package yunikorn
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -101,6 +101,7 @@ func (*backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {
 			return nil, contract.Invalid(field.Required(field.NewPath("roles").Index(i).Child("podResources"), "YuniKorn sizes placeholders by the pod"))
 		}
 	}
+	group.Spec.Extensions = append(slices.Clip(group.Spec.Extensions), &lastEncoding{})
 	return nil, cmp.Or(contract.RolesAreDNSLabels(group.Spec.Roles), contract.Name("queue", group.Spec.Queue, validation.IsValidLabelValue))
 }
 
@@ -112,7 +113,10 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 	if err := description.Supports(member.Spec); err != nil {
 		return err
 	}
-	application := applicationOf(member.Spec)
+	application, err := encode(member.Spec)
+	if err != nil {
+		return err
+	}
 	edits := []decorate.Edit{decorate.SchedulerName(description.SchedulerName, member.SchedulerPolicy)}
 	if application.ID != "" {
 		edits = append(edits, decorate.Label(applicationLabel, application.ID))
@@ -121,20 +125,24 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 		edits = append(edits, decorate.Label(queueLabel, application.Queue))
 	}
 	if len(application.TaskGroups) > 0 {
-		taskGroups, err := json.Marshal(application.TaskGroups)
-		if err != nil {
-			return err
-		}
-		if len(taskGroups) > apivalidation.TotalAnnotationSizeLimitB {
-			return contract.Invalid(field.Invalid(field.NewPath("roles"), field.OmitValueType{},
-				fmt.Sprintf("take %d bytes as task groups; a pod's annotations are limited to %d", len(taskGroups), apivalidation.TotalAnnotationSizeLimitB)))
-		}
 		edits = append(edits,
-			decorate.ReplaceAnnotation(taskGroupsAnnotation, string(taskGroups)),
+			decorate.ReplaceAnnotation(taskGroupsAnnotation, application.taskGroups),
 			decorate.ReplaceAnnotation(parametersAnnotation, application.parameters()))
 	}
 	if role := strings.ToLower(member.Role); application.has(role) {
 		edits = append(edits, decorate.ReplaceAnnotation(taskGroupAnnotation, role))
 	}
-	return decorate.Apply(template, edits...)
+	if template == nil {
+		return decorate.Apply(nil)
+	}
+	draft := *template
+	if err := decorate.Apply(&draft, edits...); err != nil {
+		return err
+	}
+	if apivalidation.ValidateAnnotationsSize(draft.Annotations) != nil {
+		return contract.Invalid(field.Invalid(field.NewPath("roles"), field.OmitValueType{},
+			fmt.Sprintf("take %d bytes as task groups; all of a pod's annotations are limited to %d", len(application.taskGroups), apivalidation.TotalAnnotationSizeLimitB)))
+	}
+	*template = draft
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -70,5 +71,25 @@ func TestPlaceholdersStandWhereThePodsCan(t *testing.T) {
 func TestNamesAloneAreNotEnough(t *testing.T) {
 	if err := newBackend().Decorate(testjob.Template(), podgroup.Member{Role: "worker"}); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestGangIsEncodedOnceForAllOfItsPods(t *testing.T) {
+	backend, err := yunikorn.New(nil, yunikorn.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	encodings := 0
+	gang := testjob.Gang(testjob.Role("a", 1), testjob.Role("b", 1), testjob.Role("c", 1))
+	gang.Extensions = []podgroup.Extension{yunikorn.Customize(func(*yunikorn.Application) { encodings++ })}
+	plan := testjob.Plan(backend, gang)
+	if err := plan.Decorate(testjob.Template(), "a"); err != nil || encodings != 1 {
+		t.Errorf("got %v, after %d encodings", err, encodings)
+	}
+
+	full := testjob.Template()
+	full.Annotations = map[string]string{"note": strings.Repeat("x", 256<<10-100)}
+	if err := plan.Decorate(full, "a"); !errors.Is(err, podgroup.ErrInvalid) || len(full.Annotations) != 1 {
+		t.Errorf("a pod that the API server would refuse gave %v", err)
 	}
 }
