@@ -75,7 +75,10 @@ func readJob(name string) (*kubeflow.Job, error) {
 	}
 	defer file.Close()
 	for object, err := range kubeflow.Manifests(file) {
-		if err != nil {
+		if _, ok := errors.AsType[*kubeflow.DuplicateKeyError](err); ok {
+			fmt.Fprintln(os.Stderr, "warning:", err)
+			continue
+		} else if err != nil {
 			return nil, err
 		}
 		// What kubectl get adds belongs to another cluster.

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	kjson "sigs.k8s.io/json"
+
+	"github.com/gangkit/gangkit/internal/podsize"
 )
 
 // decodeField returns the value at a path as a T, and the paths in it that T lacks.
@@ -77,10 +79,6 @@ func blame(value any, at *field.Path, try func(any) error) error {
 
 var goWording = regexp.MustCompile(`^json: cannot unmarshal (.+) into Go (?:struct field \S+|value) of type (.+)$`)
 
-const maxQuantityLength = 64
-
-var longExponent = regexp.MustCompile(`[eE][+-]?[0-9]{3}`)
-
 // checkQuantities refuses amounts such as 1e-999999999 before they are parsed, which
 // would take hours.
 func checkQuantities(value any, at *field.Path, parentKey, key string) error {
@@ -100,8 +98,8 @@ func checkQuantities(value any, at *field.Path, parentKey, key string) error {
 	case string:
 		isQuantity := slices.Contains([]string{"limits", "requests", "overhead", "minResources"}, parentKey) ||
 			(key == "sizeLimit" && parentKey == "emptyDir") || (key == "divisor" && parentKey == "resourceFieldRef")
-		if isQuantity && (len(value) > maxQuantityLength || longExponent.MatchString(value)) {
-			return fmt.Errorf("%s: a quantity is limited to %d characters and an exponent of two digits", at, maxQuantityLength)
+		if err := podsize.CheckText(value); isQuantity && err != nil {
+			return fmt.Errorf("%s: %w", at, err)
 		}
 	}
 	return nil

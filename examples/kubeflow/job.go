@@ -53,6 +53,12 @@ func IsJob(object *unstructured.Unstructured) bool {
 	return replicaFields[object.GetKind()] != "" && strings.HasPrefix(object.GetAPIVersion(), Group+"/")
 }
 
+// IsSuspended reads that one field, of a job that may be malformed in others.
+func IsSuspended(object *unstructured.Unstructured) bool {
+	suspended, _, _ := unstructured.NestedBool(object.Object, "spec", "runPolicy", "suspend")
+	return suspended
+}
+
 // A Job is a job's spec in gangkit's terms.
 type Job struct {
 	Object *unstructured.Unstructured

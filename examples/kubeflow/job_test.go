@@ -150,6 +150,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(content)
 	}
 	f.Add([]byte(`{"kind":"List","items":[{"apiVersion":"kubeflow.org/v1","kind":"TFJob","spec":{"runPolicy":null,"tfReplicaSpecs":{"PS":[]}}}]}`))
+	f.Add([]byte("? \n: a"))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		for object, err := range kubeflow.Manifests(bytes.NewReader(content)) {
 			if err == nil {

@@ -23,16 +23,26 @@ const (
 )
 
 // Manifests yields the jobs in a file of YAML or JSON documents and Lists, and an
-// error for each document that cannot be read. It passes over other objects.
+// error for each document that cannot be read. It passes over other objects. A
+// [DuplicateKeyError] is only a warning.
 func Manifests(file io.Reader) iter.Seq2[*unstructured.Unstructured, error] {
 	return func(yield func(*unstructured.Unstructured, error) bool) {
 		content, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), MaxManifestBytes+1))
 		if err == nil && len(content) > MaxManifestBytes {
 			err = fmt.Errorf("larger than the limit of %d MiB", MaxManifestBytes>>20)
 		}
+		var duplicates []*DuplicateKeyError
+		if err == nil {
+			duplicates, err = inspect(content)
+		}
 		if err != nil {
 			yield(nil, err)
 			return
+		}
+		for _, duplicate := range duplicates {
+			if !yield(nil, duplicate) {
+				return
+			}
 		}
 		decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(content), 4096)
 		for number := 1; ; number++ {
@@ -50,6 +60,9 @@ func Manifests(file io.Reader) iter.Seq2[*unstructured.Unstructured, error] {
 			}
 			if (err == nil && nestsDeeper(document, MaxNesting)) || (err != nil && strings.Contains(err.Error(), "exceeded max depth")) {
 				err = fmt.Errorf("nested deeper than the limit of %d levels", MaxNesting)
+			}
+			if err != nil && strings.Contains(err.Error(), "unsupported map key") {
+				err = errors.New("a mapping has a key that is null or is not text, as when a line starts with a colon or a question mark")
 			}
 			if err != nil {
 				if !yield(nil, fmt.Errorf("document %d: %w", number, err)) || !resumable {

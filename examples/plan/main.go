@@ -15,7 +15,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -92,6 +94,10 @@ func (p *planner) planFile(ctx context.Context, name string) {
 	}
 	empty := true
 	for object, err := range kubeflow.Manifests(input) {
+		if _, ok := errors.AsType[*kubeflow.DuplicateKeyError](err); ok {
+			p.warn(name, err.Error())
+			continue
+		}
 		empty = false
 		where := name
 		if err == nil {
@@ -170,12 +176,20 @@ func checkName(object *unstructured.Unstructured) error {
 }
 
 func (p *planner) warn(where, message string) {
-	fmt.Fprintf(p.stderr, "warning: %s: %s\n", where, message)
+	fmt.Fprintf(p.stderr, "warning: %s: %s\n", printable(where), printable(message))
 }
 
 func (p *planner) fail(where string, err error) {
 	p.failed = true
-	fmt.Fprintf(p.stderr, "error: %s: %v\n", where, err)
+	fmt.Fprintf(p.stderr, "error: %s: %s\n", printable(where), printable(err.Error()))
+}
+
+// printable quotes text from a file if it could move the cursor, or pass for a line of its own.
+func printable(text string) string {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return text
+	}
+	return strconv.Quote(text)
 }
 
 func write(out io.Writer, format string, objects []client.Object) error {

@@ -84,12 +84,13 @@ func TestBadInputIsNamedAndTheGoodJobIsPrinted(t *testing.T) {
 	clean := sample(t)
 	for want, bad := range map[string]string{
 		`standard input: PyTorchJob "train": spec.pytorchReplicaSpecs.Worker.replicas: got string`: strings.Replace(clean, "replicas: 2", "replicas: two", 1),
-		"metadata.name: Required":                    strings.Replace(clean, "name: train", "labels: {}", 1),
-		`kind: Unsupported value: "PytorchJob"`:      strings.Replace(clean, "PyTorchJob", "PytorchJob", 1),
-		"metadata.name: got number":                  strings.Replace(clean, "name: train", "name: 7", 1),
-		"document 1: error converting YAML to JSON":  "a:\n\tb: c\n",
-		"nested deeper than the limit of 100 levels": "a: " + strings.Repeat("[", 101) + strings.Repeat("]", 101) + "\n",
-		"document 1: nested deeper":                  "a: " + strings.Repeat("[", 50000) + "\n",
+		"metadata.name: Required":                      strings.Replace(clean, "name: train", "labels: {}", 1),
+		`kind: Unsupported value: "PytorchJob"`:        strings.Replace(clean, "PyTorchJob", "PytorchJob", 1),
+		"metadata.name: got number":                    strings.Replace(clean, "name: train", "name: 7", 1),
+		"document 1: error converting YAML to JSON":    "a:\n\tb: c\n",
+		"nested deeper than the limit of 100 levels":   "a: " + strings.Repeat("[", 101) + strings.Repeat("]", 101) + "\n",
+		"document 1: a mapping has a key that is null": "a: {~: b}\n",
+		"document 1: nested deeper":                    "a: " + strings.Repeat("[", 50000) + "\n",
 	} {
 		stdout, stderr, status := plan(t, bad+"---\n"+clean, "-backend", "volcano", "-")
 		if status != 1 || !strings.Contains(stderr, want) || strings.Count(stdout, "kind: PodGroup") != 1 {
@@ -100,6 +101,7 @@ func TestBadInputIsNamedAndTheGoodJobIsPrinted(t *testing.T) {
 
 func TestMessagesAndExitStatus(t *testing.T) {
 	clean := sample(t)
+	aliased := "x: &a " + strings.Repeat("a", 1e6) + "\ny: [" + strings.Repeat("*a,", 3000) + "]\n"
 	withPolicy := func(policy string) string { return clean + "  runPolicy: " + policy + "\n" }
 	for _, c := range []struct {
 		args, input, stderr string
@@ -109,6 +111,10 @@ func TestMessagesAndExitStatus(t *testing.T) {
 		{"-backend native -", withPolicy("{suspend: true}"), "suspended", 0},
 		{"-backend native -", "kind: Pod", "holds no job", 0},
 		{"-backend native -", strings.Repeat(" ", 16<<20+1), "larger than the limit of 16 MiB", 1},
+		{"-backend native -", aliased, "aliases expand the file by more than the limit of 16 MiB", 1},
+		{"-backend native -", "{}\n" + aliased, "aliases expand", 1},
+		{"-backend native -", clean + `  "\e[2J\nerror: no": 1` + "\n", `"spec.\x1b[2J\nerror: no: unknown field"`, 0},
+		{"-backend native -", strings.Replace(clean, "Master:", "Worker:", 1), `the key "Worker" is given again`, 0},
 		{"-backend native missing.yaml", "", "missing.yaml", 1},
 		{"-backend native .", "", "is a directory", 1},
 		{"-backend other -", clean, "unknown backend", 2},

@@ -85,6 +85,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		return ctrl.Result{}, nil
 	case isFinished(object):
 		job = &kubeflow.Job{Object: object, Gang: podgroup.Gang{Finished: true}}
+	case err != nil && kubeflow.IsSuspended(object): // its pods must go all the same
+		job = &kubeflow.Job{Object: object, Suspended: true, Gang: podgroup.Gang{Suspended: true}}
 	case err != nil:
 		return ctrl.Result{}, r.report(ctx, object, malformed(err))
 	case job.Suspended:
@@ -96,22 +98,21 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	}
 
 	state, err := r.Gangs.Reconcile(ctx, object, job.Gang, podgroup.PodsOf(pods, kubeflow.RoleLabel))
-	condition := state.Condition()
 	if state.Refusal != nil {
-		condition.Message = job.Locate(state.Refusal).Error() // with the job's own field names
+		state.Status.Message = job.Locate(state.Refusal).Error() // with the job's own field names
 	}
 	// Only creation waits: clean-up and the status go on.
 	if !state.DelayPodCreation() {
 		err = errors.Join(err, r.createPods(ctx, job, pods, state.NewPod))
 	}
-	if err := errors.Join(err, r.deletePods(ctx, unwanted(job, pods)), r.report(ctx, object, condition)); err != nil {
+	if err := errors.Join(err, r.deletePods(ctx, unwanted(job, pods)), r.report(ctx, object, state.Condition())); err != nil {
 		return ctrl.Result{}, err
 	}
 	return ctrl.Result{RequeueAfter: state.RequeueAfter}, nil
 }
 
 func malformed(err error) metav1.Condition {
-	return metav1.Condition{Type: podgroup.ConditionType, Status: metav1.ConditionFalse, Reason: string(podgroup.ReasonInvalid), Message: err.Error()}
+	return podgroup.Result{Status: podgroup.Status{Reason: podgroup.ReasonInvalid, Message: err.Error()}}.Condition()
 }
 
 // isRoutine reports whether a job that is not scheduled needs nobody's attention.

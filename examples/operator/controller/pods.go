@@ -2,11 +2,13 @@ package controller
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -39,7 +41,7 @@ func (r *Reconciler) createPods(ctx context.Context, job *kubeflow.Job, pods []c
 			pod, err := newPod(role.Name)
 			if err == nil {
 				pod.Name = job.PodName(role, i)
-				err = client.IgnoreAlreadyExists(r.Client.Create(ctx, pod))
+				err = r.createPod(ctx, job.Object, pod)
 			}
 			if err != nil {
 				r.Recorder.Eventf(job.Object, nil, corev1.EventTypeWarning, "FailedCreate", "CreatePod", "%.250s", err)
@@ -49,6 +51,16 @@ func (r *Reconciler) createPods(ctx context.Context, job *kubeflow.Job, pods []c
 		}
 	}
 	return nil
+}
+
+// createPod accepts a pod that exists, unless the cache shows it to be another job's.
+func (r *Reconciler) createPod(ctx context.Context, job client.Object, pod *corev1.Pod) error {
+	err := r.Client.Create(ctx, pod)
+	var existing corev1.Pod
+	if apierrors.IsAlreadyExists(err) && r.Cache.Get(ctx, client.ObjectKeyFromObject(pod), &existing) == nil && !metav1.IsControlledBy(&existing, job) {
+		return fmt.Errorf("the name of pod %s is taken by a pod that is not this job's", pod.Name)
+	}
+	return client.IgnoreAlreadyExists(err)
 }
 
 func (r *Reconciler) deletePods(ctx context.Context, pods []corev1.Pod) error {
