@@ -70,9 +70,10 @@ func TestVolcanoExplainIsBoundedAndDegrades(t *testing.T) {
 	}
 	result := o.ensure(gang)
 	o.wantRequests(2, "explaining", func() {
-		if got := o.gangs.Explain(t.Context(), result, podgroup.Census{}).Status; got.Reason != podgroup.ReasonOverCapacity || got.Message != "queue resource quota insufficient" {
-			t.Errorf("got %+v", got)
-		}
+		harness.Eventually(t, func() error {
+			got := o.gangs.Explain(t.Context(), result, podgroup.Census{}).Status
+			return harness.Unless(got.Reason == podgroup.ReasonOverCapacity && got.Message == "queue resource quota insufficient", "got %+v", got)
+		})
 	})
 
 	groupsOnly := slices.DeleteFunc(o.backend.Describe().Rules, func(rule rbacv1.PolicyRule) bool { return rule.Resources[0] != "podgroups" })
@@ -92,7 +93,7 @@ func TestNudgesAreBounded(t *testing.T) {
 	harness.Must(t, o.EditMetadata(t.Context(), local.Client, o.key, func(meta *metav1.ObjectMeta) {
 		meta.Annotations["gangkit.github.io/nudged-at"] = time.Now().Add(-time.Hour).Format(time.RFC3339)
 	}))
-	o.catchUp()
+	o.restart()
 	nudge := func(pod corev1.Pod) (after time.Duration) {
 		for range 20 {
 			var err error

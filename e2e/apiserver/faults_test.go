@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -76,11 +78,20 @@ type model struct {
 	// deletedByUs holds the groups whose deletion this process asked for and the server carried out.
 	deletedByUs []types.UID
 
+	// stripsRecord does a webhook's part.
+	stripsRecord atomic.Bool
+	// lostRecord is set once a record may have been stripped or mangled.
+	lostRecord atomic.Bool
+
 	mu     sync.Mutex
 	faults []string
 }
 
 type grant struct{ group, owner types.UID }
+
+func grantOf(group *unstructured.Unstructured) grant {
+	return grant{group.GetUID(), ptr.Deref(metav1.GetControllerOf(group), metav1.OwnerReference{}).UID}
+}
 
 func (m *model) actions() map[string]func(*rapid.T) {
 	actions := map[string]func(*rapid.T){
@@ -94,6 +105,10 @@ func (m *model) actions() map[string]func(*rapid.T) {
 		"foreign edit":    m.editAsOthers,
 		"foreign delete":  m.deleteAsOthers,
 		"status write":    m.writeStatus,
+		"edited record":   m.editRecord,
+		"odd amount":      m.setOddAmount,
+		"restore":         m.restore,
+		"record stripper": func(t *rapid.T) { m.stripsRecord.Store(rapid.Bool().Draw(t, "strips")) },
 		"restart":         m.restart,
 		"stale cache":     func(t *rapid.T) { m.wire.HoldWatches(rapid.Bool().Draw(t, "stale")) },
 	}
@@ -111,6 +126,10 @@ func (m *model) inject(request *http.Request, send func(*http.Request) (*http.Re
 		m.tally[fault]++
 	}
 	m.mu.Unlock()
+	if m.stripsRecord.Load() {
+		m.lostRecord.Store(true)
+		request = withoutRecord(request)
+	}
 	refuse := func(code int, reason metav1.StatusReason) (*http.Response, error) {
 		body := fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"reason":%q,"message":"injected"}`, code, reason)
 		return &http.Response{StatusCode: code, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(body))}, nil
@@ -152,7 +171,12 @@ func (m *model) call(t *rapid.T, owner client.Object, call func()) (after *unstr
 		return after
 	}
 	sameGroup := after != nil && after.GetUID() == before.GetUID()
-	if !metav1.IsControlledBy(before, owner) && (!sameGroup || after.GetResourceVersion() != before.GetResourceVersion()) {
+	if len(before.GetOwnerReferences()) == 0 && sameGroup && metav1.IsControlledBy(after, m.job) && owner == m.job {
+		m.tally["claims"]++
+		if slices.ContainsFunc(m.admitted, func(g grant) bool { return g.group == after.GetUID() }) {
+			m.admitted = append(m.admitted, grant{after.GetUID(), m.job.UID})
+		}
+	} else if !metav1.IsControlledBy(before, owner) && (!sameGroup || after.GetResourceVersion() != before.GetResourceVersion()) {
 		t.Fatalf("another owner's group was changed from %v to %v", before, after)
 	}
 	if !sameGroup || (before.GetDeletionTimestamp() == nil && after.GetDeletionTimestamp() != nil) {
@@ -186,12 +210,12 @@ func (m *model) ensure(t *rapid.T) {
 	var result podgroup.Result
 	var err error
 	before := m.live(t)
-	after := m.call(t, m.job, func() { result, err = m.gangs.Ensure(context.Background(), m.job, m.gang) })
+	after := m.call(t, m.job, func() { result, err = m.gangs.Ensure(context.Background(), m.job, m.gang, podgroup.ClaimOrphan()) })
 	if before != nil && (after == nil || after.GetUID() != before.GetUID()) {
 		t.Fatalf("Ensure deleted the group")
 	}
 	if after != nil && m.Backend != "volcano" { // the others admit every group
-		m.admitted = append(m.admitted, grant{after.GetUID(), metav1.GetControllerOf(after).UID})
+		m.admitted = append(m.admitted, grantOf(after))
 	}
 	if result.DelayPodCreation() {
 		return
@@ -223,58 +247,13 @@ func (m *model) release(t *rapid.T, owner *metav1.PartialObjectMetadata) {
 	}
 }
 
-func (m *model) editAsOthers(t *rapid.T) {
-	live := m.live(t)
-	if live == nil {
-		return
-	}
-	label := fmt.Sprint("foreign-", rapid.IntRange(0, 3).Draw(t, "label"))
-	m.foreign[label] = true
-	harness.Must(t, m.EditMetadata(context.Background(), local.Client, m.key, func(meta *metav1.ObjectMeta) { metav1.SetMetaDataLabel(meta, label, "x") }))
-	if rapid.Bool().Draw(t, "also the minimum") {
-		harness.Must(t, m.SetMinMember(context.Background(), local.Client, m.key, 9))
-	}
-}
-
-func (m *model) deleteAsOthers(t *rapid.T) {
-	if live := m.live(t); live != nil {
-		harness.Must(t, local.Client.Delete(context.Background(), live))
-		err := m.EditMetadata(context.Background(), local.Client, m.key, func(meta *metav1.ObjectMeta) { meta.Finalizers = nil })
-		harness.Must(t, client.IgnoreNotFound(err))
-		clear(m.foreign)
-	}
-}
-
-// collectGarbage removes an earlier job's group, and finishes a deletion.
-func (m *model) collectGarbage(t *rapid.T) {
-	if live := m.live(t); live != nil && (!metav1.IsControlledBy(live, m.job) || live.GetDeletionTimestamp() != nil) {
-		m.deleteAsOthers(t)
-	}
-}
-
-func (m *model) writeStatus(t *rapid.T) {
-	live := m.live(t)
-	if live == nil {
-		return
-	}
-	n := rapid.IntRange(1, 3).Draw(t, "pods")
-	harness.Must(t, m.PatchStatus(context.Background(), local.Client, m.key, fmt.Sprintf(map[string]string{
-		"volcano":           `{"phase":"Inqueue","running":%d}`,
-		"scheduler-plugins": `{"phase":"Scheduling","running":%d}`,
-		"kai":               `{"schedulingConditions":[{"type":"UnschedulableOnNodePool","status":"True","message":"%d"}]}`,
-		"native": `{"conditions":[{"type":"PodGroupInitiallyScheduled","status":"False","reason":"Unschedulable",
-			"message":"%d","lastTransitionTime":"2026-01-01T00:00:00Z"}]}`,
-	}[m.Backend], n)))
-	m.admitted = append(m.admitted, grant{live.GetUID(), metav1.GetControllerOf(live).UID})
-}
-
 func (m *model) restart(t *rapid.T) {
 	if m.stop != nil {
 		m.stop()
 	}
 	m.wire.HoldWatches(false)
 	m.deletedByUs = nil
-	connection, stop := harness.Connect(t, m.wire.Wrap(userOf(t, m.Backend)), m.key.Namespace)
+	connection, stop := connect(t, m.wire.Wrap(userOf(t, m.Backend)), m.key.Namespace, rapid.IntRange(0, 3).Draw(t, "cache transform") == 0)
 	m.backend, m.stop = harness.Backend(t, connection, m.Backend), stop
 	m.gangs = harness.Manager(t, m.backend, podgroup.Options{})
 	_, err := m.backend.List(context.Background(), podgroup.ListRequest{})
@@ -300,8 +279,10 @@ func (m *model) converge(t *rapid.T) {
 		total, hasTotal, _ := unstructured.NestedStringMap(live.Object, "spec", "minResources")
 		ours := maps.Clone(live.GetLabels())
 		maps.DeleteFunc(ours, func(label, _ string) bool { return m.foreign[label] })
-		return harness.Unless(minMember == int64(want) && metav1.IsControlledBy(live, m.job) && maps.Equal(ours, m.gang.Labels) &&
-			(!hasTotal || (len(total) == len(m.gang.Roles) && total[string(corev1.ResourceCPU)] == fmt.Sprint(m.gang.Roles[0].Replicas))), "got %v", live)
+		// Only the record tells what to remove.
+		exact := maps.Equal(ours, m.gang.Labels) && (!hasTotal || len(total) == len(m.gang.Roles))
+		return harness.Unless(minMember == int64(want) && metav1.IsControlledBy(live, m.job) && (exact || m.lostRecord.Load()) &&
+			(!hasTotal || total[string(corev1.ResourceCPU)] == fmt.Sprint(m.gang.Roles[0].Replicas)), "got %v", live)
 	})
 	if requests := m.wire.During(func() { _, _ = m.gangs.Ensure(context.Background(), m.job, m.gang) }); len(requests) > 0 {
 		t.Fatalf("the converged job still costs %v", requests)

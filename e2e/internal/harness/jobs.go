@@ -69,3 +69,14 @@ func Events(t T, admin client.Client, object client.Object) []corev1.Event {
 	Must(t, admin.List(context.Background(), &events, client.InNamespace(object.GetNamespace()), client.MatchingFields{"involvedObject.uid": string(object.GetUID())}))
 	return events.Items
 }
+
+// RecordVolcanoRefusal writes the status and the event that Volcano gives a group which is too large.
+func RecordVolcanoRefusal(t T, admin client.Client, group *podgroup.PodGroup) {
+	t.Helper()
+	Must(t, SchedulerOf("volcano").PatchStatus(context.Background(), admin, group.Key(), `{"phase":"Pending"}`))
+	Must(t, admin.Create(context.Background(), &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: group.Namespace, GenerateName: group.Name + "."},
+		InvolvedObject: corev1.ObjectReference{Namespace: group.Namespace, Name: group.Name, UID: group.UID},
+		Type:           corev1.EventTypeNormal, Reason: "Unschedulable", Message: "resource in cluster is overused: cpu", LastTimestamp: metav1.Now(),
+	}))
+}

@@ -129,7 +129,7 @@ func ControllerManager(t T, restConfig *rest.Config, namespace string) ctrl.Mana
 	return mgr
 }
 
-// RunExampleOperator runs the example operator on one namespace until the test ends.
+// RunExampleOperator runs the example operator on one namespace, or on all for "", until the test ends.
 func RunExampleOperator(t T, restConfig *rest.Config, backend, namespace string) {
 	t.Helper()
 	mgr := ControllerManager(t, restConfig, namespace)
