@@ -90,12 +90,13 @@ soak: programs ## Run the fault model, the sizing oracle, the crash and random t
 	go test -run '^$$' -fuzz FuzzRead -fuzztime 30s -fuzzminimizetime 1s ./examples/kubeflow
 
 .PHONY: bench
-bench: programs ## Measure the library beside a hand-written baseline
+bench: programs ## Measure the library beside a hand-written baseline, and a backlog on the real schedulers
 	@# Rounds in place of -count, so that a slow minute does not fall on one side alone.
 	@dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && go test -c -o "$$dir/bench" ./e2e/bench && export GANGKIT_TIER=bench && \
-	for round in 1 2 3 4 5 6 7; do "$$dir/bench" -test.bench 'Ensure|Baseline' -test.benchtime 300ms || exit 1; done && \
+	for round in 1 2 3 4 5 6 7; do "$$dir/bench" -test.bench 'Reconcile|Baseline' -test.benchtime 300ms || exit 1; done && \
 	for round in 1 2 3; do "$$dir/bench" -test.bench 'Scale/^1000$$' -test.benchtime 1x || exit 1; done && \
-	"$$dir/bench" -test.bench 'Scale/^10000$$' -test.benchtime 1x && "$$dir/bench" -test.bench 'Admission|Among' -test.benchtime 1x
+	"$$dir/bench" -test.bench 'Scale/^10000$$' -test.benchtime 1x && "$$dir/bench" -test.bench 'Admission|Among' -test.benchtime 1x && \
+	"$$dir/bench" -test.bench Backlog -test.benchtime 1x
 
 .PHONY: generate
 generate: programs ## Bring the API listing and the README's support table up to date

@@ -3,11 +3,8 @@ package bench_test
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -136,33 +133,6 @@ func (o *operator) pass(trigger func()) {
 
 func (o *operator) seconds() float64 { return o.ended.Sub(o.began).Seconds() }
 
-func liveHeap() float64 {
-	runtime.GC()
-	runtime.GC()
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc)
-}
-
-// heldByLibrary returns the live bytes that the Manager and the store allocated themselves.
-func heldByLibrary() (bytes float64) {
-	liveHeap()
-	count, _ := runtime.MemProfile(nil, false)
-	records := make([]runtime.MemProfileRecord, count+1000)
-	count, _ = runtime.MemProfile(records, false)
-	for _, record := range records[:count] {
-		frames := runtime.CallersFrames(record.Stack())
-		frame, more := frames.Next()
-		for more && (strings.HasPrefix(frame.Function, "runtime.") || strings.HasPrefix(frame.Function, "internal/")) {
-			frame, more = frames.Next()
-		}
-		if strings.Contains(frame.Function, "gangkit/podgroup.") || strings.Contains(frame.Function, "gangkit/internal/store.") {
-			bytes += float64(record.InUseBytes())
-		}
-	}
-	return bytes
-}
-
 // BenchmarkScale compares a controller that uses gangkit with one that only sends the
 // same objects, rendered beforehand, without and with an informer on them.
 func BenchmarkScale(b *testing.B) {
@@ -231,65 +201,4 @@ func BenchmarkAdmissionWake(b *testing.B) {
 	b.ReportMetric(latencies[admitted/2].Seconds()*1000, "p50-ms")
 	b.ReportMetric(latencies[admitted*99/100].Seconds()*1000, "p99-ms")
 	b.ReportMetric(0, "ns/op")
-}
-
-// BenchmarkAmongMany measures the library's own heap, and a release, among other groups.
-func BenchmarkAmongMany(b *testing.B) {
-	for _, jobs := range []int{100, 10_000} {
-		b.Run(fmt.Sprint(jobs), func(b *testing.B) {
-			f, ctx := newFleet(b, jobs), b.Context()
-			connection, _ := harness.Connect(b, f.cluster.Config)
-			var events atomic.Int64
-			awaitEvents := func(want int) {
-				harness.Eventually(b, func() error { return harness.Unless(events.Load() >= int64(want), "got %d events", events.Load()) })
-			}
-			newManager := func() *podgroup.Manager {
-				return harness.Manager(b, harness.Backend(b, connection, "volcano"), podgroup.Options{})
-			}
-			ensureAll := func(gangs *podgroup.Manager) {
-				f.forEach(func(i int) error {
-					_, err := gangs.Ensure(ctx, f.jobs[i], f.gang)
-					return err
-				})
-			}
-			gangs := newManager()
-			harness.Must(b, gangs.Watch(ctx, func(podgroup.Event) { events.Add(1) }))
-			ensureAll(gangs)
-			awaitEvents(jobs)
-
-			rate := runtime.MemProfileRate
-			runtime.MemProfileRate = 1
-			// A second Manager on the same informer adds only what the library keeps.
-			before, heldBefore, second := liveHeap(), heldByLibrary(), newManager()
-			ensureAll(second)
-			harness.Must(b, second.Watch(ctx, func(podgroup.Event) { events.Add(1) }))
-			b.ReportMetric((liveHeap()-before)/float64(jobs), "library-B/job")
-			runtime.MemProfileRate = rate
-
-			const sample = 50
-			release := func(job client.Object) error {
-				_, err := gangs.Release(ctx, job)
-				return err
-			}
-			start := time.Now()
-			for _, job := range f.jobs[:sample] {
-				harness.Must(b, release(job))
-			}
-			b.ReportMetric(time.Since(start).Seconds()*1000/sample, "release-ms")
-			awaitEvents(jobs + 2*sample)
-			start = time.Now()
-			for i := range 1000 * sample {
-				harness.Must(b, release(f.jobs[i%sample]))
-			}
-			b.ReportMetric(float64(time.Since(start).Nanoseconds())/(1000*sample), "no-op-release-ns")
-
-			f.forEach(func(i int) error { return release(f.jobs[i]) })
-			awaitEvents(3 * jobs)
-			// The informer's objects have gone too, so this is measured against a heap
-			// profile: what is still held of all that gangkit's own code allocated.
-			b.ReportMetric(max(heldByLibrary()-heldBefore, 0)/float64(jobs), "released-B/job")
-			b.ReportMetric(0, "ns/op")
-			runtime.KeepAlive(second)
-		})
-	}
 }

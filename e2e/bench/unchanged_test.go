@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,13 +27,25 @@ func benchmarkUnchanged(b *testing.B, backend string, gang podgroup.Gang) {
 	connection, _ := harness.Connect(b, wire.Wrap(local.Config), namespace)
 	gangs := harness.Manager(b, harness.Backend(b, connection, backend), podgroup.Options{})
 	ctx, job := b.Context(), harness.Owner(namespace, "pytorch-dist-mnist")
-	_, err := gangs.Ensure(ctx, job, gang)
+	state, err := gangs.Reconcile(ctx, job, gang, podgroup.PodsOf([]*corev1.Pod{}, "role"), podgroup.WithoutDelay())
 	harness.Must(b, err)
+	var pods []*corev1.Pod
+	for _, role := range gang.Roles {
+		for range role.Replicas {
+			pod, err := state.NewPod(role.Name)
+			harness.Must(b, err)
+			pod.Spec.NodeName, pods = "node", append(pods, pod)
+		}
+	}
+	if backend == "volcano" {
+		harness.Must(b, volcanoGroups.PatchStatus(ctx, local.Client, state.Group.Key(), `{"phase":"Running"}`))
+		time.Sleep(time.Second) // for the cache, and for the reads that explained the wait
+	}
 	before := len(wire.Requests())
 	b.ReportAllocs()
 	for b.Loop() {
-		if _, err := gangs.Ensure(ctx, job, gang); err != nil {
-			b.Fatal(err)
+		if state, err := gangs.Reconcile(ctx, job, gang, podgroup.PodsOf(pods, "role")); err != nil || state.Status.Reason != podgroup.ReasonScheduled {
+			b.Fatal(state.Status, err)
 		}
 	}
 	if requests := wire.Requests()[before:]; len(requests) > 0 {
@@ -40,19 +53,19 @@ func benchmarkUnchanged(b *testing.B, backend string, gang podgroup.Gang) {
 	}
 }
 
-func BenchmarkEnsureUnchanged(b *testing.B) {
+func BenchmarkReconcileUnchanged(b *testing.B) {
 	for _, backend := range backends.Names() {
 		b.Run(backend, func(b *testing.B) { benchmarkUnchanged(b, backend, newGang(2, 8)) })
 	}
 }
 
-func BenchmarkEnsurePods(b *testing.B) {
-	for _, pods := range []int32{8, 100_000} {
+func BenchmarkReconcilePods(b *testing.B) {
+	for _, pods := range []int32{1000, 10_000} {
 		b.Run(fmt.Sprint(pods), func(b *testing.B) { benchmarkUnchanged(b, "volcano", newGang(2, pods)) })
 	}
 }
 
-func BenchmarkEnsureRoles(b *testing.B) {
+func BenchmarkReconcileRoles(b *testing.B) {
 	for _, roles := range []int{10, 100} {
 		b.Run(fmt.Sprint(roles), func(b *testing.B) { benchmarkUnchanged(b, "volcano", newGang(roles, 1000)) })
 	}

@@ -160,3 +160,25 @@ func (p *Process) Err() error {
 	}
 	return nil
 }
+
+// CPUTime returns how much CPU the running programs of these names have used.
+func (c *Cluster) CPUTime(names ...string) (total time.Duration, _ error) {
+	for _, name := range names {
+		pid, err := os.ReadFile(c.supervisor.pidFile(name))
+		if err != nil {
+			return 0, err
+		}
+		stat, err := os.ReadFile(filepath.Join("/proc", strings.TrimSpace(string(pid)), "stat"))
+		if err != nil {
+			return 0, err
+		}
+		// After the name come the state and ten more fields, and then two times in hundredths of a second.
+		var user, system time.Duration
+		fields := strings.Fields(string(stat[strings.LastIndex(string(stat), ")")+1:]))
+		if _, err := fmt.Sscan(fields[11]+" "+fields[12], &user, &system); err != nil {
+			return 0, err
+		}
+		total += (user + system) * 10 * time.Millisecond
+	}
+	return total, nil
+}
