@@ -17,7 +17,7 @@ import (
 // template, keeps none, and returns nothing that it keeps. Its reads may lag behind
 // other writers, but never behind its own writes, not even those that failed in a
 // way that leaves their outcome open. It refuses a spec that needs a feature it
-// lacks; see [Description.Supports]. It does not judge ownership: the Manager does.
+// lacks; see [Description.Supports]. Whose a group is, the Manager decides.
 //
 // This interface will never gain a method. Further abilities are the optional
 // interfaces [Preparer], [Renderer], [Explainer], [Nudger], [MemberReader], [Resizer],

@@ -27,8 +27,8 @@ func (e Explanation) Condition() metav1.Condition { return e.Status.condition(e.
 // scheduler's own message. While the reason stays, the message changes at most once a
 // minute, or to one that names the cause.
 //
-// It makes at most two reads, and none for a gang that is scheduled. If they fail,
-// as for lack of rights, it gives the general reason of the result.
+// On Volcano it needs reads, which all waiting gangs share and which are made in the background.
+// Until they have answered, or if they fail, it gives the general reason of the result.
 func (m *Manager) Explain(ctx context.Context, result Result, pods Census) Explanation {
 	why := m.explain(ctx, result, pods)
 	if result.Group != nil {

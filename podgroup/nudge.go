@@ -6,11 +6,10 @@ import (
 	"time"
 )
 
-// Nudge is the part of [Manager.Reconcile] that keeps a scheduler trying
-// a gang whose pods it has refused. Coscheduling
-// needs that: it does not notice new nodes or freed room for up to five minutes.
-// There a waiting gang costs at most one write in ten seconds, and a bound gang none.
-// On other backends Nudge writes nothing.
+// Nudge is the part of [Manager.Reconcile] that keeps a scheduler trying a gang whose pods it
+// has refused. Coscheduling needs that: it does not notice new nodes or freed room for up to
+// five minutes. There all waiting gangs together cost at most one write in ten seconds. On
+// other backends Nudge writes nothing.
 //
 // It returns when to reconcile the job again: after why.RecheckAfter, or sooner if a
 // nudge will be due. Zero means that there is no need.
