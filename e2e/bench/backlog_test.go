@@ -212,9 +212,9 @@ func (l *backlog) await(what string, done func() bool) {
 func (l *backlog) awaitQuiet() {
 	l.await("quiet", func() bool {
 		before := l.cpu("kube-apiserver")
-		requests := l.wire.During(func() { time.Sleep(4 * time.Second) })
+		requests := l.wire.During(func() { time.Sleep(3 * time.Second) })
 		others := len(requests) - len(l.requestsOf(slices.Clone(requests), ""))
-		return others == 0 && (l.backend == "volcano" || l.cpu("kube-apiserver")-before < 0.4)
+		return others == 0 && (l.backend == "volcano" || l.cpu("kube-apiserver")-before < 0.3)
 	})
 }
 
@@ -246,7 +246,11 @@ func (l *backlog) measure(side string) {
 	}
 
 	var times []time.Duration
-	for range 5 {
+	probes := 5
+	if l.scheduler == "vc-scheduler" {
+		probes = 21 // the time depends on where in its cycle the scheduler is
+	}
+	for range probes {
 		l.awaitQuiet()
 		start, n := time.Now(), int(l.probes.Add(1))
 		if job := l.submit(fmt.Sprint("fits-", n), n, "{cpu: 10m}"); l.scheduler != "" {
