@@ -2,6 +2,7 @@ package podgroup
 
 import (
 	"context"
+	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
@@ -28,13 +29,23 @@ type Cluster interface {
 func Connect(ctx context.Context, config *rest.Config, namespace string) (Cluster, error) {
 	connection, err := cluster.New(config, func(options *cluster.Options) {
 		options.Logger = klog.FromContext(ctx)
-		options.Cache.DefaultNamespaces = map[string]cache.Config{namespace: {}}
+		if namespace != "" {
+			options.Cache.DefaultNamespaces = map[string]cache.Config{namespace: {}}
+		}
 	})
 	if err != nil {
 		return nil, err
 	}
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	context.AfterFunc(ctx, func() {
+		defer stop()
+		// A cache for a namespace leaks goroutines if it is stopped while an informer is syncing.
+		grace, cancel := context.WithTimeout(running, time.Second)
+		defer cancel()
+		connection.GetCache().WaitForCacheSync(grace)
+	})
 	go func() {
-		if err := connection.Start(ctx); err != nil {
+		if err := connection.Start(running); err != nil {
 			klog.FromContext(ctx).Error(err, "The cache of pod groups has stopped")
 		}
 	}()

@@ -36,6 +36,22 @@ func TestNoGoroutineOutlivesItsContext(t *testing.T) {
 	}
 }
 
+func TestConnectionThatEndsWhileItSyncsLeavesNoGoroutine(t *testing.T) {
+	namespace := harness.Namespace(t, local.Client)
+	config := rest.CopyConfig(local.Config)
+	config.NextProtos = []string{"http/1.1"}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return closingTransport{next} })
+	before := goleak.IgnoreCurrent()
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	connection, err := podgroup.Connect(ctx, config, namespace)
+	harness.Must(t, err)
+	harness.Must(t, harness.Backend(t, connection, "volcano").Watch(ctx, func(podgroup.Event) {}))
+	cancel()
+	harness.Eventually(t, func() error { return goleak.Find(before) })
+}
+
 // closingTransport keeps no idle connection, whose goroutines would look like a leak.
 type closingTransport struct{ next http.RoundTripper }
 
