@@ -23,12 +23,25 @@ func decideRefusal(backend Description, w wanted, f facts) decision {
 			d.verb, d.group = verbResize, group
 		}
 	}
-	counted := f.pods.members()
-	if backend.CountsSucceededPods {
-		counted += f.pods.all.succeeded - f.pods.all.succeededOutside
-	}
-	d.holdsPods = counted >= d.group.Spec.MinMember
+	d.holdsPods = !lacksPods(backend, w.roles, &d.group.Spec, f.pods)
 	return d
+}
+
+// lacksPods reports whether the group is below one of its minimums, or a role has no pod at all.
+// Not every scheduler stores a role's minimum, and none stores a late role's.
+func lacksPods(backend Description, roles []Role, stored *Spec, pods Census) bool {
+	counted := func(pods headcount) int32 {
+		if backend.CountsSucceededPods {
+			return pods.live - pods.liveOutside + pods.succeeded - pods.succeededOutside
+		}
+		return pods.live - pods.liveOutside
+	}
+	return counted(pods.all) < stored.MinMember ||
+		slices.ContainsFunc(stored.Roles, func(role RoleSpec) bool { return counted(pods.byRole[role.Name]) < role.MinMember }) ||
+		slices.ContainsFunc(roles, func(role Role) bool {
+			own := pods.byRole[strings.ToLower(role.Name)]
+			return role.Replicas > 0 && own.live+own.succeeded == 0
+		})
 }
 
 // fillable returns the stored group with no minimum above the pods that the job can still have.

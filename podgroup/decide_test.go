@@ -200,6 +200,10 @@ func TestDecide(t *testing.T) {
 		{"invalid and shrinking", likeKAI, func(r *request) { r.gang.Roles[0].Replicas = 2; spoil(r) }, facts{stored: storedAs(), pods: workersAre(running(1))}, "resize min=2 share=2 cpu=0 as-stored unheld error=Invalid"},
 		{"invalid, after a success", likeKAI, spoil, facts{stored: storedAs(), pods: workersAre(running(2).plus(headcount{succeeded: 1}))}, "resize min=3 share=3 cpu=0 as-stored unheld error=Invalid"},
 		{"the same, counted", likeVolcano, spoil, facts{stored: storedAs(), pods: workersAre(running(2).plus(headcount{succeeded: 1}))}, "as-stored unheld error=Invalid"},
+		{"invalid, and a role has no pod", likeCoscheduling, func(r *request) { r.gang.Roles = append(r.gang.Roles, Role{Name: "master", Replicas: 1}) },
+			facts{stored: storedAs(), pods: workersAre(running(4))}, "as-stored unheld error=Invalid"},
+		{"invalid, and spare pods hide a missing one", likeKAI, func(r *request) { r.gang.Roles = append(r.gang.Roles, Role{Name: "spare", Replicas: 2}) },
+			facts{stored: storedAs(), pods: workersAre(running(3)).with(func(c *Census) { c.add("spare", running(2)) })}, "as-stored unheld error=Invalid"},
 		{"invalid replicas", likeKAI, func(r *request) { r.gang.Roles[0].Replicas = -1 }, facts{stored: storedAs(), pods: workersAre(running(3))}, "as-stored unheld error=Invalid"},
 		{"invalid, in another owner's group", likeVolcano, spoil, facts{stored: storedAs(foreign), pods: workersAre(running(3))}, "error=Invalid"},
 
