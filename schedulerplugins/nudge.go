@@ -18,6 +18,10 @@ const (
 	// nudgeIntervalPerPod keeps the scheduler idle for most of the time. After a nudge it tries
 	// every refused pod, and a new gang has to wait behind them.
 	nudgeIntervalPerPod = 75 * time.Millisecond
+	// maxNudgeInterval is as good as never: the scheduler retries by itself after five minutes.
+	maxNudgeInterval = 10 * time.Minute
+	// longestSilence is a little more than the time between two reconciles of a waiting job.
+	longestSilence = 150 * time.Second
 )
 
 // A pacer spaces the nudges of all gangs. The plugin tries all of its refused pods again
@@ -27,6 +31,7 @@ type pacer struct {
 	lastWake time.Time
 	waiting  map[types.NamespacedName]waiter
 	pods     int64
+	prunedAt time.Time
 }
 
 type waiter struct {
@@ -45,21 +50,29 @@ func (p *pacer) takeTurn(group *podgroup.PodGroup) (next time.Duration, due bool
 		p.waiting = map[types.NamespacedName]waiter{}
 	}
 	p.waiting[group.Key()], p.pods = waiter{group.Spec.MinMember, now}, p.pods+int64(group.Spec.MinMember)
+	if now.Sub(p.prunedAt) >= minNudgeInterval {
+		p.prunedAt = now
+		p.prune(now.Add(-longestSilence))
+	}
 	if left := p.interval() - now.Sub(p.lastWake); left > 0 {
 		return left, false
 	}
-	for key, w := range p.waiting {
-		if w.askedAt.Before(p.lastWake) { // it no longer waits
-			p.remove(key)
-		}
-	}
+	p.prune(p.lastWake)
 	p.lastWake = now
 	return p.interval(), true
 }
 
+// prune drops the gangs that have stopped asking, and so no longer wait.
+func (p *pacer) prune(askedBefore time.Time) {
+	for key, w := range p.waiting {
+		if w.askedAt.Before(askedBefore) {
+			p.remove(key)
+		}
+	}
+}
+
 func (p *pacer) interval() time.Duration {
-	const ownRetry = 5 * time.Minute // by then the scheduler tries the pods anyway
-	return max(minNudgeInterval, time.Duration(min(p.pods, int64(ownRetry/nudgeIntervalPerPod)*2))*nudgeIntervalPerPod)
+	return max(minNudgeInterval, time.Duration(min(p.pods, int64(maxNudgeInterval/nudgeIntervalPerPod)))*nudgeIntervalPerPod)
 }
 
 func (p *pacer) remove(key types.NamespacedName) {

@@ -36,8 +36,8 @@ func TestOneNudgeServesEveryGangAndALargerBacklogGetsFewer(t *testing.T) {
 func TestPaceRecoversWhenTheBacklogHasGone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := &pacer{}
-		nudgesIn(p, 1000, time.Minute)
-		nudgesIn(p, 1, 5*time.Minute)
+		nudgesIn(p, 4000, time.Minute)
+		nudgesIn(p, 1, 3*time.Minute)
 		if got := nudgesIn(p, 1, time.Minute); got != 6 || len(p.waiting) != 1 {
 			t.Errorf("got %d nudges in a minute, with %d gangs remembered", got, len(p.waiting))
 		}
