@@ -53,7 +53,7 @@ func (m *Manager) report(ctx context.Context, result Result, err error) {
 	if result.subject.follower != "" {
 		return
 	}
-	if err == nil || isWait(err) {
+	if err == nil || (isWait(err) && !errors.Is(err, ErrNotOwned)) { // the group's name stands for its real owner
 		m.metrics.ensured(result)
 	}
 	m.blocked.update(result.subject, func(metav1.OwnerReference) metav1.OwnerReference {

@@ -16,14 +16,16 @@ import (
 )
 
 const (
+	// readsPerSecond leaves room, under two requests a second, for the creates that a webhook refuses.
+	readsPerSecond = 1.4
 	// patience is how long a caller waits for a read that it has started.
 	patience    = 100 * time.Millisecond
 	readTimeout = time.Minute
 	// restFactor spaces the reads of a topic by so many times their duration. The API server
 	// goes through all of a namespace's events for each list.
 	restFactor = 20
-	// forbiddenRest is the time between reads for which the operator has no right.
-	forbiddenRest = 2 * time.Minute
+	// maxRest is also the time between reads for which the operator has no right.
+	maxRest = 2 * time.Minute
 	// topicLifetime ends a topic that no gang asks about.
 	topicLifetime = 10 * time.Minute
 )
@@ -82,8 +84,11 @@ type question struct {
 
 // ask answers from the last reading. If that is too old, a read is made that ends with background.
 func (l *lookups) ask(ctx, background context.Context, q question) (finding, error) {
-	if started := l.refresh(background, q); started != nil {
+	if started, quick := l.refresh(background, q); started != nil && (quick || background == ctx) {
 		timeout := time.NewTimer(patience)
+		if background == ctx { // there is no watch, so the read may end with this call
+			timeout.Stop()
+		}
 		defer timeout.Stop()
 		select {
 		case <-started:
@@ -106,8 +111,8 @@ func (l *lookups) ask(ctx, background context.Context, q question) (finding, err
 	return finding{}, r.err
 }
 
-// refresh returns a channel to wait for, if it has started a read that should be quick.
-func (l *lookups) refresh(background context.Context, q question) <-chan struct{} {
+// refresh returns a channel to wait for, if it has started a read.
+func (l *lookups) refresh(background context.Context, q question) (started <-chan struct{}, quick bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	r := l.readings[q.topic]
@@ -117,12 +122,12 @@ func (l *lookups) refresh(background context.Context, q question) <-chan struct{
 		l.readings[q.topic] = r
 	}
 	known := r.findings.about(q.group.UID)
-	rest := max(q.maxAge(known), restFactor*r.took)
+	rest := max(q.maxAge(known), min(restFactor*r.took, maxRest))
 	if apierrors.IsForbidden(r.err) {
-		rest = forbiddenRest
+		rest = maxRest
 	}
 	if r.done != nil || time.Since(r.at) < rest {
-		return nil
+		return nil, false
 	}
 	r.done, r.waiters = make(chan struct{}), map[types.NamespacedName]types.UID{}
 	if len(l.due) > 0 {
@@ -131,15 +136,15 @@ func (l *lookups) refresh(background context.Context, q question) <-chan struct{
 			place = 1 // someone is watching a new job; the first is being read
 		}
 		l.due = slices.Insert(l.due, place, q.topic)
-		return nil
+		return nil, false
 	}
 	l.due = []topic{q.topic}
 	affordable := l.budget.Tokens() >= 1
 	go l.work(background, q.topic)
-	if !affordable || r.took > patience {
-		return nil
+	if !affordable {
+		return nil, false
 	}
-	return r.done
+	return r.done, r.took <= patience
 }
 
 func (l *lookups) work(ctx context.Context, next topic) {

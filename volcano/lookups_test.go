@@ -49,7 +49,7 @@ func TestTenThousandGangsCostAtMostTwoReadsASecond(t *testing.T) {
 			for range 10 {
 				unanswered = 0
 				for i := range 10_000 {
-					if found, _ := l.ask(t.Context(), t.Context(), impatient(fmt.Sprint(i%namespaces), fmt.Sprint(i))); found.reason == "" {
+					if found, _ := l.ask(context.Background(), t.Context(), impatient(fmt.Sprint(i%namespaces), fmt.Sprint(i))); found.reason == "" {
 						unanswered++
 					}
 				}
@@ -67,7 +67,7 @@ func TestSlowReadHoldsNoCallerAndWakesThoseWhoAsked(t *testing.T) {
 		l, reads, woken := testLookups(t, 30*time.Second)
 		start := time.Now()
 		for _, name := range []string{"first", "second"} {
-			if _, err := l.ask(t.Context(), t.Context(), impatient("ml", name)); err == nil {
+			if _, err := l.ask(context.Background(), t.Context(), impatient("ml", name)); err == nil {
 				t.Error("there is an answer before the read has ended")
 			}
 		}
@@ -75,7 +75,7 @@ func TestSlowReadHoldsNoCallerAndWakesThoseWhoAsked(t *testing.T) {
 			t.Errorf("the callers waited for %s", waited)
 		}
 		time.Sleep(time.Minute)
-		found, err := l.ask(t.Context(), t.Context(), impatient("ml", "second"))
+		found, err := l.ask(context.Background(), t.Context(), impatient("ml", "second"))
 		synctest.Wait()
 		if _, ok := woken.Load(types.NamespacedName{Namespace: "ml", Name: "second"}); !ok || err != nil || found.reason == "" || reads.Load() != 1 {
 			t.Errorf("woken: %t; got %+v and %v, after %d reads", ok, found, err, reads.Load())
@@ -87,14 +87,23 @@ func TestNewGangIsExplainedAheadOfABacklog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, _, woken := testLookups(t, time.Second)
 		for i := range 100 {
-			_, _ = l.ask(t.Context(), t.Context(), impatient(fmt.Sprint(i), "old"))
+			_, _ = l.ask(context.Background(), t.Context(), impatient(fmt.Sprint(i), "old"))
 		}
 		fresh := impatient("ml", "new")
 		fresh.group.CreationTimestamp = metav1.Now()
-		_, _ = l.ask(t.Context(), t.Context(), fresh)
+		_, _ = l.ask(context.Background(), t.Context(), fresh)
 		time.Sleep(3 * time.Second)
 		if _, ok := woken.Load(fresh.group.Key()); !ok {
 			t.Error("it has not been woken")
+		}
+	})
+}
+
+func TestCallerWithNoWatchWaitsForItsRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, _, _ := testLookups(t, time.Second)
+		if found, err := l.ask(t.Context(), t.Context(), impatient("ml", "job")); found.reason == "" {
+			t.Errorf("got no answer: %v", err)
 		}
 	})
 }

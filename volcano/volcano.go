@@ -23,6 +23,7 @@ import (
 	"fmt"
 	"strings"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -110,7 +111,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 		Refusal:      webhookRefusal,
 		Deleted:      b.lookups.forget,
 	})
-	b.lookups = lookups{read: b.read, wake: b.Wake, budget: b.Budget(), readings: map[topic]*reading{}}
+	b.lookups = lookups{read: b.read, wake: b.Wake, budget: rate.NewLimiter(readsPerSecond, 4), readings: map[topic]*reading{}}
 	return b, nil
 }
 

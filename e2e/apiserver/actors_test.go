@@ -143,6 +143,22 @@ func TestWatchWorksWithRightsInOneNamespace(t *testing.T) {
 	harness.Eventually(t, func() error { return harness.Unless(woken.Load(), "there is no event") })
 }
 
+func TestWatchOutlastsAFailedFirstList(t *testing.T) {
+	t.Parallel()
+	o, wire := newOperator(t, "volcano"), &harness.Wire{}
+	var failed, woken atomic.Bool
+	wire.SetFault(func(request *http.Request, send func(*http.Request) (*http.Response, error)) (*http.Response, error) {
+		if !failed.Swap(true) {
+			return nil, context.DeadlineExceeded
+		}
+		return send(request)
+	})
+	connection, _ := harness.Connect(t, wire.Wrap(userOf(t, "volcano")), o.key.Namespace)
+	harness.Must(t, harness.Backend(t, connection, "volcano").Watch(t.Context(), func(podgroup.Event) { woken.Store(true) }))
+	o.ensure(harness.Workers(2))
+	harness.Eventually(t, func() error { return harness.Unless(failed.Load() && woken.Load(), "there is no event") })
+}
+
 func TestCallHonoursItsContextWhileDiscoveryHangs(t *testing.T) {
 	t.Parallel()
 	answer := make(chan struct{})

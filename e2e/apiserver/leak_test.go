@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/goleak"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
 	"github.com/gangkit/gangkit/podgroup"
@@ -47,7 +48,8 @@ func TestConnectionThatEndsWhileItSyncsLeavesNoGoroutine(t *testing.T) {
 	defer cancel()
 	connection, err := podgroup.Connect(ctx, config, namespace)
 	harness.Must(t, err)
-	harness.Must(t, harness.Backend(t, connection, "volcano").Watch(ctx, func(podgroup.Event) {}))
+	_, err = connection.GetCache().GetInformer(ctx, harness.SchedulerOf("volcano").Object(), cache.BlockUntilSynced(false))
+	harness.Must(t, err)
 	cancel()
 	harness.Eventually(t, func() error { return goleak.Find(before) })
 }

@@ -3,11 +3,16 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/internal/testing/testjob"
@@ -110,5 +115,44 @@ func TestOwnerOfAGroupThatTheCacheNeverShowsIsWoken(t *testing.T) {
 			t.Errorf("got %d wakes", wakes.Load())
 		}
 		w.write("list create")
+	})
+}
+
+func TestResizeThatAWebhookUndoesIsNotRepeated(t *testing.T) {
+	w := newWriter(t)
+	w.write("create")
+	w.afterPatch, w.requests = func(reply *unstructured.Unstructured) {
+		_ = unstructured.SetNestedField(reply.Object, int64(2), "spec", "min")
+	}, nil
+	for range 3 {
+		stored, err := w.store.Get(t.Context(), podgroup.GetRequest{Key: testKey})
+		w.must(err)
+		stored.Spec.MinMember = 1
+		w.must(w.store.Resize(t.Context(), stored))
+	}
+	if len(w.requests) != 1 {
+		t.Errorf("got the requests %v", w.requests)
+	}
+}
+
+func TestRefusedQueuesTakeTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var r refusals
+		tries, total := map[queueKey]int{}, 0
+		for range 60 { // each has ten jobs, all in step
+			for i := range 1000 {
+				if key := (queueKey{"ml", fmt.Sprint(i % 100)}); r.standing(key) == nil {
+					tries[key], total = tries[key]+1, total+1
+					r.note(key, &podgroup.RefusedError{Err: errors.New("closed")})
+				}
+			}
+			time.Sleep(10 * time.Second)
+		}
+		if least := slices.Min(slices.Collect(maps.Values(tries))); least < 3 || total > 600/2 {
+			t.Errorf("got %d creates in ten minutes, and %d for one queue", total, least)
+		}
+		if r.note(queueKey{"other", "7"}, nil); r.standing(queueKey{"ml", "7"}) != nil {
+			t.Error("a queue that has opened is still refused")
+		}
 	})
 }

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -53,14 +52,7 @@ func (v *view) subscribe(ctx context.Context, mayList func(context.Context) erro
 		return nil, errNoCluster
 	}
 	for {
-		v.feed.mu.Lock()
-		s, ours := v.feed.attempt, v.feed.attempt == nil
-		if ours {
-			s = &subscription{done: make(chan struct{})}
-			v.feed.attempt = s
-			go v.connect(ctx, s, mayList) // discovery takes no context, and can hang
-		}
-		v.feed.mu.Unlock()
+		s, ours := v.startSubscribing(ctx, mayList)
 		select {
 		case <-s.done:
 			if s.err == nil || ours {
@@ -72,7 +64,19 @@ func (v *view) subscribe(ctx context.Context, mayList func(context.Context) erro
 	}
 }
 
+func (v *view) startSubscribing(ctx context.Context, mayList func(context.Context) error) (_ *subscription, started bool) {
+	v.feed.mu.Lock()
+	defer v.feed.mu.Unlock()
+	if started = v.feed.attempt == nil; started {
+		v.feed.attempt = &subscription{done: make(chan struct{})}
+		go v.connect(ctx, v.feed.attempt, mayList) // discovery takes no context, and can hang
+	}
+	return v.feed.attempt, started
+}
+
 func (v *view) connect(ctx context.Context, s *subscription, mayList func(context.Context) error) {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
 	defer close(s.done)
 	if s.err = mayList(ctx); s.err == nil {
 		var all types.NamespacedName
@@ -101,31 +105,21 @@ func (v *view) listsIn(namespace string) func(context.Context) error {
 
 func unchecked(context.Context) error { return nil }
 
-// subscribeForWatch lets an operator start before the scheduler is installed, without its
-// rights, or during an outage. Its reconciles then fail and are retried, and the first to succeed subscribes.
-func (v *view) subscribeForWatch(ctx context.Context) error {
-	attempt, cancel := context.WithTimeout(ctx, syncTimeout)
-	defer cancel()
-	switch _, err := v.subscribe(attempt, v.listsIn("")); {
-	case apierrors.IsForbidden(err):
-		go v.subscribeAfterStartup(ctx)
-	case errors.Is(err, errNoCluster):
-		return err
+// keepSubscribing is for a program that only watches, if the first attempt fails. Any other
+// program's calls report the failure and try again. The rights may cover just the namespaces of
+// the cache, which does not tell which those are, so it waits until start-up is over and checks nothing.
+func (v *view) keepSubscribing(ctx context.Context, first *subscription) {
+	if <-first.done; first.err == nil || errors.Is(first.err, podgroup.ErrNotInstalled) {
+		return
 	}
-	return nil
-}
-
-// subscribeAfterStartup is for a program that only watches, and whose rights may cover just
-// the namespaces of its cache. The cache does not tell which those are.
-func (v *view) subscribeAfterStartup(ctx context.Context) {
 	v.api.cluster.GetCache().WaitForCacheSync(ctx)
-	select {
-	case <-ctx.Done():
-	case <-time.After(startupSlack):
-		if !v.feed.needed.Load() {
-			_, _ = v.subscribe(ctx, unchecked) // any later call reports the failure
+	_ = wait.PollUntilContextCancel(ctx, startupSlack, false, func(ctx context.Context) (bool, error) {
+		if v.feed.needed.Load() {
+			return true, nil
 		}
-	}
+		_, err := v.subscribe(ctx, unchecked)
+		return err == nil, nil
+	})
 }
 
 func (v *view) deliver(object any, seen sighting) {
@@ -179,7 +173,7 @@ func (v *view) awaitSync(ctx context.Context, s *subscription) error {
 	return nil
 }
 
-// WaitForSync returns once the cache has the groups, or at once if Watch could not subscribe.
+// WaitForSync returns once the cache has the groups, or when Watch has failed to subscribe.
 func (s *Store[Spec, Status]) WaitForSync(ctx context.Context) error {
 	s.view.feed.mu.Lock()
 	attempt := s.view.feed.attempt
@@ -189,10 +183,11 @@ func (s *Store[Spec, Status]) WaitForSync(ctx context.Context) error {
 	}
 	select {
 	case <-attempt.done:
-		if attempt.err == nil {
-			return s.view.awaitSync(ctx, attempt)
+		if attempt.err != nil {
+			return nil
 		}
-	default:
+		return s.view.awaitSync(ctx, attempt)
+	case <-ctx.Done():
+		return s.api.wrap("discover", types.NamespacedName{}, ctx.Err())
 	}
-	return nil
 }

@@ -6,13 +6,12 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/gangkit/gangkit/podgroup"
 )
 
 const (
-	// refusalTrust is how long one refusal answers for every group of its queue.
+	// refusalTrust is how long one refusal answers for every group of its queue. It is multiplied
+	// by the number of queues, so that all together cost a request in two seconds and none starves.
 	refusalTrust = 2 * time.Second
 	// refusalLifetime ends the memory of a queue for which no job asks any more.
 	refusalLifetime = 20 * time.Minute
@@ -29,19 +28,31 @@ type refusals struct {
 type queueKey struct{ namespace, queue string }
 
 type refusal struct {
-	err *podgroup.RefusedError
-	at  time.Time
+	err         *podgroup.RefusedError
+	at, askedAt time.Time
 }
 
 // standing returns the last refusal, unless it is the caller's turn to try again.
-func (r *refusals) standing(key queueKey, budget *rate.Limiter) *podgroup.RefusedError {
+func (r *refusals) standing(key queueKey) *podgroup.RefusedError {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	last, found := r.byQueue[key]
-	if !found || time.Since(last.at) < refusalTrust || !budget.Allow() {
+	if !found {
+		return nil
+	}
+	now, queues := time.Now(), 0
+	last.askedAt = now
+	r.byQueue[key] = last
+	for _, other := range r.byQueue {
+		if now.Sub(other.askedAt) < time.Minute {
+			queues++
+		}
+	}
+	if now.Sub(last.at) < time.Duration(queues)*refusalTrust {
 		return last.err
 	}
-	r.byQueue[key] = refusal{last.err, time.Now()}
+	last.at = now
+	r.byQueue[key] = last
 	return nil
 }
 
@@ -51,12 +62,12 @@ func (r *refusals) note(key queueKey, err error) {
 	defer r.mu.Unlock()
 	maps.DeleteFunc(r.byQueue, func(other queueKey, last refusal) bool {
 		opened := err == nil && other.queue == key.queue && (key.queue != "" || other == key)
-		return opened || time.Since(last.at) > refusalLifetime
+		return opened || time.Since(last.askedAt) > refusalLifetime
 	})
 	if refused, ok := errors.AsType[*podgroup.RefusedError](err); ok {
 		if r.byQueue == nil {
 			r.byQueue = map[queueKey]refusal{}
 		}
-		r.byQueue[key] = refusal{refused, time.Now()}
+		r.byQueue[key] = refusal{refused, time.Now(), time.Now()}
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"hash/maphash"
 	"slices"
 
-	"golang.org/x/time/rate"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -56,7 +55,6 @@ type Store[Spec, Status any] struct {
 	api      api
 	view     *view
 	seed     maphash.Seed
-	budget   *rate.Limiter
 	refusals refusals
 }
 
@@ -71,10 +69,9 @@ var _ interface {
 // New makes no request. With a nil cluster the store can only describe and render.
 func New[Spec, Status any](cluster podgroup.Cluster, kind Kind[Spec, Status]) *Store[Spec, Status] {
 	s := &Store[Spec, Status]{
-		kind:   kind,
-		api:    api{cluster: cluster, version: kind.Version, refusal: kind.Refusal},
-		seed:   maphash.MakeSeed(),
-		budget: rate.NewLimiter(1.5, 4), // at most two a second, over any eight seconds
+		kind: kind,
+		api:  api{cluster: cluster, version: kind.Version, refusal: kind.Refusal},
+		seed: maphash.MakeSeed(),
 	}
 	s.view = newView(s.api, s.stateOf, s.tombstoneOf)
 	s.view.deleted = kind.Deleted
@@ -97,9 +94,6 @@ func (s *Store[Spec, Status]) Describe() podgroup.Description {
 	}
 	return description
 }
-
-// Budget limits the requests that are made for waiting gangs, all together.
-func (s *Store[Spec, Status]) Budget() *rate.Limiter { return s.budget }
 
 // Cluster implements [podgroup.ClusterProvider].
 func (s *Store[Spec, Status]) Cluster() podgroup.Cluster { return s.api.cluster }

@@ -32,6 +32,8 @@ type stubCluster struct {
 	// hidesAnnotations is a cache transform.
 	hidesAnnotations bool
 	duringList       func()
+	// afterPatch edits the reply, as a webhook would.
+	afterPatch func(*unstructured.Unstructured)
 	// loseReply, if set, is returned by the next write, which takes effect all the same.
 	loseReply error
 }
@@ -70,6 +72,9 @@ func newStubCluster(t *testing.T) *stubCluster {
 			return write("create", object, func() error { return next.Create(ctx, object) })
 		},
 		Patch: func(ctx context.Context, next client.WithWatch, object client.Object, patch client.Patch, _ ...client.PatchOption) error {
+			if c.afterPatch != nil {
+				defer c.afterPatch(object.(*unstructured.Unstructured))
+			}
 			return write("patch", object, func() error { return next.Patch(ctx, object, patch) })
 		},
 		Delete: func(ctx context.Context, next client.WithWatch, object client.Object, options ...client.DeleteOption) error {

@@ -32,6 +32,7 @@ type view struct {
 	ahead      map[types.NamespacedName]*lead
 	tombstones map[types.NamespacedName]*tombstone
 	hidden     map[types.NamespacedName]hiddenAnnotations
+	undone     map[types.NamespacedName]resizeAttempt
 	sweeps     rate.Sometimes
 	watchers   map[*watcher]struct{}
 }
@@ -46,6 +47,7 @@ func newView(api api, stateOf func(*unstructured.Unstructured) state, tombstoneO
 		byOwner:     index[types.UID]{},
 		ahead:       map[types.NamespacedName]*lead{},
 		hidden:      map[types.NamespacedName]hiddenAnnotations{},
+		undone:      map[types.NamespacedName]resizeAttempt{},
 		sweeps:      rate.Sometimes{Interval: leadTrust},
 		watchers:    map[*watcher]struct{}{},
 	}
@@ -116,6 +118,7 @@ func (v *view) record(key types.NamespacedName, seen sighting) (*snapshot, []*wa
 	before, after := v.cached[key], seen.group
 	if seen.deleted {
 		after = nil
+		delete(v.undone, key)
 		if last := v.tombstoneOf(seen.group); last != nil {
 			v.tombstones[key] = last
 		}

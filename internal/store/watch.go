@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,9 +17,13 @@ import (
 type watcher struct {
 	ctx     context.Context
 	handler func(podgroup.Event)
+	// mu keeps the handler from being called by the informer and by a wake at once.
+	mu sync.Mutex
 }
 
 func (w *watcher) handle(event podgroup.Event) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if w.ctx.Err() == nil {
 		w.handler(event)
 	}
@@ -29,20 +34,20 @@ func (s *Store[Spec, Status]) Watch(ctx context.Context, handler func(podgroup.E
 	if handler == nil {
 		return fmt.Errorf("%w: handler must not be nil", podgroup.ErrInvalid)
 	}
-	v, w := s.view, &watcher{ctx, handler}
-	stop := func() {
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		delete(v.watchers, w)
+	if s.api.cluster == nil {
+		return errNoCluster
 	}
+	v, w := s.view, &watcher{ctx: ctx, handler: handler}
 	v.mu.Lock()
 	v.watchers[w] = struct{}{}
 	v.mu.Unlock()
-	if err := v.subscribeForWatch(ctx); err != nil {
-		stop()
-		return err
-	}
-	context.AfterFunc(ctx, stop)
+	context.AfterFunc(ctx, func() {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		delete(v.watchers, w)
+	})
+	first, _ := v.startSubscribing(ctx, v.listsIn(""))
+	go v.keepSubscribing(ctx, first)
 	return nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,8 +29,9 @@ func (s *Store[Spec, Status]) Create(ctx context.Context, group *podgroup.PodGro
 	if err := s.view.ready(ctx, group.Namespace); err != nil {
 		return podgroup.WriteResult{}, err
 	}
-	queue := queueKey{group.Namespace, group.Spec.Queue}
-	if refused := s.refusals.standing(queue, s.budget); refused != nil {
+	queue := queueKey{namespace: group.Namespace}
+	queue.queue, _, _ = unstructured.NestedString(object.Object, "spec", s.fieldFor(podgroup.FeatureQueue))
+	if refused := s.refusals.standing(queue); refused != nil {
 		return podgroup.WriteResult{}, s.api.describe("create", group.Key(), refused)
 	}
 	created, err := s.view.track(group.Key(), group.OwnerReferences, func() (knowledge, error) {
@@ -107,45 +107,6 @@ func (s *Store[Spec, Status]) Update(ctx context.Context, group *podgroup.PodGro
 	}
 	s.log(ctx, "Updated pod group", updated.object)
 	return s.finishWrite(ctx, group, updated, want, owned)
-}
-
-// Resize implements [podgroup.Resizer]. It sets the native fields in which the two sizes differ.
-// The record stays, and the next Update undoes the change like any other edit.
-func (s *Store[Spec, Status]) Resize(ctx context.Context, group *podgroup.PodGroup) error {
-	stored, err := s.findUID(ctx, group.Key(), group.UID)
-	if err != nil {
-		return err
-	}
-	object, _ := s.view.unhidden(stored)
-	held, _, err := s.specOf(object)
-	if err != nil {
-		return err
-	}
-	before, _, beforeErr := s.encode(&podgroup.PodGroup{Spec: held}, held.Adopted)
-	after, _, afterErr := s.encode(&podgroup.PodGroup{Spec: group.Spec}, held.Adopted)
-	if err := errors.Join(beforeErr, afterErr); err != nil {
-		return err
-	}
-	resized, err := s.patch(ctx, stored, func(object *unstructured.Unstructured) error {
-		from, to := branch(before["spec"]), branch(after["spec"])
-		for name := range from {
-			if to[name] == nil {
-				unstructured.RemoveNestedField(object.Object, "spec", name)
-			}
-		}
-		for name, value := range to {
-			if !reflect.DeepEqual(value, from[name]) {
-				if err := unstructured.SetNestedField(object.Object, value, "spec", name); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
-	})
-	if err == nil {
-		s.log(ctx, "Resized pod group", resized.object)
-	}
-	return err
 }
 
 // Annotate sets an annotation to what change makes of its value, if that differs.
