@@ -284,7 +284,9 @@ func (m *model) converge(t *rapid.T) {
 		return harness.Unless(minMember == int64(want) && metav1.IsControlledBy(live, m.job) && (exact || m.lostRecord.Load()) &&
 			(!hasTotal || total[string(corev1.ResourceCPU)] == fmt.Sprint(m.gang.Roles[0].Replicas)), "got %v", live)
 	})
-	if requests := m.wire.During(func() { _, _ = m.gangs.Ensure(context.Background(), m.job, m.gang) }); len(requests) > 0 {
+	requests := m.wire.During(func() { _, _ = m.gangs.Ensure(context.Background(), m.job, m.gang) })
+	// The warning of a lost record is sent in the background.
+	if requests = slices.DeleteFunc(requests, func(r harness.Request) bool { return strings.HasSuffix(r.Path, "/events") }); len(requests) > 0 {
 		t.Fatalf("the converged job still costs %v", requests)
 	}
 	withinThreePasses(t, func() error {

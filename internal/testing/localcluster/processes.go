@@ -173,12 +173,12 @@ func (c *Cluster) CPUTime(names ...string) (total time.Duration, _ error) {
 			return 0, err
 		}
 		// After the name come the state and ten more fields, and then two times in hundredths of a second.
-		var user, system time.Duration
+		var user, system int64
 		fields := strings.Fields(string(stat[strings.LastIndex(string(stat), ")")+1:]))
 		if _, err := fmt.Sscan(fields[11]+" "+fields[12], &user, &system); err != nil {
 			return 0, err
 		}
-		total += (user + system) * 10 * time.Millisecond
+		total += time.Duration(user+system) * 10 * time.Millisecond
 	}
 	return total, nil
 }
