@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -88,6 +89,7 @@ func TestInstallFromOutside(t *testing.T) {
 	proxies := fmt.Sprintf("file://%s,file://%s/cache/download,%s", proxy, command(t, "", nil, "go", "env", "GOMODCACHE"), command(t, "", nil, "go", "env", "GOPROXY"))
 	env := append([]string{"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-modcacherw -trimpath -buildvcs=false", "GOWORK=off", "GOPROXY=" + proxies, "GONOSUMDB=" + modulePath}, git...)
 	apply(t, string(files["examples/minimal/crd.yaml"]))
+	harness.Must(t, local.SetVolcanoQueue(t.Context(), "default", "Open"))
 
 	t.Run("zip", func(t *testing.T) { runOutside(t, files, "v0.0.1", env) })
 	t.Run("git", func(t *testing.T) {
@@ -98,7 +100,7 @@ func TestInstallFromOutside(t *testing.T) {
 
 func runOutside(t *testing.T, files map[string][]byte, version string, env []string) {
 	dir := t.TempDir()
-	for _, name := range []string{"main.go", "gang.go"} {
+	for _, name := range []string{"main.go", "gang.go", "job.go", "pods.go"} {
 		writeFile(t, filepath.Join(dir, name), files["examples/minimal/"+name])
 	}
 	command(t, dir, env, "go", "mod", "init", "example.com/operator")
@@ -108,10 +110,13 @@ func runOutside(t *testing.T, files map[string][]byte, version string, env []str
 	if goMod := command(t, dir, env, "go", "mod", "edit", "-print"); strings.Contains(goMod, "replace") {
 		t.Errorf("the module needs a replace directive:\n%s", goMod)
 	}
-	for pkg := range strings.FieldsSeq(command(t, dir, env, "go", "list", "-deps", ".")) {
-		for _, unwanted := range []string{"scheduler-plugins", "k8s.io/kubernetes", "gangkit/schedulerplugins", "gangkit/native", "gangkit/kai", "gangkit/yunikorn"} {
-			if strings.Contains(pkg, unwanted) {
-				t.Errorf("an operator for Volcano compiles %s", pkg)
+	for importer, unwanted := range map[string][]string{
+		".":                     {"k8s.io/kubernetes", "gangkit/internal/testing"},
+		modulePath + "/volcano": {"scheduler-plugins", "gangkit/schedulerplugins", "gangkit/native", "gangkit/kai", "gangkit/yunikorn"},
+	} {
+		for pkg := range strings.FieldsSeq(command(t, dir, env, "go", "list", "-deps", importer)) {
+			if slices.ContainsFunc(unwanted, func(part string) bool { return strings.Contains(pkg, part) }) {
+				t.Errorf("%s compiles %s", importer, pkg)
 			}
 		}
 	}
