@@ -104,6 +104,10 @@ func (l *lane) read(j *randomJob) {
 		minimum = 0 // nothing holds these pods together
 	}
 	if count(j.pods, "", takesRoom) == 0 || j.spec.Suspended {
+		// A replacement may have been given its node while the last of the others still ran.
+		if j.started && !j.spec.Suspended && count(before, "", isUnfinished) > count(before, "", takesRoom) {
+			j.minimums = append(j.minimums, pastMinimum{1, time.Now()})
+		}
 		j.started = false
 		j.minimums = slices.DeleteFunc(j.minimums, func(past pastMinimum) bool { return time.Since(past.at) > schedulerLag })
 	}
