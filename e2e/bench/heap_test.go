@@ -115,6 +115,7 @@ func BenchmarkAmongMany(b *testing.B) {
 			b.ReportMetric(max(heldByLibrary()-heldBefore, 0)/float64(jobs), "deleted-B/job")
 			b.ReportMetric(0, "ns/op")
 			runtime.KeepAlive(second)
+			runtime.KeepAlive(groups) // they were in the heap that was measured first
 		})
 	}
 }
