@@ -104,12 +104,13 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 			"networkTopology":   podgroup.FeatureRequiredTopology,
 			"subGroupPolicy":    podgroup.FeatureSubgroups,
 		},
-		Encode:       options.encode,
-		Decode:       decode,
-		DecodeStatus: decodeStatus,
-		Inspect:      inspect,
-		Refusal:      webhookRefusal,
-		Deleted:      b.lookups.forget,
+		PlaceholderQueue: v1beta1.DefaultQueue,
+		Encode:           options.encode,
+		Decode:           decode,
+		DecodeStatus:     decodeStatus,
+		Inspect:          inspect,
+		Refusal:          webhookRefusal,
+		Deleted:          b.lookups.forget,
 	})
 	b.lookups = lookups{read: b.read, wake: b.Wake, budget: rate.NewLimiter(readsPerSecond, 4), readings: map[topic]*reading{}}
 	return b, nil

@@ -30,6 +30,8 @@ type Kind[Spec, Status any] struct {
 	Fields map[string]podgroup.Feature
 	// DefaultQueue is written on a new group that names no queue.
 	DefaultQueue string
+	// PlaceholderQueue is a name that the scheduler's webhook replaces with the namespace's own queue.
+	PlaceholderQueue string
 	// IgnoresNamespaces is set if the scheduler takes groups of one name for one
 	// group. Create then refuses a name that it sees in another namespace.
 	IgnoresNamespaces bool

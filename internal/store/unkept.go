@@ -20,11 +20,46 @@ func (s *Store[Spec, Status]) holdingRequiredTopology(fields fieldSet, spec *pod
 	})
 }
 
+// standingFields are those that decide a gang's standing among the others.
+func (s *Store[Spec, Status]) standingFields() [2]string {
+	return [...]string{s.fieldFor(podgroup.FeatureQueue), s.fieldFor(podgroup.FeaturePriority)}
+}
+
+func (s *Store[Spec, Status]) noteUnkept(owned *record, unkept fieldSet, want tree) {
+	owned.Unkept, owned.Asked = unkept, map[string]string{}
+	for _, name := range s.standingFields() {
+		if asked, ok := branch(want["spec"])[name].(string); ok && unkept["spec"][name] != nil {
+			owned.Asked[name] = asked
+		}
+	}
+}
+
+// stillReplaced returns the queue and the priority class, if the server replaced them and the job
+// still asks for the same. A webhook may act only on create, and a resize would then move the gang.
+func (s *Store[Spec, Status]) stillReplaced(previous *record, want tree, stored *unstructured.Unstructured) (fields fieldSet) {
+	for _, name := range s.standingFields() {
+		asked, _ := branch(want["spec"])[name].(string)
+		if asked == "" || asked == branch(stored.Object["spec"])[name] {
+			continue
+		}
+		// A group that is taken over has no record, and one of the first release has no Asked.
+		replaced := s.isPlaceholder(name, asked) && (previous == nil || (previous.Asked == nil && previous.Unkept["spec"][name] != nil))
+		if replaced || (previous != nil && previous.Asked[name] == asked) {
+			fields = fields.with("spec", fields["spec"].with(name, fieldSet{}))
+		}
+	}
+	return fields
+}
+
+func (s *Store[Spec, Status]) isPlaceholder(field, value string) bool {
+	return value != "" && value == s.kind.PlaceholderQueue && field == s.fieldFor(podgroup.FeatureQueue)
+}
+
 func (s *Store[Spec, Status]) describeUnkept(owned *record) []podgroup.UnkeptField {
 	var fields []podgroup.UnkeptField
 	for _, part := range slices.Sorted(maps.Keys(owned.Unkept)) {
 		for _, name := range slices.Sorted(maps.Keys(owned.Unkept[part])) {
-			if part == "spec" && name == s.kind.Optional {
+			if part == "spec" && (name == s.kind.Optional || s.isPlaceholder(name, owned.Asked[name])) {
 				continue
 			}
 			feature := s.kind.Fields[name]
@@ -43,7 +78,7 @@ func (s *Store[Spec, Status]) describeUnkept(owned *record) []podgroup.UnkeptFie
 func (s *Store[Spec, Status]) finishWrite(ctx context.Context, group *podgroup.PodGroup, stored *snapshot, want tree, owned *record) (podgroup.WriteResult, error) {
 	unkept := s.missing(want, stored.object)
 	isNews := !reflect.DeepEqual(unkept, owned.Unkept)
-	if owned.Unkept = unkept; !hasRecord(stored.object) {
+	if s.noteUnkept(owned, unkept, want); !hasRecord(stored.object) {
 		if err := s.view.keepStripped(stored, owned); err != nil {
 			return podgroup.WriteResult{}, err
 		}

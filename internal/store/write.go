@@ -89,12 +89,14 @@ func (s *Store[Spec, Status]) Update(ctx context.Context, group *podgroup.PodGro
 		return podgroup.WriteResult{}, err
 	}
 	toSet := runtime.DeepCopyJSON(want)
-	if previous != nil && previous.Digest == owned.Digest {
-		owned.Unkept = previous.Unkept
-		remove(toSet, owned.Unkept, nil)
-		if s.missing(toSet, object) == nil {
-			return s.settle(group, stored, owned), nil
-		}
+	unchanged := previous != nil && previous.Digest == owned.Digest
+	if unchanged {
+		s.noteUnkept(owned, previous.Unkept, want)
+	} else {
+		s.noteUnkept(owned, s.stillReplaced(previous, want, object), want)
+	}
+	if remove(toSet, owned.Unkept, nil); unchanged && s.missing(toSet, object) == nil {
+		return s.settle(group, stored, owned), nil
 	}
 
 	updated, err := s.patch(ctx, stored, func(object *unstructured.Unstructured) error {
