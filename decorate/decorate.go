@@ -87,11 +87,14 @@ func SchedulingGroup(name string) Edit {
 	}}
 }
 
-// PriorityClass sets the priority class. Another class is a conflict.
+// PriorityClass sets the priority class. Another class is a conflict. A template that had no
+// class loses its spec.priority: the API server refuses a number that is not the class's.
 func PriorityClass(name string) Edit {
 	return Edit{func(t *corev1.PodTemplateSpec) error {
 		err := conflict("spec.priorityClassName", t.Spec.PriorityClassName, name)
-		t.Spec.PriorityClassName = name
+		if t.Spec.PriorityClassName != name {
+			t.Spec.PriorityClassName, t.Spec.Priority = name, nil
+		}
 		return err
 	}}
 }
