@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"fmt"
 	"hash/maphash"
 	"strings"
 
@@ -32,6 +33,9 @@ func (e *warningEvents) record(s subject, warnings []Warning) {
 	}
 	// A reference spares the recorder from finding the owner's kind in its scheme.
 	regarding := &corev1.ObjectReference{APIVersion: s.owner.APIVersion, Kind: s.owner.Kind, Namespace: s.group.Namespace, Name: s.owner.Name, UID: s.owner.UID}
-	e.recorder.Eventf(regarding, nil, corev1.EventTypeWarning, "Gang"+string(warnings[0].Reason), "EnsureGang",
+	// client-go merges events that differ only in their text, and keeps the older text.
+	related := *regarding
+	related.FieldPath = fmt.Sprintf("warnings{%x}", digest)
+	e.recorder.Eventf(regarding, &related, corev1.EventTypeWarning, "Gang"+string(warnings[0].Reason), "EnsureGang",
 		"%s", truncated(strings.Join(lines, "; ")))
 }
