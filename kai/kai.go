@@ -109,6 +109,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 			"topologyConstraint": podgroup.FeatureRequiredTopology,
 		},
 		DefaultQueue:      cmp.Or(options.DefaultQueue, "default-queue"),
+		AutomaticPrefix:   "pg-",
 		IgnoresNamespaces: true,
 		Encode:            options.encode,
 		Decode:            decode,

@@ -74,7 +74,7 @@ type Description struct {
 type GetRequest struct {
 	Key types.NamespacedName
 	// Brief allows the backend to fill in only the group's name, namespace, UID,
-	// creation and deletion times, owners, Status, Started and EvictsPartial.
+	// creation and deletion times, owners, Status, Started, EvictsPartial and MadeByScheduler.
 	Brief bool
 	// Stale allows an answer that lags behind the backend's own writes. It asks that no
 	// request be made.

@@ -22,6 +22,9 @@ type PodGroup struct {
 	// EvictsPartial is set if the scheduler evicts this group's pods when fewer than its
 	// minimum are bound. The Manager then never raises the minimum above the bound pods.
 	EvictsPartial bool
+	// MadeByScheduler is set on a group that the scheduler's own controller made for pods that
+	// name none. It has their owner, and is not the operator's to delete.
+	MadeByScheduler bool
 	// Unkept is what the last [WriteResult] had. A write ignores it.
 	Unkept []UnkeptField
 	// Native is a copy of the stored object, set by Get and List. Each backend's
@@ -103,7 +106,7 @@ func (g *PodGroup) DeepCopy() *PodGroup {
 		return nil
 	}
 	out := &PodGroup{ObjectMeta: *g.ObjectMeta.DeepCopy(), Spec: g.Spec, Status: g.Status, Native: g.Native.DeepCopy()}
-	out.Started, out.EvictsPartial = g.Started, g.EvictsPartial
+	out.Started, out.EvictsPartial, out.MadeByScheduler = g.Started, g.EvictsPartial, g.MadeByScheduler
 	out.Unkept = slices.Clone(g.Unkept)
 	out.Spec.MinResources = g.Spec.MinResources.DeepCopy()
 	out.Spec.Topology = g.Spec.Topology.clone()

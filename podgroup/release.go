@@ -37,7 +37,7 @@ func selects(options []ReleaseOption, name string) bool {
 // pods, and a pod without its group is never scheduled: for a job that is finished or
 // suspended, [Manager.Reconcile] waits until they are gone. With nothing to
 // delete it costs no request. A deleted owner needs no call: its groups are
-// garbage-collected.
+// garbage-collected. A group that is [PodGroup.MadeByScheduler] is left alone.
 func (m *Manager) Release(ctx context.Context, owner client.Object, options ...ReleaseOption) (bool, error) {
 	if m.off {
 		return false, nil
@@ -62,7 +62,7 @@ func (m *Manager) release(ctx context.Context, owner client.Object, options []Re
 	}
 	errs := []error{err}
 	for _, group := range groups {
-		if !selects(options, group.Name) || !group.OwnedBy(owner.GetUID()) {
+		if !selects(options, group.Name) || !group.OwnedBy(owner.GetUID()) || group.MadeByScheduler {
 			continue
 		}
 		m.forget(group.Key(), owner.GetUID())

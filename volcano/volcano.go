@@ -104,6 +104,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 			"networkTopology":   podgroup.FeatureRequiredTopology,
 			"subGroupPolicy":    podgroup.FeatureSubgroups,
 		},
+		AutomaticPrefix:  "podgroup-",
 		PlaceholderQueue: v1beta1.DefaultQueue,
 		Encode:           options.encode,
 		Decode:           decode,

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -93,6 +95,12 @@ func (s *Store[Spec, Status]) fieldFor(feature podgroup.Feature) string {
 
 func (s *Store[Spec, Status]) decode(key types.NamespacedName, stored *snapshot, brief bool) (*podgroup.PodGroup, error) {
 	group := stored.brief(key)
+	if prefix := s.kind.AutomaticPrefix; prefix != "" && strings.HasPrefix(key.Name, prefix) {
+		object, _ := s.view.unhidden(stored)
+		group.MadeByScheduler = !hasRecord(object) && slices.ContainsFunc(stored.owners, func(owner metav1.OwnerReference) bool {
+			return strings.Contains(key.Name, string(owner.UID))
+		})
+	}
 	if brief {
 		return group, nil
 	}

@@ -41,6 +41,9 @@ type Kind[Spec, Status any] struct {
 	Encode       func(*podgroup.Spec) Spec
 	Decode       func(*Spec) podgroup.Spec
 	DecodeStatus func(*Status) podgroup.Status
+	// AutomaticPrefix starts the name of a group that the scheduler's own controller makes. The
+	// name also holds its owner's UID.
+	AutomaticPrefix string
 	// Inspect, if set, gives a group's fields of the same names.
 	Inspect func(*unstructured.Unstructured, *Status) (started, evictsPartial bool)
 	// Optional is a spec field that old CRDs lack. Its loss is not reported.
