@@ -3,6 +3,7 @@ package volcano
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -34,8 +35,9 @@ func decodeStatus(native *v1beta1.PodGroupStatus) podgroup.Status {
 	}
 	// Inqueue, or Unknown: some pods run, and only replacements can mend the gang.
 	for _, condition := range native.Conditions {
-		if condition.Type == v1beta1.PodGroupUnschedulableType && condition.Status == corev1.ConditionTrue {
-			message := examplePod.ReplaceAllString(condition.Message, "Origin reason is: ")
+		// Up to v1.11, Volcano also says this of a group that has no pods yet.
+		if condition.Type == v1beta1.PodGroupUnschedulableType && condition.Status == corev1.ConditionTrue && !strings.Contains(condition.Message, "/0 tasks") {
+			message := skippedPod.ReplaceAllString(examplePod.ReplaceAllString(condition.Message, exampleFollows+": "), "A task$1")
 			return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonUnschedulable, Message: message}
 		}
 	}
@@ -50,6 +52,11 @@ func inspect(_ *unstructured.Unstructured, native *v1beta1.PodGroupStatus) (star
 	}), false
 }
 
-// examplePod is the pod that Volcano picks to quote, at random in every cycle. Left
-// in, it would wake the owner and change the job's status every second.
-var examplePod = regexp.MustCompile(`Origin reason is \S+: `)
+// exampleFollows comes before the error of a pod that Volcano picks at random in every cycle.
+const exampleFollows = "Origin reason is"
+
+// These find that pod's name. Left in, it would keep changing the job's status.
+var (
+	examplePod = regexp.MustCompile(exampleFollows + ` \S+: `)
+	skippedPod = regexp.MustCompile(`Task \S+( with role spec )`)
+)

@@ -105,6 +105,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 			"subGroupPolicy":    podgroup.FeatureSubgroups,
 		},
 		AutomaticPrefix:  "podgroup-",
+		ExampleFollows:   exampleFollows,
 		PlaceholderQueue: v1beta1.DefaultQueue,
 		Encode:           options.encode,
 		Decode:           decode,

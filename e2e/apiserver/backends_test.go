@@ -37,6 +37,8 @@ func TestVolcanoPhases(t *testing.T) {
 		{`{"phase":"Pending"}`, true, podgroup.ReasonAwaitingAdmission},
 		{`{"phase":"Inqueue"}`, false, podgroup.ReasonAdmitted},
 		{`{"phase":"Inqueue",` + stale + `}`, false, podgroup.ReasonUnschedulable},
+		{`{"phase":"Inqueue","conditions":[{"type":"Unschedulable","status":"True","message":"2/0 tasks in gang unschedulable"}]}`, false, podgroup.ReasonAdmitted},
+		{`{"phase":"Inqueue",` + strings.Replace(stale, "no room", "Task job-worker-1 with role spec worker has already predicated failed, skip", 1) + `}`, false, podgroup.ReasonUnschedulable},
 		{`{"phase":"Running"}`, false, podgroup.ReasonScheduled},
 		{`{"phase":"Unknown"}`, false, podgroup.ReasonUnschedulable},
 		{`{"phase":"Completed"}`, false, podgroup.ReasonScheduled},

@@ -148,6 +148,24 @@ func TestPodCountsWakeNoOwner(t *testing.T) {
 	}
 }
 
+func TestVolcanosChoiceOfAPodToQuoteWakesNoOwner(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "volcano")
+	o.ensure(harness.Workers(2))
+	const status = `{"phase":"Inqueue","conditions":[{"type":"Unschedulable","status":"True","message":"%s tasks. Origin reason is %s"}]}`
+	o.setStatus(fmt.Sprintf(status, "2/3", "job-head-0: no memory"))
+	o.restart()
+	var wakes atomic.Int32
+	harness.Must(t, o.gangs.Watch(t.Context(), func(podgroup.Event) { wakes.Add(1) }))
+	o.setStatus(fmt.Sprintf(status, "2/3", "job-worker-1: no GPU"))
+	o.setStatus(fmt.Sprintf(status, "2/3", "job-head-0: no memory"))
+	if wakes.Load() != 0 {
+		t.Errorf("got %d wakes", wakes.Load())
+	}
+	o.setStatus(fmt.Sprintf(status, "1/3", "job-head-0: no memory"))
+	harness.Eventually(t, func() error { return harness.Unless(wakes.Load() == 1, "news did not wake the owner") })
+}
+
 func TestForeignSpecFieldsSurvive(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t, "volcano")

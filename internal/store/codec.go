@@ -153,6 +153,9 @@ func (s *Store[Spec, Status]) stateOf(object *unstructured.Unstructured) (state 
 	} else {
 		state.status = s.kind.DecodeStatus(&native)
 	}
+	if state.gist = state.status.Message; s.kind.ExampleFollows != "" {
+		state.gist, _, _ = strings.Cut(state.gist, s.kind.ExampleFollows)
+	}
 	return state
 }
 

@@ -31,7 +31,9 @@ type snapshot struct {
 
 // state is what a [Kind] reads from a group, apart from its spec.
 type state struct {
-	status                 podgroup.Status
+	status podgroup.Status
+	// gist is the part of the status message whose change is worth a reconcile.
+	gist                   string
 	started, evictsPartial bool
 }
 
@@ -90,7 +92,7 @@ func differs(a, b *snapshot) bool {
 		inB, _, _ := unstructured.NestedFieldNoCopy(b.object.Object, path...)
 		return reflect.DeepEqual(inA, inB)
 	}
-	return a.uid != b.uid || a.status != b.status || !a.deleted.Equal(b.deleted) ||
+	return a.uid != b.uid || a.status.State != b.status.State || a.status.Reason != b.status.Reason || a.gist != b.gist || !a.deleted.Equal(b.deleted) ||
 		!same("spec") || !same("metadata", "labels") || !same("metadata", "annotations") || !same("metadata", "ownerReferences")
 }
 

@@ -46,6 +46,8 @@ type Kind[Spec, Status any] struct {
 	AutomaticPrefix string
 	// Inspect, if set, gives a group's fields of the same names.
 	Inspect func(*unstructured.Unstructured, *Status) (started, evictsPartial bool)
+	// ExampleFollows, if set, starts a part of a status message that changes at random, and so wakes no owner.
+	ExampleFollows string
 	// Optional is a spec field that old CRDs lack. Its loss is not reported.
 	Optional string
 	// Deleted, if set, is called when the cache sees a group go.
