@@ -15,7 +15,7 @@ import (
 
 func (o Options) encode(spec *podgroup.Spec) PodGroupSpec {
 	native := PodGroupSpec{
-		MinMember: spec.MinMember, Queue: spec.Queue, PriorityClassName: spec.PriorityClassName,
+		MinMember: spec.MinMember, Queue: spec.Queue, PriorityClassName: spec.PriorityClassName, Preemptibility: encodePreemptibility(spec.Preemptible),
 		StalenessGracePeriod: &metav1.Duration{Duration: -time.Second}, // never evict
 	}
 	switch topology := spec.Topology; {
@@ -41,6 +41,7 @@ func (o Options) encode(spec *podgroup.Spec) PodGroupSpec {
 
 func decode(native *PodGroupSpec) podgroup.Spec {
 	spec := podgroup.Spec{MinMember: native.MinMember, Queue: native.Queue, PriorityClassName: native.PriorityClassName}
+	spec.Preemptible = decodePreemptibility(native.Preemptibility)
 	if constraint := native.TopologyConstraint; constraint != nil && constraint.Topology != "" {
 		spec.Topology = &podgroup.Topology{
 			Level:    cmp.Or(constraint.RequiredTopologyLevel, constraint.PreferredTopologyLevel),
@@ -51,6 +52,26 @@ func decode(native *PodGroupSpec) podgroup.Spec {
 		spec.Roles = append(spec.Roles, podgroup.RoleSpec{Name: subgroup.Name, MinMember: ptr.Deref(subgroup.MinMember, 0)})
 	}
 	return spec
+}
+
+const preemptible, nonPreemptible = "preemptible", "non-preemptible"
+
+func encodePreemptibility(may *bool) string {
+	switch {
+	case may == nil:
+		return ""
+	case *may:
+		return preemptible
+	default:
+		return nonPreemptible
+	}
+}
+
+func decodePreemptibility(value string) *bool {
+	if value != preemptible && value != nonPreemptible {
+		return nil
+	}
+	return new(value == preemptible)
 }
 
 func inspect(object *unstructured.Unstructured, _ *PodGroupStatus) (started, evictsPartial bool) {

@@ -2,7 +2,7 @@
 //
 // # Group
 //
-// A PodGroup holds the minimum, the queue, the priority class, the topology, and one
+// A PodGroup holds the minimum, the queue, the priority class, the preemptibility, the topology, and one
 // of KAI's subgroups for each role, with the role's share of the minimum.
 //
 // It also has a negative stalenessGracePeriod. Without that, KAI evicts a whole gang
@@ -92,7 +92,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	features := []podgroup.Feature{podgroup.FeatureStorage, podgroup.FeatureUpdate, podgroup.FeatureQueue, podgroup.FeaturePriority}
+	features := []podgroup.Feature{podgroup.FeatureStorage, podgroup.FeatureUpdate, podgroup.FeatureQueue, podgroup.FeaturePriority, podgroup.FeaturePreemptibility}
 	if !options.OmitRoles {
 		features = append(features, podgroup.FeatureRoleMinimums)
 	}
@@ -106,6 +106,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 			"subGroups":          podgroup.FeatureRoleMinimums,
 			"queue":              podgroup.FeatureQueue,
 			"priorityClassName":  podgroup.FeaturePriority,
+			"preemptibility":     podgroup.FeaturePreemptibility,
 			"topologyConstraint": podgroup.FeatureRequiredTopology,
 		},
 		DefaultQueue:      cmp.Or(options.DefaultQueue, "default-queue"),

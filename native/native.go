@@ -3,7 +3,7 @@
 //
 // # Group
 //
-// A PodGroup holds the minimum, the priority class and a required topology.
+// A PodGroup holds the minimum, the priority class, the disruption mode and a required topology.
 //
 // # Pods
 //
@@ -70,11 +70,12 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 		Description: podgroup.Description{
 			Name:          Name,
 			SchedulerName: schedulerName,
-			Features:      []podgroup.Feature{podgroup.FeatureStorage, podgroup.FeaturePriority, podgroup.FeatureRequiredTopology},
+			Features:      []podgroup.Feature{podgroup.FeatureStorage, podgroup.FeaturePriority, podgroup.FeatureRequiredTopology, podgroup.FeatureDisruptionMode},
 		},
 		Version: version,
 		Fields: map[string]podgroup.Feature{
 			"priorityClassName":     podgroup.FeaturePriority,
+			"disruptionMode":        podgroup.FeatureDisruptionMode,
 			"schedulingConstraints": podgroup.FeatureRequiredTopology,
 		},
 		Encode:       encode,
@@ -100,6 +101,12 @@ func encode(spec *podgroup.Spec) PodGroupSpec {
 	if spec.Topology != nil {
 		native.SchedulingConstraints = &SchedulingConstraints{Topology: []TopologyConstraint{{Key: spec.Topology.Level}}}
 	}
+	switch spec.DisruptionMode {
+	case podgroup.DisruptSingle:
+		native.DisruptionMode = &DisruptionMode{Single: &struct{}{}}
+	case podgroup.DisruptAll:
+		native.DisruptionMode = &DisruptionMode{All: &struct{}{}}
+	}
 	return native
 }
 
@@ -107,6 +114,12 @@ func decode(native *PodGroupSpec) podgroup.Spec {
 	spec := podgroup.Spec{MinMember: ptr.Deref(native.SchedulingPolicy.Gang, GangPolicy{}).MinCount, PriorityClassName: native.PriorityClassName}
 	if constraints := native.SchedulingConstraints; constraints != nil && len(constraints.Topology) > 0 {
 		spec.Topology = &podgroup.Topology{Level: constraints.Topology[0].Key, Required: true}
+	}
+	switch mode := ptr.Deref(native.DisruptionMode, DisruptionMode{}); {
+	case mode.All != nil:
+		spec.DisruptionMode = podgroup.DisruptAll
+	case mode.Single != nil:
+		spec.DisruptionMode = podgroup.DisruptSingle
 	}
 	return spec
 }

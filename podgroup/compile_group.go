@@ -65,8 +65,9 @@ func compileSpec(ctx context.Context, owner client.Object, gang *Gang, lookups c
 	spec.capAtRemaining(gang.Roles)
 	spec.Queue = gang.Queue
 	spec.PriorityClassName = gang.PriorityClassName
+	spec.Preemptible, spec.DisruptionMode = clone(gang.Preemptible), gang.DisruptionMode
 	spec.ScheduleTimeout = (gang.ScheduleTimeout + time.Second - 1).Truncate(time.Second)
-	spec.Topology = gang.Topology.clone()
+	spec.Topology = clone(gang.Topology)
 	spec.Extensions = slices.Clone(gang.Extensions)
 	spec.RunID = gang.runID(owner)
 	if err := sizePods(ctx, lookups, owner.GetNamespace(), gang.Roles, &spec); err != nil {

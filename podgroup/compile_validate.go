@@ -82,6 +82,9 @@ func (v *validator) settings(gang *Gang) {
 			fmt.Sprintf("must be between 0 and %d seconds", math.MaxInt32)))
 	}
 	v.topology(root("topology"), gang.Topology)
+	if mode := gang.DisruptionMode; mode != "" && mode != DisruptSingle && mode != DisruptAll {
+		v.errs = append(v.errs, field.NotSupported(field.NewPath("disruptionMode"), string(mode), []DisruptionMode{DisruptSingle, DisruptAll}))
+	}
 }
 
 // isQueueName allows what any scheduler does. Each backend narrows it.

@@ -62,6 +62,7 @@ func TestInvalidGangNamesItsFieldAndWritesNothing(t *testing.T) {
 		{"name: Invalid", func(g *podgroup.Gang) { g.Name = "../other" }},
 		{"mode: Unsupported", func(g *podgroup.Gang) { g.Mode = "Sometimes" }},
 		{"priorityClassName: Invalid", func(g *podgroup.Gang) { g.PriorityClassName = "High!" }},
+		{"disruptionMode: Unsupported", func(g *podgroup.Gang) { g.DisruptionMode = "Some" }},
 		{"runID: Invalid", func(g *podgroup.Gang) { g.RunID = "a b" }},
 		{"scheduleTimeout: Invalid", func(g *podgroup.Gang) { g.ScheduleTimeout = -time.Second }},
 		{"scheduleTimeout: Invalid", func(g *podgroup.Gang) { g.ScheduleTimeout = math.MaxInt64 }},

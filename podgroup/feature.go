@@ -32,6 +32,10 @@ const (
 	FeatureQueue Feature = "Queue"
 	// FeaturePriority means that a gang can name a priority class.
 	FeaturePriority Feature = "Priority"
+	// FeaturePreemptibility means that a gang can say whether it may be preempted. Without it, any gang may.
+	FeaturePreemptibility Feature = "Preemptibility"
+	// FeatureDisruptionMode means that a gang can choose to be preempted whole or pod by pod.
+	FeatureDisruptionMode Feature = "DisruptionMode"
 	// FeatureScheduleTimeout means that a gang can limit how long room is held for it.
 	FeatureScheduleTimeout Feature = "ScheduleTimeout"
 	// FeatureRequiredTopology means that a gang can demand one network domain.
@@ -48,6 +52,7 @@ func AllFeatures() []Feature {
 		FeatureStorage, FeatureUpdate, FeatureAdmission, FeatureMinResources, FeatureQuotaKeys,
 		FeatureRoleMinimums, FeatureQueue, FeaturePriority, FeatureScheduleTimeout,
 		FeatureRequiredTopology, FeaturePreferredTopology, FeatureSubgroups,
+		FeaturePreemptibility, FeatureDisruptionMode,
 	}
 }
 
@@ -118,6 +123,16 @@ var settings = [...]setting{
 		FeaturePriority, "priorityClassName",
 		func(s *Spec) bool { return s.PriorityClassName != "" },
 		func(s *Spec) { s.PriorityClassName = "" },
+	},
+	{
+		FeaturePreemptibility, "preemptible",
+		func(s *Spec) bool { return s.Preemptible != nil && !*s.Preemptible },
+		func(s *Spec) { s.Preemptible = nil },
+	},
+	{
+		FeatureDisruptionMode, "disruptionMode",
+		func(s *Spec) bool { return s.DisruptionMode != "" },
+		func(s *Spec) { s.DisruptionMode = "" },
 	},
 	{
 		FeatureScheduleTimeout, "scheduleTimeout",

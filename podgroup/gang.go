@@ -29,13 +29,18 @@ type Gang struct {
 	// pod. When nil, it is computed from the pods that make up the minimum.
 	MinResources corev1.ResourceList
 	// OmitResources writes no total, so that a gang which is too large for the
-	// cluster still gets pending pods for a node autoscaler to react to.
+	// cluster still gets pending pods for a node autoscaler to react to, and can preempt.
 	OmitResources bool
 
 	// Queue is the scheduler's queue. When empty, a stored group keeps its queue.
 	Queue string
 	// PriorityClassName is the priority of the group as a whole.
 	PriorityClassName string
+	// Preemptible says whether the scheduler may evict the gang for another. Nil means the
+	// scheduler's default.
+	Preemptible *bool
+	// DisruptionMode says whether a preemption takes single pods or the whole gang.
+	DisruptionMode DisruptionMode
 	// ScheduleTimeout is how long the scheduler holds room for a partly placed
 	// gang, rounded up to seconds. Zero means the scheduler's default. Coscheduling
 	// then tries again, but YuniKorn fails the pods.
@@ -116,6 +121,16 @@ type Topology struct {
 	// and is never dropped.
 	Required bool
 }
+
+// A DisruptionMode says how a gang is preempted. The zero value is the scheduler's default.
+type DisruptionMode string
+
+const (
+	// DisruptSingle lets the scheduler evict some pods and leave the others.
+	DisruptSingle DisruptionMode = "Single"
+	// DisruptAll makes the scheduler evict all of the pods or none.
+	DisruptAll DisruptionMode = "All"
+)
 
 // A Mode says how much of gang scheduling a job gets.
 type Mode string

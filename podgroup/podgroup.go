@@ -49,6 +49,8 @@ type Spec struct {
 
 	Queue             string
 	PriorityClassName string
+	Preemptible       *bool
+	DisruptionMode    DisruptionMode
 	// ScheduleTimeout is in whole seconds.
 	ScheduleTimeout time.Duration
 	Topology        *Topology
@@ -109,7 +111,7 @@ func (g *PodGroup) DeepCopy() *PodGroup {
 	out.Started, out.EvictsPartial, out.MadeByScheduler = g.Started, g.EvictsPartial, g.MadeByScheduler
 	out.Unkept = slices.Clone(g.Unkept)
 	out.Spec.MinResources = g.Spec.MinResources.DeepCopy()
-	out.Spec.Topology = g.Spec.Topology.clone()
+	out.Spec.Topology, out.Spec.Preemptible = clone(g.Spec.Topology), clone(g.Spec.Preemptible)
 	out.Spec.Extensions = slices.Clone(g.Spec.Extensions)
 	out.Spec.Roles = slices.Clone(g.Spec.Roles)
 	for i := range out.Spec.Roles {
@@ -121,16 +123,16 @@ func (g *PodGroup) DeepCopy() *PodGroup {
 	return out
 }
 
-func (t *Topology) clone() *Topology {
-	if t == nil {
+func clone[T Topology | bool](value *T) *T {
+	if value == nil {
 		return nil
 	}
-	return new(*t)
+	return new(*value)
 }
 
 func (s *Subgroup) clone() *Subgroup {
 	if s == nil {
 		return nil
 	}
-	return &Subgroup{Size: s.Size, IndexLabel: s.IndexLabel, Topology: s.Topology.clone()}
+	return &Subgroup{Size: s.Size, IndexLabel: s.IndexLabel, Topology: clone(s.Topology)}
 }

@@ -3,7 +3,8 @@
 // # Group
 //
 // A PodGroup holds the minimum, each role's share of it, the resource total, the
-// queue, the priority class, the topology and the subgroups.
+// queue, the priority class, the topology and the subgroups. Whether the gang may be
+// preempted is a label, on the group and on its pods.
 //
 // # Pods
 //
@@ -21,11 +22,13 @@ package volcano
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
@@ -78,7 +81,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 	features := []podgroup.Feature{
 		podgroup.FeatureStorage, podgroup.FeatureUpdate, podgroup.FeatureAdmission,
 		podgroup.FeatureMinResources, podgroup.FeatureQuotaKeys, podgroup.FeatureQueue, podgroup.FeaturePriority,
-		podgroup.FeatureRequiredTopology, podgroup.FeaturePreferredTopology,
+		podgroup.FeatureRequiredTopology, podgroup.FeaturePreferredTopology, podgroup.FeaturePreemptibility,
 	}
 	if !options.OmitRoles {
 		features = append(features, podgroup.FeatureRoleMinimums, podgroup.FeatureSubgroups)
@@ -106,6 +109,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 		},
 		AutomaticPrefix:  "podgroup-",
 		ExampleFollows:   exampleFollows,
+		PreemptibleLabel: v1beta1.PodPreemptable,
 		PlaceholderQueue: v1beta1.DefaultQueue,
 		Encode:           options.encode,
 		Decode:           decode,
@@ -140,7 +144,15 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 			edits = append(edits, decorate.Label(taskKey, task))
 		}
 	}
+	// The actions preempt and reclaim go by the pod alone. The annotation would also open revocable nodes to it.
+	if spec := member.Spec; spec != nil && spec.Preemptible != nil && template != nil && preemptableOf(template) == "" {
+		edits = append(edits, decorate.Label(v1beta1.PodPreemptable, strconv.FormatBool(*spec.Preemptible)))
+	}
 	return decorate.Apply(template, edits...)
+}
+
+func preemptableOf(object metav1.Object) string {
+	return cmp.Or(object.GetAnnotations()[v1beta1.PodPreemptable], object.GetLabels()[v1beta1.PodPreemptable])
 }
 
 func (*backend) ReadMember(pod *corev1.Pod) (group, role string) {

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -67,8 +69,12 @@ func (s *Store[Spec, Status]) encode(group *podgroup.PodGroup, adopted bool) (tr
 		return nil, nil, err
 	}
 	want := unstructured.Unstructured{Object: tree{"spec": spec}}
-	if len(group.Labels) > 0 {
-		want.SetLabels(group.Labels)
+	wantedLabels := group.Labels
+	if key := s.kind.PreemptibleLabel; key != "" && neutral.Preemptible != nil {
+		wantedLabels = labels.Merge(wantedLabels, labels.Set{key: strconv.FormatBool(*neutral.Preemptible)})
+	}
+	if len(wantedLabels) > 0 {
+		want.SetLabels(wantedLabels)
 	}
 	if len(group.Annotations) > 0 {
 		want.SetAnnotations(group.Annotations)
@@ -132,6 +138,10 @@ func (s *Store[Spec, Status]) specOf(object *unstructured.Unstructured) (podgrou
 		return podgroup.Spec{}, nil, fmt.Errorf("read the spec of %s %s: %w", s.api.resource(), keyOf(object), err)
 	}
 	spec := s.kind.Decode(&native)
+	label, _, _ := unstructured.NestedString(object.Object, "metadata", "labels", s.kind.PreemptibleLabel)
+	if preemptible, err := strconv.ParseBool(label); err == nil {
+		spec.Preemptible = &preemptible
+	}
 	owned := recordOf(object)
 	if owned != nil {
 		spec.Adopted = owned.Adopted

@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -16,8 +17,9 @@ func fingerprint(seed maphash.Seed, group *podgroup.PodGroup) uint64 {
 	maphash.WriteComparable(&h, [...]uint64{
 		hashStrings(seed, group.Labels), hashStrings(seed, group.Annotations), hashAmounts(seed, spec.MinResources),
 		uint64(spec.MinMember), uint64(spec.ScheduleTimeout), bit(spec.NeedsRoleMinimums), uint64(len(spec.Roles)),
+		bit(spec.Preemptible != nil), bit(ptr.Deref(spec.Preemptible, false)),
 	})
-	maphash.WriteComparable(&h, [...]string{spec.Queue, spec.PriorityClassName, spec.RunID})
+	maphash.WriteComparable(&h, [...]string{spec.Queue, spec.PriorityClassName, spec.RunID, string(spec.DisruptionMode)})
 	writeTopology(&h, spec.Topology)
 	for i := range spec.Roles {
 		role := &spec.Roles[i]

@@ -13,8 +13,8 @@ import (
 func TestFingerprintCoversEveryField(t *testing.T) {
 	seed := maphash.MakeSeed()
 	group := &podgroup.PodGroup{Spec: podgroup.Spec{
-		Topology: &podgroup.Topology{},
-		Roles:    []podgroup.RoleSpec{{Subgroup: &podgroup.Subgroup{Topology: &podgroup.Topology{}}}},
+		Topology: &podgroup.Topology{}, Preemptible: new(false),
+		Roles: []podgroup.RoleSpec{{Subgroup: &podgroup.Subgroup{Topology: &podgroup.Topology{}}}},
 	}}
 	seen := map[uint64]string{fingerprint(seed, group): "nothing"}
 	wantNew := func(path string) {

@@ -32,6 +32,8 @@ type Kind[Spec, Status any] struct {
 	DefaultQueue string
 	// PlaceholderQueue is a name that the scheduler's webhook replaces with the namespace's own queue.
 	PlaceholderQueue string
+	// PreemptibleLabel is for a scheduler that reads Spec.Preemptible from a label of the group.
+	PreemptibleLabel string
 	// IgnoresNamespaces is set if the scheduler takes groups of one name for one
 	// group. Create then refuses a name that it sees in another namespace.
 	IgnoresNamespaces bool

@@ -60,6 +60,16 @@ func probes() []probe {
 			func(e *env, s podgroup.Spec) bool { return s.PriorityClassName == e.target.PriorityClass },
 		},
 		{
+			podgroup.FeaturePreemptibility,
+			func(_ *env, g *podgroup.Gang) { g.Preemptible = new(false) },
+			func(_ *env, s podgroup.Spec) bool { return s.Preemptible != nil && !*s.Preemptible },
+		},
+		{
+			podgroup.FeatureDisruptionMode,
+			func(_ *env, g *podgroup.Gang) { g.DisruptionMode = podgroup.DisruptAll },
+			func(_ *env, s podgroup.Spec) bool { return s.DisruptionMode == podgroup.DisruptAll },
+		},
+		{
 			podgroup.FeatureScheduleTimeout,
 			func(_ *env, g *podgroup.Gang) { g.ScheduleTimeout = 90 * time.Second },
 			func(_ *env, s podgroup.Spec) bool { return s.ScheduleTimeout == 90*time.Second },

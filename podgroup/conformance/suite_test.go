@@ -194,6 +194,8 @@ func TestBrokenBackendsAreCaught(t *testing.T) {
 		{"never removes a label", "DroppedMetadataGoes", afterUpdate(func(g *podgroup.PodGroup) { g.Labels["example.com/dropped"] = "1" })},
 		{"writes on every pass", "UnchangedWritesNothing", onWrite(func(g *podgroup.PodGroup) { g.Labels = map[string]string{"at": rand.String(10)} })},
 		{"claims a queue and drops it", "FeatureQueue", onWrite(func(g *podgroup.PodGroup) { g.Spec.Queue = "" })},
+		{"lets any gang be preempted", "FeaturePreemptibility", onWrite(func(g *podgroup.PodGroup) { g.Spec.Preemptible = nil })},
+		{"always preempts pod by pod", "FeatureDisruptionMode", onWrite(func(g *podgroup.PodGroup) { g.Spec.DisruptionMode = podgroup.DisruptSingle })},
 		{"softens a required topology", "FeatureRequiredTopology", onWrite(func(g *podgroup.PodGroup) { g.Spec.Topology = &podgroup.Topology{Level: "zone"} })},
 		{"forgets the owner", "FeatureStorage", onWrite(func(g *podgroup.PodGroup) { g.OwnerReferences = nil })},
 		{"takes a setting that it does not claim", "FeaturePriority", broken{describe: func(d *podgroup.Description) {
