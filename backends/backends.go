@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -76,6 +78,11 @@ func New(ctx context.Context, cluster podgroup.Cluster, value string, options Op
 
 // NewManager returns a Manager on the backend that [New] picks.
 func NewManager(ctx context.Context, cluster podgroup.Cluster, value string, options Options, managerOptions podgroup.Options) (*podgroup.Manager, error) {
+	for _, name := range slices.Sorted(maps.Keys(managerOptions.Conventions)) {
+		if !slices.Contains(Names(), name) {
+			return nil, fmt.Errorf("managerOptions.Conventions: unknown backend %q: want one of %s", name, strings.Join(Names(), ", "))
+		}
+	}
 	backend, err := New(ctx, cluster, value, options)
 	if err != nil {
 		return nil, err

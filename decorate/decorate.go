@@ -9,6 +9,7 @@
 package decorate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -52,6 +53,14 @@ func Label(key, value string) Edit {
 		err := conflict("metadata.labels["+key+"]", t.Labels[key], value)
 		t.Labels = with(t.Labels, key, value)
 		return err
+	}}
+}
+
+// DefaultLabel sets a label, unless the template has a value under that key.
+func DefaultLabel(key, value string) Edit {
+	return Edit{func(t *corev1.PodTemplateSpec) error {
+		t.Labels = with(t.Labels, key, cmp.Or(t.Labels[key], value))
+		return nil
 	}}
 }
 

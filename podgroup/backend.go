@@ -21,7 +21,7 @@ import (
 //
 // This interface will never gain a method. Further abilities are the optional
 // interfaces [Preparer], [Renderer], [Explainer], [Nudger], [MemberReader], [Resizer],
-// [Claimer], [Checker] and [ClusterProvider].
+// [Claimer], [SettingsMarker], [Checker] and [ClusterProvider].
 type Backend interface {
 	// Describe returns the same description on every call.
 	Describe() Description
@@ -66,6 +66,14 @@ type Description struct {
 	// SiblingPhrases occur in the scheduler's message on a pod that it turned back only
 	// because another pod of the gang did not fit. The Manager reports that other pod's message.
 	SiblingPhrases []string
+	// UsesPlaceholders is set if the scheduler keeps a gang's room with pods of its own, and says
+	// nothing of the job's pods until those are placed.
+	UsesPlaceholders bool
+	// FailureReasons are the status.reason of pods that the scheduler fails when it gives their gang up.
+	FailureReasons []string
+	// PreemptionNeeds, if set, is a clause that says what the scheduler needs in order to
+	// preempt for a gang. The Manager passes it on while a gang with a priority class waits.
+	PreemptionNeeds string
 	// Rules are the rights that the backend uses.
 	Rules []rbacv1.PolicyRule
 }
@@ -128,6 +136,8 @@ type Member struct {
 	// Spec is the group's, or nil if the caller knows only names. A backend that
 	// cannot do without it returns [errors.ErrUnsupported].
 	Spec *Spec
+	// PreviousRunID, if set, is the template's present run id, which Spec.RunID may replace.
+	PreviousRunID string
 	// SchedulerPolicy applies to a template that names another scheduler. A
 	// Manager sets it from its [Options].
 	SchedulerPolicy decorate.SchedulerPolicy

@@ -26,6 +26,9 @@ type Census struct {
 	hasUnnamedRoles bool
 	// runID is that of the live pods, on a backend that stores no group.
 	runID string
+	// lastFailed is the newest pod that the scheduler failed, and failure is what ended the last run.
+	lastFailed failedPod
+	failure    Status
 }
 
 // A censusSource is what a census was taken from. Each tells more than the one before.
@@ -67,7 +70,12 @@ func (h headcount) plus(o headcount) headcount {
 }
 
 // members is the number of live pods that name the group.
-func (c Census) members() int32 { return c.all.live - c.all.liveOutside }
+func (h headcount) members() int32 { return h.live - h.liveOutside }
+
+// succeededMembers is the number of succeeded pods that name the group.
+func (h headcount) succeededMembers() int32 { return h.succeeded - h.succeededOutside }
+
+func (c Census) members() int32 { return c.all.members() }
 
 // outsideOf counts the pods that are of none of the roles in shares.
 func (c Census) outsideOf(shares []share) headcount {

@@ -37,8 +37,6 @@ type wanted struct {
 	stopped Status
 	// asGang is the group that an opted-out job would have, if it is valid.
 	asGang *PodGroup
-	// choosesRunID is set if the job leaves its run id to gangkit.
-	choosesRunID bool
 
 	owner        metav1.OwnerReference
 	generation   int64
@@ -58,7 +56,15 @@ type compiled struct {
 	quorum quorum
 	// computesTotal is set if minResources follows from the roles.
 	computesTotal bool
-	warnings      []Warning
+	// inherited are the settings that come from the scheduler's labels and annotations, not from the Gang.
+	inherited []settingPart
+	// hasRunID is set unless the job leaves its run id to gangkit.
+	hasRunID bool
+	// podSettings are for the pods of a job in ModeSchedulerOnly.
+	podSettings Settings
+	warnings    []Warning
+	// startErr refuses a job that has not started. One that has gets only the warning.
+	startErr error
 }
 
 // compile turns a request into what is wanted. It reads only the cache of Options.Lookups.
@@ -67,7 +73,7 @@ func (m *Manager) compile(ctx context.Context, request request) wanted {
 	owner, gang := request.owner, request.gang
 	var ownerErr error
 	if gang != nil {
-		w.roles, w.choosesRunID = gang.Roles, gang.RunID == ""
+		w.roles = gang.Roles
 		w.owner, ownerErr = m.referenceTo(owner)
 	}
 	if !isNil(owner) {
@@ -75,20 +81,22 @@ func (m *Manager) compile(ctx context.Context, request request) wanted {
 	}
 	switch {
 	case m.off:
-		w.mode, w.stopped = ModeOff, gang.stopped()
+		if w.mode, w.stopped = ModeOff, gang.stopped(); gang != nil && !gang.Finished {
+			w.compiled, w.err = m.compileOptOut(owner, gang, ModeOff)
+		}
 	case gang == nil && !m.stores:
 		w.err = errNoStorage
 	case gang == nil:
 	case ownerErr != nil:
 		w.err = ownerErr
 	default:
-		w.key.Name, w.stopped = gang.groupName(owner), gang.stopped()
+		w.key.Name, w.stopped = m.groupName(request), gang.stopped()
 		if !gang.Finished {
 			w.compiled, w.err = m.compileRequest(ctx, request)
 			w.err = cmp.Or(w.err, request.updateErr)
 		}
-		if w.mode != ModeGang && m.stores {
-			asGang, _ := m.compileGroup(ctx, owner, gang, nil) // an opted-out job need not be valid
+		if w.mode != ModeGang && m.stores && !w.follows {
+			asGang, _ := m.compileGroup(ctx, request, nil) // an opted-out job need not be valid
 			w.asGang = asGang.group
 		}
 	}
@@ -108,36 +116,42 @@ func (g *Gang) stopped() Status {
 
 func (m *Manager) compileRequest(ctx context.Context, request request) (compiled, error) {
 	gang, lookups := request.gang, m.options.Lookups
-	if request.pods != nil && gang.Mode == ModeGang {
+	if m.convention.modeOf(gang) != ModeGang {
+		return m.compileGang(ctx, request, lookups)
+	}
+	if request.pods != nil {
 		if err := request.pods.validate(gang.Roles); err != nil {
 			return compiled{}, err
 		}
 	}
 	switch {
-	case !request.follows || gang.Mode != ModeGang:
-	case gang.Name == "":
-		return compiled{}, invalid(field.Required(field.NewPath("name"), "it names the group to follow"))
+	case !request.follows:
+	case m.groupName(request) == "":
+		return compiled{}, invalid(field.Required(field.NewPath("name"), "it names the group to follow, since the follower has no controller"))
 	case m.stores:
-		gang, lookups = &Gang{Name: gang.Name, Roles: gang.Roles, MinMember: gang.MinMember, OmitResources: true}, nil
-	case gang.RunID == "":
+		request.gang, lookups = &Gang{Name: gang.Name, Roles: gang.Roles, MinMember: gang.MinMember, OmitResources: true}, nil
+	}
+	c, err := m.compileGang(ctx, request, lookups)
+	if err == nil && request.follows && !m.stores && gang.Name != "" && !c.hasRunID {
 		return compiled{}, fmt.Errorf("%w: runID: the %s backend stores no group, so a follower needs the owner's run id", errors.ErrUnsupported, m.description.Name)
 	}
-	return m.compileGang(ctx, request.owner, gang, lookups)
+	return c, err
 }
 
 // compileGang takes an owner that is not stored yet. lookups may be nil.
-func (m *Manager) compileGang(ctx context.Context, owner client.Object, gang *Gang, lookups client.Reader) (compiled, error) {
-	switch {
-	case isNil(owner):
+func (m *Manager) compileGang(ctx context.Context, request request, lookups client.Reader) (c compiled, err error) {
+	switch mode := m.convention.modeOf(request.gang); {
+	case isNil(request.owner):
 		return compiled{}, invalid(field.Required(field.NewPath("owner"), ""))
-	case gang.Mode != ModeGang && gang.Mode != ModeSchedulerOnly && gang.Mode != ModeOff:
-		return compiled{}, invalid(field.NotSupported(field.NewPath("mode"), gang.Mode, []Mode{ModeGang, ModeSchedulerOnly, ModeOff}))
-	case m.off || gang.Mode == ModeOff:
-		return compiled{mode: ModeOff}, nil
-	case gang.Mode == ModeSchedulerOnly:
-		_, warnings, err := m.resolveSchedulers(gang.Roles)
-		return compiled{mode: ModeSchedulerOnly, warnings: warnings}, err
+	case validateMode(request.gang.Mode) != nil:
+		return compiled{}, invalid(validateMode(request.gang.Mode))
+	case m.off: // that is not the job's choice, so no setting of the job's refuses it
+		return m.compileOptOut(request.owner, request.gang, ModeOff)
+	case mode != ModeGang:
+		c, err = m.compileOptOut(request.owner, request.gang, mode)
 	default:
-		return m.compileGroup(ctx, owner, gang, lookups)
+		c, err = m.compileGroup(ctx, request, lookups)
 	}
+	c.startErr = m.refuseStart(c.warnings)
+	return c, err
 }

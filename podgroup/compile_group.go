@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -14,8 +13,8 @@ import (
 )
 
 // compileGroup works out the group of a gang whose mode is ModeGang.
-func (m *Manager) compileGroup(ctx context.Context, owner client.Object, gang *Gang, lookups client.Reader) (compiled, error) {
-	annotations := gang.Annotations
+func (m *Manager) compileGroup(ctx context.Context, request request, lookups client.Reader) (compiled, error) {
+	owner, gang, annotations := request.owner, request.gang, request.gang.Annotations
 	if gang.InheritAnnotations && m.stores {
 		annotations = withInherited(owner.GetAnnotations(), annotations)
 	}
@@ -24,7 +23,7 @@ func (m *Manager) compileGroup(ctx context.Context, owner client.Object, gang *G
 		return compiled{}, err
 	}
 	computesTotal := gang.MinResources == nil && !gang.OmitResources && m.description.Has(FeatureMinResources)
-	spec, err := compileSpec(ctx, owner, gang, lookups, computesTotal)
+	spec, err := m.compileSpec(ctx, owner, gang, lookups, computesTotal)
 	if err != nil {
 		return compiled{}, err
 	}
@@ -39,7 +38,7 @@ func (m *Manager) compileGroup(ctx context.Context, owner client.Object, gang *G
 
 	group := &PodGroup{Spec: spec, ObjectMeta: metav1.ObjectMeta{
 		Namespace:   owner.GetNamespace(),
-		Name:        gang.groupName(owner),
+		Name:        m.groupName(request),
 		Labels:      maps.Clone(gang.Labels),
 		Annotations: maps.Clone(annotations),
 	}}
@@ -47,29 +46,42 @@ func (m *Manager) compileGroup(ctx context.Context, owner client.Object, gang *G
 	if err != nil {
 		return compiled{}, err
 	}
+	in := inheritance{Settings: settingsOf(group)}
+	if !request.follows || !m.stores {
+		in = m.inherit(in.Settings, owner, gang.Roles)
+	}
+	if request.pods == nil {
+		in = in.withoutRunID()
+	}
+	if in.applyTo(group); in.RunID == "" {
+		group.Spec.RunID = gang.defaultRunID(owner, group.Name)
+	}
 	var backends []Warning
 	if preparer, ok := m.backend.(Preparer); ok {
 		if backends, err = preparer.Prepare(group); err != nil {
 			return compiled{}, err
 		}
 	}
-	return compiled{group: group, quorum: quorum, computesTotal: computesTotal, warnings: slices.Concat(doubts, kept, dropped, backends)}, nil
+	return compiled{
+		group: group, quorum: quorum, computesTotal: computesTotal, inherited: in.parts, hasRunID: in.RunID != "",
+		warnings: slices.Concat(doubts, kept, dropped, in.warnings, m.warnOfUnknownOverhead(gang.Roles), backends),
+	}, nil
 }
 
-func compileSpec(ctx context.Context, owner client.Object, gang *Gang, lookups client.Reader, computesTotal bool) (Spec, error) {
+func (m *Manager) compileSpec(ctx context.Context, owner client.Object, gang *Gang, lookups client.Reader, computesTotal bool) (Spec, error) {
 	spec, err := shareOut(gang)
 	if err != nil {
 		return Spec{}, err
 	}
 	whole := spec.MinMember
 	spec.capAtRemaining(gang.Roles)
-	spec.Queue = gang.Queue
-	spec.PriorityClassName = gang.PriorityClassName
-	spec.Preemptible, spec.DisruptionMode = clone(gang.Preemptible), gang.DisruptionMode
-	spec.ScheduleTimeout = (gang.ScheduleTimeout + time.Second - 1).Truncate(time.Second)
-	spec.Topology = clone(gang.Topology)
-	spec.Extensions = slices.Clone(gang.Extensions)
-	spec.RunID = gang.runID(owner)
+	spec.takeSettings(gang)
+	if gang.OmitRoleMinimums {
+		spec.NeedsRoleMinimums, spec.Adopted = false, m.stores && m.description.Has(FeatureRoleMinimums)
+	}
+	if err := m.nameLevels(&spec); err != nil {
+		return Spec{}, err
+	}
 	if err := sizePods(ctx, lookups, owner.GetNamespace(), gang.Roles, &spec); err != nil {
 		return Spec{}, err
 	}
@@ -78,6 +90,11 @@ func compileSpec(ctx context.Context, owner client.Object, gang *Gang, lookups c
 			spec.MinResources = overlaid(nil, gang.MinResources)
 		}
 		return spec, nil
+	}
+	for _, name := range m.options.IgnoredResources {
+		for i := range spec.Roles {
+			delete(spec.Roles[i].PodResources, name)
+		}
 	}
 	spec.MinResources = total(spec.Roles)
 	return spec, validateTotal(spec.MinResources)

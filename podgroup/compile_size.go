@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/internal/podsize"
@@ -43,8 +44,28 @@ func sizePods(ctx context.Context, lookups client.Reader, namespace string, role
 			requests = podsize.Requests(&role.Template.Spec, defaults)
 		}
 		spec.Roles[i].PodResources = overlaid(requests, role.PodResources)
+		if extra := overlaid(nil, role.ExtraResources); len(extra) > 0 {
+			podsize.AddTimes(extra, spec.Roles[i].PodResources, 1)
+			spec.Roles[i].PodResources = extra
+		}
 	}
 	return nil
+}
+
+// warnOfUnknownOverhead is for a scheduler that gives up a gang's room when a pod is larger than its placeholder.
+func (m *Manager) warnOfUnknownOverhead(roles []Role) (warnings []Warning) {
+	if !m.description.UsesPlaceholders || m.options.Lookups != nil {
+		return nil
+	}
+	for i, role := range roles {
+		if t := role.Template; t != nil && ptr.Deref(t.Spec.RuntimeClassName, "") != "" && len(t.Spec.Overhead)+len(role.ExtraResources) == 0 {
+			warnings = append(warnings, Warning{
+				Reason: WarningSchedulerLimit, Field: templatePath(i)().Child("spec", "runtimeClassName").String(),
+				Message: "its overhead is not counted without Options.Lookups; a pod that is larger than its placeholder loses the room kept for it",
+			})
+		}
+	}
+	return warnings
 }
 
 func lookupFailed(what string, err error) error {

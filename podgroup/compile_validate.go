@@ -125,6 +125,9 @@ func (v *validator) roles(gang *Gang) {
 		role := &gang.Roles[i]
 		at := path(func() *field.Path { return field.NewPath("roles").Index(i) })
 		v.role(at, role)
+		if gang.OmitRoleMinimums && role.Subgroup != nil {
+			v.errs = append(v.errs, field.Forbidden(at().Child("subgroup"), "may not be set together with omitRoleMinimums"))
+		}
 		if name := strings.ToLower(role.Name); seen[name] {
 			v.errs = append(v.errs, field.Duplicate(at().Child("name"), role.Name))
 		} else {
@@ -159,6 +162,7 @@ func (v *validator) role(at path, role *Role) {
 		}
 	}
 	v.explicitResources(at.child("podResources"), role.PodResources)
+	v.explicitResources(at.child("extraResources"), role.ExtraResources)
 	if role.Template != nil {
 		v.podSpec(at.child("template.spec"), &role.Template.Spec)
 	}

@@ -2,6 +2,7 @@ package podgroup
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,8 +26,10 @@ type decision struct {
 	// carriesOn is set for a gang that has pods in its group. An error must not cost
 	// it its replacements.
 	carriesOn bool
-	warnings  []Warning
-	err       error
+	// renewsRunID lets a template that was marked for an earlier run be marked for this one.
+	renewsRunID bool
+	warnings    []Warning
+	err         error
 }
 
 // A verb is a call of the backend.
@@ -49,6 +52,8 @@ func decide(backend Description, w wanted, f facts) decision {
 		return decideRelease(w, f, w.stopped)
 	case w.err != nil:
 		return decideRefusal(backend, w, f)
+	case w.startErr != nil && f.err == nil && !f.hasStarted():
+		return decision{err: w.startErr}
 	case w.mode != ModeGang:
 		return decideOptOut(backend, w, f)
 	case w.group != nil && w.quorum.size == 0:
@@ -58,7 +63,7 @@ func decide(backend Description, w wanted, f facts) decision {
 	case f.err != nil:
 		return decision{err: f.err}
 	case !backend.Has(FeatureStorage):
-		return decideWithoutStorage(w, f)
+		return decideRun(w, f)
 	case w.follows:
 		return decideFollow(w, f)
 	default:
@@ -85,6 +90,9 @@ func decideOwnGroup(backend Description, w wanted, f facts) decision {
 	group := *w.group
 	d := decision{group: &group, skipsAdmission: w.option.withoutDelay || f.pods.all.live > 0, carriesOn: ours && hasMembers}
 	group.Spec, d.warnings = protect(backend, resize(backend, w.compiled, f.pods), f)
+	if stored != nil && !w.option.createOnly {
+		d.warnings = append(d.warnings, keepStoredSettings(&group, w, f)...)
+	}
 	if d.verb = identify(&group, backend, w, f); d.verb == verbUpdate && w.option.createOnly {
 		d.verb, d.markAs = "", stored
 		group.Status, group.Spec.Adopted, group.Unkept = stored.Status, stored.Spec.Adopted, stored.Unkept
@@ -107,22 +115,8 @@ func identify(group *PodGroup, backend Description, w wanted, f facts) verb {
 	// If there are pods, someone has deleted the group from under them. Per-role minimums
 	// that they do not count towards would strand their replacements.
 	group.Started = f.holdsNodes()
-	group.Spec.Adopted = f.pods.hasUnnamedRoles && backend.Has(FeatureRoleMinimums)
+	group.Spec.Adopted = group.Spec.Adopted || (f.pods.hasUnnamedRoles && backend.Has(FeatureRoleMinimums))
 	return verbCreate
-}
-
-// decideWithoutStorage is for a scheduler that reads the gang from its pods.
-func decideWithoutStorage(w wanted, f facts) decision {
-	group := *w.group
-	group.OwnerReferences, group.Status = []metav1.OwnerReference{w.owner}, AdmittedStatus()
-	// A run lasts as long as it has pods. The scheduler would take a resumed job's pods for
-	// the old run's, and keep no room for them.
-	if w.choosesRunID && f.pods.readsMarks {
-		if group.Spec.RunID = f.pods.runID; f.pods.runID == "" {
-			group.Spec.RunID = GroupName(fmt.Sprintf("%s-%d", w.group.Spec.RunID, w.generation))
-		}
-	}
-	return decision{group: &group}
 }
 
 // decideFollow is for pods that join another object's group.
@@ -134,8 +128,28 @@ func decideFollow(w wanted, f facts) decision {
 	case f.stored.DeletionTimestamp != nil && !hasMembers:
 		return holdForTermination(f.stored)
 	default:
-		return decision{group: f.stored, markAs: f.stored, skipsAdmission: w.option.withoutDelay || hasMembers, carriesOn: hasMembers}
+		return decision{
+			group: f.stored, markAs: f.stored, skipsAdmission: w.option.withoutDelay || hasMembers, carriesOn: hasMembers,
+			warnings: warnOfShortRoles(w.roles, &f.stored.Spec),
+		}
 	}
+}
+
+// warnOfShortRoles is for a follower that has been resized under its owner's group.
+func warnOfShortRoles(roles []Role, stored *Spec) (warnings []Warning) {
+	minimums := make(map[string]int32, len(stored.Roles))
+	for _, role := range stored.Roles {
+		minimums[role.Name] = role.MinMember
+	}
+	for i, role := range roles {
+		if least := minimums[strings.ToLower(role.Name)]; role.Replicas < least {
+			warnings = append(warnings, Warning{
+				Reason: WarningStoredKept, Field: fmt.Sprintf("roles[%d].replicas", i),
+				Message: fmt.Sprintf("the followed group needs %d pods of this role, so new pods will wait; its owner can resize it, or set omitRoleMinimums", least),
+			})
+		}
+	}
+	return warnings
 }
 
 func (w wanted) owns(group *PodGroup) bool {

@@ -32,9 +32,9 @@ func decideRefusal(backend Description, w wanted, f facts) decision {
 func lacksPods(backend Description, roles []Role, stored *Spec, pods Census) bool {
 	counted := func(pods headcount) int32 {
 		if backend.CountsSucceededPods {
-			return pods.live - pods.liveOutside + pods.succeeded - pods.succeededOutside
+			return pods.members() + pods.succeededMembers()
 		}
-		return pods.live - pods.liveOutside
+		return pods.members()
 	}
 	return counted(pods.all) < stored.MinMember ||
 		slices.ContainsFunc(stored.Roles, func(role RoleSpec) bool { return counted(pods.byRole[role.Name]) < role.MinMember }) ||
@@ -50,16 +50,16 @@ func fillable(backend Description, roles []Role, f facts) *PodGroup {
 	if len(roles) == 0 || len(roles) > maxRoles || slices.ContainsFunc(roles, func(role Role) bool { return role.Replicas < 0 }) {
 		return f.stored
 	}
-	most, all := map[string]int64{}, int64(f.pods.outsideOf(nil).live)
+	most, all := map[string]int64{}, int64(f.pods.all.live)
 	for _, role := range roles {
 		s := share{role: strings.ToLower(role.Name), replicas: role.Replicas, inWaves: role.Remaining != nil}
 		if s.inWaves {
 			s.replicas = min(s.replicas, max(*role.Remaining, 0))
 		}
 		own := f.pods.byRole[s.role]
-		pods := int64(max(s.replicas-s.excused(f.pods), own.live-own.liveOutside))
+		pods := int64(max(s.replicas-s.excused(f.pods), own.members()))
 		if backend.CountsSucceededPods {
-			pods += int64(own.succeeded - own.succeededOutside)
+			pods += int64(own.succeededMembers())
 		}
 		most[s.role], all = most[s.role]+pods, all+pods-int64(own.live)
 	}

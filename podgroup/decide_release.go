@@ -29,7 +29,13 @@ func decideRelease(w wanted, f facts, status Status) decision {
 // decideOptOut is for a job whose new pods join no group. Those that are in the group can then
 // never be joined by the rest of their gang, so the group stops asking for it.
 func decideOptOut(backend Description, w wanted, f facts) decision {
-	d := decideRelease(w, f, notRequired("gang scheduling is off for this job"))
+	status := notRequired("gang scheduling is off for this job")
+	for _, warning := range w.warnings { // with the backend "off", there may be no events
+		if warning.Reason == WarningIgnored {
+			status.Message += "; " + warning.String()
+		}
+	}
+	d := decideRelease(w, f, status)
 	if f.pods.members() == 0 || f.err != nil || w.follows || w.ownerDeleted {
 		return d
 	}

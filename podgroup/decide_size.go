@@ -30,7 +30,7 @@ func resize(backend Description, c compiled, pods Census) Spec {
 	if backend.CountsSucceededPods {
 		for i, share := range c.quorum.shares {
 			own, role := pods.byRole[share.role], &spec.Roles[i]
-			if succeeded := own.succeeded - own.succeededOutside; role.MinMember > 0 {
+			if succeeded := own.succeededMembers(); role.MinMember > 0 {
 				role.MinMember += succeeded
 			} else {
 				role.MinMember = min(share.least, succeeded)

@@ -22,6 +22,7 @@ func (m *Manager) diagnose(ctx context.Context, w wanted, f facts, d decision, d
 		why := m.explain(ctx, result, f.pods)
 		after, nudgeErr := m.Nudge(ctx, why)
 		result.Status, result.RequeueAfter, err = why.Status, after, cmp.Or(err, nudgeErr)
+		result.Warnings = append(result.Warnings, why.warnings...)
 	case result.Status.waits() && !needsEdit(err):
 		result.RequeueAfter = retryInterval
 	}
@@ -54,7 +55,7 @@ func (m *Manager) sumUp(w wanted, f facts, d decision, done written) (Result, er
 		result.Status = statusFor(err)
 		return result, err
 	}
-	marker.yieldsClass = err != nil
+	marker.yieldsClass, marker.renewsRunID = err != nil || (w.option.keepStored && f.stored != nil), d.renewsRunID
 	result.Group, result.marker, result.quorum = done.group, marker, w.quorumIn(done.group, m.description)
 	result.Warnings = append(result.Warnings, losses...)
 	if f.pods.hasUnnamedRoles && m.stores && m.description.Has(FeatureRoleMinimums) && !done.group.Spec.Adopted && !w.follows {

@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
@@ -66,7 +67,7 @@ func (e evidence) status() Status {
 	case status.State == StatePending:
 		return status
 	case !e.has(live):
-		return e.awaitingPods()
+		return cmp.Or(e.pods.failure, e.awaitingPods())
 	case e.gated():
 		return Status{
 			State: StateAdmitted, Reason: ReasonSchedulingGated,
@@ -84,6 +85,12 @@ func (e evidence) status() Status {
 }
 
 func (e evidence) silence(state State, subject string) Status {
+	if e.backend.UsesPlaceholders {
+		return Status{
+			State: state, Reason: ReasonAwaitingPlaceholders,
+			Message: fmt.Sprintf("the %s scheduler has not yet kept room for the gang; its placeholder pods say why, and if there are none, check that it is running", e.backend.Name),
+		}
+	}
 	return Status{
 		State: state, Reason: ReasonSchedulerNotResponding,
 		Message: fmt.Sprintf("no scheduler has looked at %s; check that the %s scheduler is running and that the pods name it", subject, e.backend.Name),

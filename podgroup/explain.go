@@ -17,6 +17,7 @@ type Explanation struct {
 
 	generation int64
 	evidence   evidence
+	warnings   []Warning
 }
 
 // Condition is as [Result.Condition].
@@ -46,6 +47,9 @@ func (m *Manager) explain(ctx context.Context, result Result, pods Census) Expla
 		return why
 	}
 	why.Status = m.messages.steady(result.subject, m.askBackend(ctx, why.evidence).status(), m.description)
+	if obstacle, found := obstacleToPreemption(m.description, &result.Group.Spec, why.Status); found {
+		why.Status, why.warnings = withAdvice(why.Status, obstacle), []Warning{obstacle}
+	}
 	if why.Status.State != StateScheduled {
 		why.RecheckAfter = why.evidence.recheckAfter()
 	}

@@ -8,6 +8,10 @@ import (
 
 // A Gang is what a job wants. Only Roles is required. The Manager never changes
 // a Gang or anything that it points to.
+//
+// A queue, priority class, preemptibility, topology or run id that the Gang leaves out is taken
+// from the scheduler's own labels and annotations, on the owner or else on the templates.
+// Those set up a new group, and never move a stored one to another queue or priority.
 type Gang struct {
 	// Mode opts one job out of gang scheduling.
 	Mode Mode
@@ -25,6 +29,9 @@ type Gang struct {
 	// then pods in the order of Roles. A gang with any pod needs at least one, so
 	// zero counts as one.
 	MinMember *int32
+	// OmitRoleMinimums lets any pods make up the minimum of a new group, whatever their roles. Use
+	// it where another object resizes the roles. It has no effect on a backend that stores no group.
+	OmitRoleMinimums bool
 	// MinResources is the total that the scheduler checks before it places any
 	// pod. When nil, it is computed from the pods that make up the minimum.
 	MinResources corev1.ResourceList
@@ -83,6 +90,8 @@ type Role struct {
 	// PodResources are the requests of one pod. Resource by resource, they win
 	// over the template's. A role with no template needs them, if only as an empty list.
 	PodResources corev1.ResourceList
+	// ExtraResources are added to each pod's requests, as for a sidecar that a webhook injects.
+	ExtraResources corev1.ResourceList
 
 	// Late marks pods that are created only after the others run. Their resources
 	// count towards the total, but the gang does not wait for them. If every pod is
@@ -115,7 +124,7 @@ type Subgroup struct {
 // A Topology asks for pods to be placed within one network domain.
 type Topology struct {
 	// Level is the scheduler's name for the widest domain allowed: a tier's name
-	// or number on Volcano, a node label's key elsewhere.
+	// or number on Volcano, a node label's key elsewhere. See also [Options.TopologyLevels].
 	Level string
 	// Required makes the gang wait rather than spread further. It needs a Level,
 	// and is never dropped.
@@ -138,7 +147,8 @@ type Mode string
 const (
 	// ModeGang keeps a group and ties the pods to it.
 	ModeGang Mode = ""
-	// ModeSchedulerOnly gives pods the backend's scheduler name, and no group.
+	// ModeSchedulerOnly gives pods the backend's scheduler name and the settings that a pod can
+	// carry, such as a queue, and no group. Other settings are reported, as in ModeOff.
 	ModeSchedulerOnly Mode = "SchedulerOnly"
 	// ModeOff leaves pods as they are.
 	ModeOff Mode = "Off"

@@ -1,6 +1,10 @@
 package podgroup
 
-import "github.com/gangkit/gangkit/internal/keys"
+import (
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gangkit/gangkit/internal/keys"
+)
 
 // tolerate returns an error unless a warning will do for settings that do not take effect.
 // A required topology is never dropped: spread out, the gang may be too slow to be of use.
@@ -11,6 +15,19 @@ func (m *Manager) tolerate(spec *Spec, losses ...Warning) error {
 		}
 		if m.options.Strict || loss.Feature == FeatureRequiredTopology || spec.CarriesRequiredTopology(loss.Feature) {
 			return unsupported(loss)
+		}
+	}
+	return nil
+}
+
+// refuseStart returns an error for the first warning with which a new job may not start.
+func (m *Manager) refuseStart(warnings []Warning) error {
+	for _, w := range warnings {
+		if w.Reason == WarningInvalid {
+			return invalid(field.Invalid(field.NewPath(w.Field), field.OmitValueType{}, w.Message))
+		}
+		if w.Reason == WarningIgnored && (m.options.Strict || w.Feature == FeatureRequiredTopology) {
+			return unsupported(w)
 		}
 	}
 	return nil

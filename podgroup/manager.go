@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"maps"
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -30,6 +32,15 @@ type Options struct {
 	// Lookups makes sizing apply LimitRange defaults and RuntimeClass overhead.
 	// Pass the operator's cache.
 	Lookups client.Reader
+	// IgnoredResources are left out of computed totals. Name those that pods request and no
+	// node advertises, such as the memory of a shared GPU.
+	IgnoredResources []corev1.ResourceName
+	// TopologyLevels, if not nil, has every [Topology.Level] that a gang may name, and for each
+	// the scheduler's name for it. Any other level is invalid.
+	TopologyLevels map[string]string
+	// Conventions has an entry, under the backend's name, for each scheduler on which the
+	// operator must keep a habit of its own. Only that of the Manager's backend is used.
+	Conventions map[string]Convention
 
 	// OwnerKind is the kind of every owner. By default the kind comes from the
 	// owner's own type fields, or else from Scheme.
@@ -54,13 +65,18 @@ type Manager struct {
 	off         bool
 	stores      bool
 	lacking     []setting
+	convention  Convention
+	// settingsMarker may be nil.
+	settingsMarker SettingsMarker
 
 	events   warningEvents
 	messages messageHold
 	metrics  *metrics
 	// blocked holds the job that was last refused each group's name. No reference of the group leads to it.
 	blocked memory[metav1.OwnerReference]
-	sweeps  rate.Sometimes
+	// endedRuns is for a backend that stores no group.
+	endedRuns memory[endedRun]
+	sweeps    rate.Sometimes
 }
 
 // NewManager returns a Manager on a backend. It makes no request.
@@ -85,11 +101,22 @@ func NewManager(backend Backend, options Options) (*Manager, error) {
 	}
 
 	m := &Manager{backend: backend, description: backend.Describe(), options: options}
+	m.options.IgnoredResources, m.options.TopologyLevels = slices.Clone(options.IgnoredResources), maps.Clone(options.TopologyLevels)
+	m.settingsMarker, _ = backend.(SettingsMarker)
+	m.convention = options.Conventions[m.description.Name]
+	if err := m.convention.validate(); err != nil {
+		return nil, fmt.Errorf("options.Conventions[%s].%w", m.description.Name, err)
+	}
+	if m.convention.modeOf(&Gang{}) != ModeGang {
+		m.backend = groupless{name: m.description.Name, schedulerName: m.description.SchedulerName}
+		m.description = m.backend.Describe()
+	}
 	m.events.recorder, m.events.seed = options.Recorder, maphash.MakeSeed()
-	m.events.reported.lease, m.messages.held.lease = warningLease, waitLease
+	m.events.reported.lease, m.messages.held.lease, m.endedRuns.lease = warningLease, waitLease, waitLease
 	m.blocked.lease, m.blocked.shared = warningLease, true // a job that gets errors backs off for longer
 	m.sweeps.Interval = sweepInterval
 	_, m.off = backend.(off)
+	m.off = m.off || m.convention.modeOf(&Gang{}) == ModeOff
 	m.stores = m.description.Has(FeatureStorage)
 	for _, s := range settings {
 		if !m.description.Has(s.feature) {
@@ -111,6 +138,7 @@ func (m *Manager) Describe() Description {
 	description := m.description
 	description.Features = slices.Clone(description.Features)
 	description.SiblingPhrases = slices.Clone(description.SiblingPhrases)
+	description.FailureReasons = slices.Clone(description.FailureReasons)
 	description.Rules = nil
 	if m.off {
 		return description

@@ -83,7 +83,8 @@ func TestOffRunsTheSameCodeAndDoesNothing(t *testing.T) {
 	must(t, errors.Join(releaseErr, validateErr, nudgeErr, result.Decorate(template, "worker"), gangs.Decorate(template, podgroup.Member{}),
 		gangs.Source(job).Start(t.Context(), nil), gangs.Check(t.Context(), podgroup.CheckRequest{})))
 	condition := why.Condition()
-	if result.DelayPodCreation() || released || template.Size() != (&corev1.PodTemplateSpec{}).Size() || condition.Status != metav1.ConditionTrue {
+	if result.DelayPodCreation() || released || template.Size() != (&corev1.PodTemplateSpec{}).Size() || condition.Status != metav1.ConditionTrue ||
+		!strings.Contains(condition.Message, "queue: has no effect") {
 		t.Errorf("got %+v, %+v and %+v", result, template, condition)
 	}
 }

@@ -23,9 +23,14 @@ type marker struct {
 	// roles are the caller's own. There are none after Observe, and any role will then do.
 	roles []Role
 
-	// yieldsClass is set for a gang that goes on in its stored group after a refused edit. Its
-	// replacements must have the priority of the pods that run, whatever the template now says.
+	// podSettings are for ModeSchedulerOnly.
+	podSettings Settings
+
+	// yieldsClass is set for a gang that goes on in its stored group after a refused edit, or with
+	// KeepStored. Its replacements must have the priority of the pods that run, whatever the template now says.
 	yieldsClass bool
+	// renewsRunID is as in a decision.
+	renewsRunID bool
 
 	// The rest is for new pods.
 	owner     *metav1.OwnerReference
@@ -37,7 +42,7 @@ func (m *Manager) markerFor(w wanted, group *PodGroup) marker {
 	if w.mode == ModeGang && group == nil {
 		return marker{}
 	}
-	k := marker{manager: m, mode: w.mode, group: group, roles: w.roles, namespace: w.key.Namespace}
+	k := marker{manager: m, mode: w.mode, group: group, roles: w.roles, podSettings: w.podSettings, namespace: w.key.Namespace}
 	if w.owner.UID != "" {
 		k.owner = new(w.owner)
 	}
@@ -62,12 +67,15 @@ func (k marker) decorate(template *corev1.PodTemplateSpec, role string) error {
 	case k.mode == ModeOff:
 		return nil
 	case k.mode == ModeSchedulerOnly:
-		return decorate.Apply(template, decorate.SchedulerName(k.manager.description.SchedulerName, k.manager.options.SchedulerPolicy))
+		return k.decorateAlone(template)
 	}
 	if _, err := k.role(role); err != nil && len(k.roles) > 0 {
 		return err
 	}
 	member := Member{Group: k.group.Key(), Role: role, Spec: &k.group.Spec}
+	if k.renewsRunID {
+		member.PreviousRunID = k.manager.ownRunID(template, k.owner.UID)
+	}
 	err := k.manager.Decorate(template, member)
 	if k.yieldsClass && errors.Is(err, decorate.ErrConflict) {
 		draft := *template
@@ -76,6 +84,19 @@ func (k marker) decorate(template *corev1.PodTemplateSpec, role string) error {
 		}
 	}
 	return err
+}
+
+// decorateAlone is for a pod that joins no group. What its template says is kept.
+func (k marker) decorateAlone(template *corev1.PodTemplateSpec) error {
+	var edits []decorate.Edit
+	if marks, settings := k.manager.settingsMarker, k.podSettings; marks != nil && template != nil {
+		own, _ := marks.ReadSettings(template)
+		for _, part := range own.parts() {
+			settings = part.copied(settings, Settings{})
+		}
+		edits, _ = marks.MarkSettings(settings)
+	}
+	return decorate.Apply(template, append(edits, decorate.SchedulerName(k.manager.description.SchedulerName, k.manager.options.SchedulerPolicy))...)
 }
 
 func (k marker) decorateObject(object metav1.Object, role string) error {

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -40,19 +41,24 @@ func GroupName(ownerName string) string {
 	return readable + "-" + hash
 }
 
-func (g *Gang) groupName(owner client.Object) string {
-	if g.Name != "" {
-		return g.Name
+// groupName returns "" for a follower that names no group and has no controller.
+func (m *Manager) groupName(request request) string {
+	switch controller := metav1.GetControllerOfNoCopy(request.owner); {
+	case request.gang.Name != "":
+		return request.gang.Name
+	case !request.follows:
+		return m.convention.defaultName(request.owner.GetName())
+	case controller != nil:
+		return m.convention.defaultName(controller.Name)
+	default:
+		return ""
 	}
-	return GroupName(owner.GetName())
 }
 
-func (g *Gang) runID(owner client.Object) string {
+func (g *Gang) defaultRunID(owner client.Object, groupName string) string {
 	switch uid := string(owner.GetUID()); {
-	case g.RunID != "":
-		return g.RunID
 	case uid == "": // only in a Plan, for an owner that is not stored yet
-		return GroupName(owner.GetNamespace() + "/" + g.groupName(owner))
+		return GroupName(owner.GetNamespace() + "/" + groupName)
 	case g.Name != "": // one of several gangs, perhaps
 		return GroupName(uid + "-" + g.Name)
 	default:

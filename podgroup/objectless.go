@@ -40,7 +40,8 @@ func (Objectless) Watch(context.Context, func(Event)) error { return nil }
 func (Objectless) DelayPodCreation(group *PodGroup) bool { return group == nil }
 
 // Off returns the backend named "off". A [Manager] on it treats every gang as
-// [ModeOff], so an operator runs the same code with gang scheduling disabled.
+// [ModeOff], so an operator runs the same code with gang scheduling disabled. It reports
+// the settings that so have no effect, and refuses no job.
 func Off() Backend { return off{} }
 
 type off struct{ Objectless }

@@ -2,10 +2,8 @@ package podgroup
 
 import (
 	"context"
-	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
@@ -15,7 +13,11 @@ type facts struct {
 	// the decision depends on that.
 	stored *PodGroup
 	pods   Census
-	now    time.Time
+	// On a backend that stores no group, ended is the job's last run, and markedRunID
+	// is from a template that was marked ahead of its pods.
+	ended       endedRun
+	markedRunID string
+	now         time.Time
 	// err says why the stored group is not known.
 	err error
 }
@@ -23,11 +25,15 @@ type facts struct {
 // observe counts the pods, and reads the stored group from the backend's cache.
 func (m *Manager) observe(ctx context.Context, w wanted) facts {
 	f := facts{pods: m.countPods(w), now: time.Now()}
+	if !m.stores && f.pods.readsMarks {
+		f.ended, f.markedRunID = m.recallEndedRun(w, f), m.runIDOfTemplates(w)
+		f.pods.failure = f.ended.cause
+	}
 	if !m.stores || w.key.Name == "" {
 		return f
 	}
 	// A brief read saves decoding the group in the common case, in which it is overwritten.
-	brief := w.group != nil && w.err == nil && !w.follows && !w.option.createOnly
+	brief := w.group != nil && w.err == nil && !w.follows && !w.option.createOnly && len(w.pinned()) == 0
 	stored, err := m.backend.Get(ctx, GetRequest{Key: w.key, Brief: brief})
 	if err == nil && brief && stored.EvictsPartial {
 		stored, err = m.backend.Get(ctx, GetRequest{Key: w.key})
@@ -44,7 +50,7 @@ func (m *Manager) countPods(w wanted) Census {
 	if w.pods == nil {
 		return censusOfRoles(w.roles)
 	}
-	counter := podCounter{owner: w.owner}
+	counter := podCounter{owner: w.owner, failureReasons: m.description.FailureReasons}
 	counter.marks, _ = m.backend.(MemberReader)
 	if m.stores {
 		counter.group = w.key.Name
@@ -52,25 +58,11 @@ func (m *Manager) countPods(w wanted) Census {
 	if len(w.roles) == 1 {
 		counter.soleRole = w.roles[0].Name
 	}
-	census := counter.count(*w.pods)
-	if !m.stores && census.readsMarks && census.runID == "" {
-		census.runID = runIDOfTemplates(w, counter.marks)
-	}
-	return census
+	return counter.count(*w.pods)
 }
 
-// runIDOfTemplates returns the job's id from a template that was marked ahead of its pods, or "".
-func runIDOfTemplates(w wanted, marks MemberReader) string {
-	for _, role := range w.roles {
-		if role.Template == nil {
-			continue
-		}
-		if id, _ := marks.ReadMember(&corev1.Pod{ObjectMeta: role.Template.ObjectMeta, Spec: role.Template.Spec}); strings.HasPrefix(id, string(w.owner.UID)) {
-			return id
-		}
-	}
-	return ""
-}
+// hasStarted reports whether a refusal could cost the job pods that it has, or has had.
+func (f facts) hasStarted() bool { return f.pods.all.live > 0 || (f.stored != nil && f.stored.Started) }
 
 // holdsNodes reports whether pods of the gang are bound, or else are likely to be.
 func (f facts) holdsNodes() bool {

@@ -26,7 +26,8 @@ type podCounter struct {
 	soleRole string
 	marks    MemberReader
 	// group is empty on a backend that stores none.
-	group string
+	group          string
+	failureReasons []string
 }
 
 func (p podCounter) count(pods Pods) Census {
@@ -67,6 +68,9 @@ func (p podCounter) inspect(pod *corev1.Pod, census *Census) headcount {
 	controller := metav1.GetControllerOfNoCopy(pod)
 	switch phase := pod.Status.Phase; {
 	case phase == corev1.PodFailed:
+		if slices.Contains(p.failureReasons, pod.Status.Reason) {
+			census.noteFailed(pod, group)
+		}
 		return headcount{}
 	case pod.DeletionTimestamp != nil:
 		if phase == corev1.PodSucceeded || outside == 1 {

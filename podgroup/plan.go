@@ -27,14 +27,14 @@ type Plan struct {
 //
 // A Plan can mark the templates of a suspended job on any backend.
 func (m *Manager) Plan(ctx context.Context, owner client.Object, gang Gang, _ ...EnsureOption) (Plan, error) {
-	c, err := m.compileGang(ctx, owner, &gang, m.options.Lookups)
+	c, err := m.compileAlone(ctx, owner, &gang, m.options.Lookups)
 	if err != nil {
 		return Plan{}, err
 	}
 	if c.group != nil && gang.Name == "" && owner.GetName() == "" {
 		return Plan{}, invalid(field.Required(field.NewPath("owner", "metadata", "name"), "the group is named after it"))
 	}
-	plan := Plan{Warnings: c.warnings, marker: marker{manager: m, mode: c.mode, group: c.group, roles: gang.Roles}}
+	plan := Plan{Warnings: c.warnings, marker: marker{manager: m, mode: c.mode, group: c.group, roles: gang.Roles, podSettings: c.podSettings}}
 	if err := plan.marker.tryTemplates(everyRole); err != nil {
 		return Plan{}, err
 	}
@@ -51,6 +51,15 @@ func (m *Manager) Plan(ctx context.Context, owner client.Object, gang Gang, _ ..
 		plan.Group.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, kind)}
 	}
 	return plan, nil
+}
+
+// compileAlone is for the calls that read no stored group.
+func (m *Manager) compileAlone(ctx context.Context, owner client.Object, gang *Gang, lookups client.Reader) (compiled, error) {
+	c, err := m.compileGang(ctx, request{owner: owner, gang: gang}, lookups)
+	if err == nil && !(facts{pods: censusOfRoles(gang.Roles)}).hasStarted() {
+		err = c.startErr
+	}
+	return c, err
 }
 
 // Decorate is as [Result.Decorate].
@@ -76,7 +85,7 @@ func (p Plan) Objects() ([]*unstructured.Unstructured, error) {
 // in Ensure or Decorate. It does no I/O and takes an owner that is not stored yet, so an
 // admission webhook can call it.
 func (m *Manager) Validate(ctx context.Context, owner client.Object, gang Gang, _ ...EnsureOption) ([]Warning, error) {
-	c, err := m.compileGang(ctx, owner, &gang, nil)
+	c, err := m.compileAlone(ctx, owner, &gang, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -24,13 +24,15 @@ func (m *Manager) Reconcile(ctx context.Context, owner client.Object, gang Gang,
 }
 
 // Follow is [Manager.Reconcile] for an object whose pods join a group that another object owns.
-// gang.Name names that group, in the follower's namespace. Follow never creates, resizes or
+// gang.Name names that group, in the follower's namespace. By default it is the group of the
+// follower's controller. Follow never creates, resizes or
 // deletes it, so the gang's settings for the group are not used. The condition is about the
 // follower's own roles and pods.
 //
 // The owner's group goes when the owner is suspended or finishes, unless the owner passes the
-// follower's pods as its own. On a backend without [FeatureStorage], gang.RunID must be
-// the same as the owner's.
+// follower's pods as its own. On a backend without [FeatureStorage], the follower must have
+// the owner's run id: from [Result.DecorateObject], or in gang.RunID. One that has none, and
+// names no group, is a gang of its own.
 //
 // [Manager.MappedSource] wakes the follower when the group changes.
 func (m *Manager) Follow(ctx context.Context, follower client.Object, gang Gang, pods Pods, options ...EnsureOption) (Result, error) {

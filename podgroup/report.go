@@ -47,7 +47,7 @@ func (m *Manager) subjectOf(w wanted, f facts, done written) subject {
 func (m *Manager) report(ctx context.Context, result Result, err error) {
 	m.sweeps.Do(func() { m.sweep(ctx) })
 	m.metrics.count("ensure", result.Operation, err)
-	if err == nil {
+	if err == nil && result.subject.owner.UID != "" {
 		m.events.record(result.subject, result.Warnings)
 	}
 	if result.subject.follower != "" {
@@ -66,7 +66,7 @@ func (m *Manager) report(ctx context.Context, result Result, err error) {
 
 // memories are all that the Manager keeps about gangs.
 func (m *Manager) memories() []forgetter {
-	all := []forgetter{&m.events.reported, &m.messages.held, &m.blocked}
+	all := []forgetter{&m.events.reported, &m.messages.held, &m.blocked, &m.endedRuns}
 	if m.metrics != nil {
 		all = append(all, &m.metrics.waits)
 	}

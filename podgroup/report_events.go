@@ -3,6 +3,7 @@ package podgroup
 import (
 	"fmt"
 	"hash/maphash"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,8 @@ type warningEvents struct {
 }
 
 func (e *warningEvents) record(s subject, warnings []Warning) {
+	// A backlog would cost an event for each job, each time that its reason changes.
+	warnings = slices.DeleteFunc(slices.Clone(warnings), func(w Warning) bool { return w.Reason == WarningNoPreemption })
 	var digest uint64
 	for _, warning := range warnings {
 		digest += maphash.Comparable(e.seed, warning)

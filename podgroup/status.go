@@ -77,6 +77,11 @@ const (
 	ReasonQueueClosed Reason = "QueueClosed"
 	// ReasonAwaitingPods means that some pods of the gang's minimum do not exist.
 	ReasonAwaitingPods Reason = "AwaitingPods"
+	// ReasonAwaitingPlaceholders means that the scheduler has yet to place the pods with which it
+	// keeps the gang's room, or is not running.
+	ReasonAwaitingPlaceholders Reason = "AwaitingPlaceholders"
+	// ReasonGangFailed means that the scheduler timed the gang out or rejected it, and failed its pods.
+	ReasonGangFailed Reason = "GangFailed"
 	// ReasonSchedulingGated means that scheduling gates, such as Kueue's, hold pods that the gang needs.
 	ReasonSchedulingGated Reason = "SchedulingGated"
 	// ReasonUnschedulable means that the scheduler tried the pods, and they do not all fit.

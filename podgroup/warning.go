@@ -6,7 +6,7 @@ import "github.com/gangkit/gangkit/internal/keys"
 // stop the job.
 type Warning struct {
 	Reason WarningReason
-	// Field is a path in the [Gang], such as queue or roles[0].template, or else pods. For
+	// Field is a path in the [Gang], such as queue or roles[0].template, or else pods or a path below owner. For
 	// WarningUnkept it is a path in the native object.
 	Field string
 	// Feature is what was lost, if anything.
@@ -22,6 +22,18 @@ type WarningReason string
 const (
 	// WarningUnsupported means that a setting was dropped because the backend lacks its feature.
 	WarningUnsupported WarningReason = "Unsupported"
+	// WarningIgnored means that a setting has no effect: another overrides it, or the job has no
+	// gang. With [Options.Strict], or for a required topology, a job that has not started is refused.
+	WarningIgnored WarningReason = "Ignored"
+	// WarningInvalid means that a setting is not valid. A job that has not started is refused.
+	WarningInvalid WarningReason = "Invalid"
+	// WarningStoredKept means that the stored group keeps its queue, priority or the like, and the job asks for another.
+	WarningStoredKept WarningReason = "StoredKept"
+	// WarningSchedulerLimit means that the scheduler is known to handle a part of the job badly.
+	WarningSchedulerLimit WarningReason = "SchedulerLimit"
+	// WarningNoPreemption says what keeps a waiting gang with a priority class from preempting
+	// others. It is in the condition's message, and in no event.
+	WarningNoPreemption WarningReason = "NoPreemption"
 	// WarningUnkept means that the server dropped or altered a field that was written.
 	WarningUnkept WarningReason = "Unkept"
 	// WarningSchedulerKept means that a template keeps a scheduler that may not know the gang.

@@ -56,3 +56,29 @@ func RolesAreDNSLabels(roles []podgroup.RoleSpec) error {
 func Invalid(problem *field.Error) error {
 	return &podgroup.InvalidError{Fields: field.ErrorList{problem}}
 }
+
+// WarnOfSharedClaims is for a scheduler that places a gang's pods one after another. The second
+// pod finds a claim that the first is being given, and waits for it for ever.
+func WarnOfSharedClaims(roles []podgroup.RoleSpec) (warnings []podgroup.Warning) {
+	var users map[string]int32
+	for i, role := range roles {
+		if role.Template == nil || role.Late || role.MinMember == 0 {
+			continue
+		}
+		for j, claim := range role.Template.Spec.ResourceClaims {
+			if claim.ResourceClaimName == nil {
+				continue
+			}
+			if users == nil {
+				users = map[string]int32{}
+			}
+			if users[*claim.ResourceClaimName] += role.MinMember; users[*claim.ResourceClaimName] > 1 {
+				warnings = append(warnings, podgroup.Warning{
+					Reason: podgroup.WarningSchedulerLimit, Field: fmt.Sprintf("roles[%d].template.spec.resourceClaims[%d]", i, j),
+					Message: "the scheduler never places a gang whose pods share a claim that is not allocated yet; use a claim template, or let a pod outside the gang use the claim first",
+				})
+			}
+		}
+	}
+	return warnings
+}

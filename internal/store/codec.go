@@ -126,7 +126,7 @@ func (s *Store[Spec, Status]) decode(key types.NamespacedName, stored *snapshot,
 	group.Native = stored.object.DeepCopy()
 	group.ResourceVersion = stored.version
 	group.Labels = stored.object.GetLabels()
-	group.Annotations = stored.object.GetAnnotations()
+	group.Annotations = object.GetAnnotations()
 	group.Finalizers = stored.object.GetFinalizers()
 	return group, nil
 }
