@@ -82,6 +82,7 @@ type backend struct {
 var _ interface {
 	podgroup.Preparer
 	podgroup.MemberReader
+	podgroup.SettingsMarker
 } = (*backend)(nil)
 
 // New returns the backend, and makes no request. With a nil cluster it can only
@@ -100,8 +101,11 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 		features = append(features, podgroup.FeatureRequiredTopology, podgroup.FeaturePreferredTopology)
 	}
 	return &backend{options: options, Store: store.New(cluster, store.Kind[PodGroupSpec, PodGroupStatus]{
-		Description: podgroup.Description{Name: Name, SchedulerName: options.SchedulerName, Features: features},
-		Version:     version,
+		Description: podgroup.Description{
+			Name: Name, SchedulerName: options.SchedulerName, Features: features,
+			PreemptionNeeds: "those must be preemptible, and a gang that is not preemptible itself must be within its queue's quota",
+		},
+		Version: version,
 		Fields: map[string]podgroup.Feature{
 			"subGroups":          podgroup.FeatureRoleMinimums,
 			"queue":              podgroup.FeatureQueue,
@@ -150,6 +154,7 @@ func (*backend) ReadMember(pod *corev1.Pod) (group, role string) {
 }
 
 func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {
+	applyDurations(group)
 	spec := &group.Spec
 	if spec.Topology != nil && spec.Topology.Level == "" {
 		return nil, contract.Invalid(field.Required(field.NewPath("topology", "level"), "KAI needs a level to prefer"))

@@ -37,6 +37,9 @@ import (
 // Name is the backend's name in flags and metrics.
 const Name = "scheduler-plugins"
 
+// maxPermitWait is the scheduling framework's limit for any plugin.
+const maxPermitWait = 15 * time.Minute
+
 // Options configure the backend. The zero value suits the Helm chart, which installs
 // a second scheduler.
 type Options struct {
@@ -133,5 +136,11 @@ func (*backend) ReadMember(pod *corev1.Pod) (group, role string) {
 }
 
 func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {
-	return nil, contract.Name("name", group.Name, validation.IsValidLabelValue)
+	warnings := contract.WarnOfSharedClaims(group.Spec.Roles)
+	if group.Spec.ScheduleTimeout > maxPermitWait {
+		warnings = append(warnings, podgroup.Warning{
+			Reason: podgroup.WarningSchedulerLimit, Field: "scheduleTimeout", Message: "the scheduler holds room for 15 minutes at most",
+		})
+	}
+	return warnings, contract.Name("name", group.Name, validation.IsValidLabelValue)
 }

@@ -21,19 +21,14 @@ package volcano
 
 import (
 	"cmp"
-	"fmt"
-	"strconv"
 	"strings"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	"github.com/gangkit/gangkit/decorate"
-	"github.com/gangkit/gangkit/internal/contract"
 	"github.com/gangkit/gangkit/internal/extension"
 	"github.com/gangkit/gangkit/internal/names"
 	"github.com/gangkit/gangkit/internal/store"
@@ -69,6 +64,7 @@ var _ interface {
 	podgroup.Preparer
 	podgroup.Explainer
 	podgroup.MemberReader
+	podgroup.SettingsMarker
 } = (*backend)(nil)
 
 // New returns the backend, and makes no request. With a nil cluster it can only
@@ -93,6 +89,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 			SchedulerName:       options.SchedulerName,
 			Features:            features,
 			CountsSucceededPods: true,
+			PreemptionNeeds:     "the actions in Volcano's configuration must include gangpreempt or preempt, which the default lacks",
 			Rules: []rbacv1.PolicyRule{
 				{APIGroups: []string{v1beta1.GroupName}, Resources: []string{"queues"}, Verbs: []string{"get"}},
 				{APIGroups: []string{corev1.GroupName}, Resources: []string{"events"}, Verbs: []string{"list"}},
@@ -144,15 +141,11 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 			edits = append(edits, decorate.Label(taskKey, task))
 		}
 	}
-	// The actions preempt and reclaim go by the pod alone. The annotation would also open revocable nodes to it.
-	if spec := member.Spec; spec != nil && spec.Preemptible != nil && template != nil && preemptableOf(template) == "" {
-		edits = append(edits, decorate.Label(v1beta1.PodPreemptable, strconv.FormatBool(*spec.Preemptible)))
+	// The actions preempt and reclaim go by the pod alone.
+	if spec := member.Spec; spec != nil && spec.Preemptible != nil {
+		edits = append(edits, preemptable(*spec.Preemptible))
 	}
 	return decorate.Apply(template, edits...)
-}
-
-func preemptableOf(object metav1.Object) string {
-	return cmp.Or(object.GetAnnotations()[v1beta1.PodPreemptable], object.GetLabels()[v1beta1.PodPreemptable])
 }
 
 func (*backend) ReadMember(pod *corev1.Pod) (group, role string) {
@@ -160,18 +153,3 @@ func (*backend) ReadMember(pod *corev1.Pod) (group, role string) {
 }
 
 func hasSubgroups(role *podgroup.RoleSpec) bool { return role != nil && role.Subgroup != nil }
-
-func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {
-	var warnings []podgroup.Warning
-	for i := range group.Spec.Roles {
-		role := &group.Spec.Roles[i]
-		if role.Template != nil && role.MinMember > 0 && !role.Late && len(role.PodResources) == 0 {
-			warnings = append(warnings, podgroup.Warning{
-				Reason:  podgroup.WarningNoRequests,
-				Field:   fmt.Sprintf("roles[%d].template", i),
-				Message: "these pods request no resources, so Volcano will not place them all-or-nothing",
-			})
-		}
-	}
-	return warnings, contract.Name("queue", group.Spec.Queue, validation.IsDNS1123Subdomain)
-}

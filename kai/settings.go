@@ -1,0 +1,123 @@
+package kai
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/contract"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// KAI's pod-grouper reads these from a pod and from its owners.
+const (
+	queueLabel          = "kai.scheduler/queue"
+	projectLabel        = "project"
+	priorityLabel       = "priorityClassName"
+	preemptibilityLabel = "kai.scheduler/preemptibility"
+	nodePoolLabel       = "kai.scheduler/node-pool"
+
+	delayAnnotation     = "kai.scheduler/preemption-delay"
+	stalenessAnnotation = "kai.scheduler/staleness-grace-period"
+	topologyAnnotation  = "kai.scheduler/topology"
+	requiredAnnotation  = "kai.scheduler/topology-required-placement"
+	preferredAnnotation = "kai.scheduler/topology-preferred-placement"
+)
+
+var isPreemptibility = contract.OneOf(preemptible, nonPreemptible)
+
+// ReadSettings finds what the pod-grouper would, had Decorate not turned it off.
+func (b *backend) ReadSettings(object metav1.Object) (podgroup.Settings, []podgroup.Warning) {
+	r := contract.NewSettingsReader(object)
+	settings := podgroup.Settings{
+		Queue:             r.Label(queueLabel, contract.IsName),
+		PriorityClassName: cmp.Or(r.Label(priorityLabel, contract.IsName), r.PriorityClass()),
+		Preemptible:       decodePreemptibility(r.Label(preemptibilityLabel, isPreemptibility)),
+		Topology:          b.readTopology(&r),
+		Labels:            contract.With(nil, nodePoolLabel, r.Label(nodePoolLabel, validation.IsValidLabelValue)),
+	}
+	settings.Annotations = contract.With(settings.Annotations, delayAnnotation, r.Annotation(delayAnnotation, isDelay))
+	settings.Annotations = contract.With(settings.Annotations, stalenessAnnotation, r.Annotation(stalenessAnnotation, isDuration))
+	r.Ignore("kai.scheduler/batch-min-member", "", "the operator sets the minimum")
+	r.Ignore("kai.scheduler/segment-size", "", "the operator divides the gang")
+	r.Ignore("kai.scheduler/segment-topology-required-placement", podgroup.FeatureRequiredTopology, "the operator divides the gang")
+	if r.Labels[projectLabel] != "" && settings.Queue == "" {
+		// The key is too common to take for a queue's name.
+		r.Warnings = append(r.Warnings, podgroup.Warning{
+			Reason: podgroup.WarningIgnored, Field: "metadata.labels[" + projectLabel + "]", Feature: podgroup.FeatureQueue,
+			Message: "is not taken for the queue, as KAI's pod-grouper would; set the label " + queueLabel,
+		})
+	}
+	return settings, r.Warnings
+}
+
+func (b *backend) readTopology(r *contract.SettingsReader) *podgroup.Topology {
+	required, preferred := r.Annotation(requiredAnnotation, validation.IsQualifiedName), r.Annotation(preferredAnnotation, validation.IsQualifiedName)
+	switch name := cmp.Or(r.Annotations[topologyAnnotation], b.options.Topology); {
+	case required+preferred == "":
+		return nil
+	case name == "" || name != b.options.Topology:
+		why := fmt.Sprintf("the operator's KAI topology is %q, and the job's is %.100q", b.options.Topology, name)
+		r.Ignore(requiredAnnotation, podgroup.FeatureRequiredTopology, why)
+		r.Ignore(preferredAnnotation, podgroup.FeaturePreferredTopology, why)
+		return nil
+	case required != "":
+		r.Ignore(preferredAnnotation, podgroup.FeaturePreferredTopology, "a gang has one level, and the required one is used")
+		return &podgroup.Topology{Level: required, Required: true}
+	default:
+		return &podgroup.Topology{Level: preferred}
+	}
+}
+
+func isDuration(value string) []string {
+	if _, err := time.ParseDuration(value); err != nil {
+		return []string{"must be a duration, such as 30s"}
+	}
+	return nil
+}
+
+func isDelay(value string) []string {
+	if delay, _ := time.ParseDuration(value); delay < 0 {
+		return []string{"must not be negative"}
+	}
+	return isDuration(value)
+}
+
+// applyDurations turns the group's annotations into the fields that the scheduler reads. The
+// operator's own extensions come later, and so win.
+func applyDurations(group *podgroup.PodGroup) {
+	delay, staleness := durationOf(group.Annotations[delayAnnotation]), durationOf(group.Annotations[stalenessAnnotation])
+	if delay != nil || staleness != nil {
+		group.Spec.Extensions = slices.Insert(slices.Clip(group.Spec.Extensions), 0, Customize(func(spec *PodGroupSpec) {
+			spec.PreemptionDelay, spec.StalenessGracePeriod = delay, cmp.Or(staleness, spec.StalenessGracePeriod)
+		}))
+	}
+}
+
+func durationOf(text string) *metav1.Duration {
+	if text == "" || isDuration(text) != nil {
+		return nil
+	}
+	duration, _ := time.ParseDuration(text)
+	return &metav1.Duration{Duration: duration}
+}
+
+// MarkSettings writes what the pod-grouper reads from a pod. It reads a topology from the job alone.
+func (*backend) MarkSettings(settings podgroup.Settings) ([]decorate.Edit, podgroup.Settings) {
+	var marks contract.PodMarks
+	marks.Label(queueLabel, &settings.Queue)
+	marks.Label(priorityLabel, &settings.PriorityClassName)
+	marks.Label(preemptibilityLabel, new(encodePreemptibility(settings.Preemptible)))
+	marks.Label(nodePoolLabel, new(settings.Labels[nodePoolLabel]))
+	for _, key := range slices.Sorted(maps.Keys(settings.Annotations)) {
+		marks.Annotation(key, settings.Annotations[key])
+	}
+	settings.Preemptible, settings.Labels, settings.Annotations = nil, nil, nil
+	return marks, settings
+}
