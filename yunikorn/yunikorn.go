@@ -1,5 +1,5 @@
-// Package yunikorn is the backend for Apache YuniKorn. It follows the source of
-// YuniKorn v1.9 and has not been tested against a running one.
+// Package yunikorn is the backend for Apache YuniKorn. It is unverified: it follows the
+// source of YuniKorn v1.9, and has not been tested against a running one.
 //
 // # Group
 //
@@ -14,21 +14,20 @@
 //
 // # Limits
 //
-// A gang cannot change once it has a pod, and a job that is resumed or restarted needs
-// a new RunID; Manager.Reconcile makes one when the job's generation has changed. Role names must be DNS labels. The schedule timeout is a deadline: when
-// it passes, YuniKorn fails the pods.
+// A gang cannot change once it has a pod. A job that is resumed, or whose gang has failed, needs
+// a new RunID, which Manager.Reconcile makes. Role names and the id become parts of pod names.
+// The schedule timeout is a deadline: when it passes, YuniKorn fails the pods.
 package yunikorn
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
+	"maps"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gangkit/gangkit/decorate"
@@ -41,32 +40,44 @@ import (
 const Name = "yunikorn"
 
 const (
-	applicationLabel     = "yunikorn.apache.org/app-id"
-	queueLabel           = "yunikorn.apache.org/queue"
-	taskGroupAnnotation  = "yunikorn.apache.org/task-group-name"
-	taskGroupsAnnotation = "yunikorn.apache.org/task-groups"
-	parametersAnnotation = "yunikorn.apache.org/schedulingPolicyParameters"
+	schedulerName = "yunikorn"
+
+	// These two are labels or annotations.
+	applicationKey = "yunikorn.apache.org/app-id"
+	queueKey       = "yunikorn.apache.org/queue"
+
+	legacyApplicationLabel = "applicationId"
+	legacyQueueLabel       = "queue"
+
+	allowPreemptionAnnotation = "yunikorn.apache.org/allow-preemption"
+	taskGroupAnnotation       = "yunikorn.apache.org/task-group-name"
+	taskGroupsAnnotation      = "yunikorn.apache.org/task-groups"
+	parametersAnnotation      = "yunikorn.apache.org/schedulingPolicyParameters"
 )
 
-// Options configure the backend. It has none yet: YuniKorn takes only pods whose
-// scheduler name is "yunikorn".
-type Options struct{}
+// Options configure the backend. The scheduler name is not one: YuniKorn takes only pods that name "yunikorn".
+type Options struct {
+	// LegacyLabels also writes the labels applicationId and queue, which YuniKorn needs before v1.6.
+	LegacyLabels bool
+}
 
 type backend struct {
 	podgroup.Objectless
 	cluster podgroup.Cluster
+	options Options
 }
 
 var _ interface {
 	podgroup.Preparer
 	podgroup.MemberReader
+	podgroup.SettingsMarker
 	podgroup.ClusterProvider
 } = (*backend)(nil)
 
 // New returns the backend. It uses the cluster, which may be nil, only for the
 // Manager's scheme and events.
-func New(cluster podgroup.Cluster, _ Options) (podgroup.Backend, error) {
-	return &backend{cluster: cluster}, nil
+func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
+	return &backend{cluster: cluster, options: options}, nil
 }
 
 // Customize returns an extension that edits what the pods tell YuniKorn, after gangkit
@@ -86,57 +97,38 @@ func (b *backend) Cluster() podgroup.Cluster { return b.cluster }
 func (*backend) Describe() podgroup.Description {
 	return podgroup.Description{
 		Name:          Name,
-		SchedulerName: "yunikorn",
+		SchedulerName: schedulerName,
 		Features:      []podgroup.Feature{podgroup.FeatureRoleMinimums, podgroup.FeatureQueue, podgroup.FeatureScheduleTimeout},
+
+		UsesPlaceholders: true,
+		FailureReasons:   []string{"ResourceReservationTimeout", "ApplicationRejected"},
 	}
 }
 
 func (*backend) ReadMember(pod *corev1.Pod) (group, role string) {
-	return pod.Labels[applicationLabel], pod.Annotations[taskGroupAnnotation]
-}
-
-func (*backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {
-	for i, role := range group.Spec.Roles {
-		if role.MinMember > 0 && role.Template == nil && role.PodResources == nil {
-			return nil, contract.Invalid(field.Required(field.NewPath("roles").Index(i).Child("podResources"), "YuniKorn sizes placeholders by the pod"))
-		}
-	}
-	group.Spec.Extensions = append(slices.Clip(group.Spec.Extensions), &lastEncoding{})
-	return nil, cmp.Or(contract.RolesAreDNSLabels(group.Spec.Roles), contract.Name("queue", group.Spec.Queue, validation.IsValidLabelValue))
+	return cmp.Or(pod.Labels[applicationKey], pod.Annotations[applicationKey], pod.Labels[legacyApplicationLabel]), pod.Annotations[taskGroupAnnotation]
 }
 
 func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Member) error {
 	if member.Spec == nil {
 		return fmt.Errorf("%w: YuniKorn reads the whole gang from each pod, so decorate through a Result or a Plan", errors.ErrUnsupported)
 	}
-	description := b.Describe()
-	if err := description.Supports(member.Spec); err != nil {
+	if err := b.Describe().Supports(member.Spec); err != nil {
 		return err
 	}
 	application, err := encode(member.Spec)
 	if err != nil {
 		return err
 	}
-	edits := []decorate.Edit{decorate.SchedulerName(description.SchedulerName, member.SchedulerPolicy)}
-	if application.ID != "" {
-		edits = append(edits, decorate.Label(applicationLabel, application.ID))
-	}
-	if application.Queue != "" {
-		edits = append(edits, decorate.Label(queueLabel, application.Queue))
-	}
-	if len(application.TaskGroups) > 0 {
-		edits = append(edits,
-			decorate.ReplaceAnnotation(taskGroupsAnnotation, application.taskGroups),
-			decorate.ReplaceAnnotation(parametersAnnotation, application.parameters()))
-	}
-	if role := strings.ToLower(member.Role); application.has(role) {
-		edits = append(edits, decorate.ReplaceAnnotation(taskGroupAnnotation, role))
-	}
 	if template == nil {
 		return decorate.Apply(nil)
 	}
 	draft := *template
-	if err := decorate.Apply(&draft, edits...); err != nil {
+	draft.Labels = maps.Clone(draft.Labels)
+	maps.DeleteFunc(draft.Labels, func(key, id string) bool {
+		return id == member.PreviousRunID && (key == applicationKey || key == legacyApplicationLabel)
+	})
+	if err := decorate.Apply(&draft, b.edits(application, member, authoredAnnotations(template))...); err != nil {
 		return err
 	}
 	if apivalidation.ValidateAnnotationsSize(draft.Annotations) != nil {
@@ -145,4 +137,35 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 	}
 	*template = draft
 	return nil
+}
+
+func (b *backend) edits(application *encoding, member podgroup.Member, authored []string) []decorate.Edit {
+	edits := []decorate.Edit{decorate.SchedulerName(schedulerName, member.SchedulerPolicy)}
+	if id := application.ID; id != "" {
+		edits = append(edits, decorate.Label(applicationKey, id))
+		if b.options.LegacyLabels {
+			edits = append(edits, decorate.DefaultLabel(legacyApplicationLabel, id))
+		}
+	}
+	if queue := application.Queue; queue != "" {
+		edits = append(edits, decorate.DefaultLabel(queueKey, queue))
+		if b.options.LegacyLabels {
+			edits = append(edits, decorate.DefaultLabel(legacyQueueLabel, queue))
+		}
+	}
+	if len(application.TaskGroups) > 0 {
+		edits = append(edits,
+			decorate.ReplaceAnnotation(taskGroupsAnnotation, application.taskGroups),
+			decorate.ReplaceAnnotation(parametersAnnotation, application.parameters))
+	}
+	if len(authored) > 0 {
+		edits = append(edits, decorate.ReplaceAnnotation(keptAnnotation, strings.Join(authored, ",")))
+	}
+	// The job's own task groups may have other names than its roles.
+	for _, role := range []string{strings.ToLower(member.Role), member.Role} {
+		if application.has(role) {
+			return append(edits, decorate.ReplaceAnnotation(taskGroupAnnotation, role))
+		}
+	}
+	return edits
 }
