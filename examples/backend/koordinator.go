@@ -28,7 +28,14 @@ func (Backend) Describe() podgroup.Description {
 	}
 }
 
-// Decorate writes the gang's name, minimum and timeout on the pod.
+// ReadMember lets the Manager keep a run's id while it has pods, and give the next run another.
+func (Backend) ReadMember(pod *corev1.Pod) (group, role string) {
+	return pod.Annotations[prefix+"name"], ""
+}
+
+// Decorate writes the gang's name, minimum and timeout on the pod. The name is the run's id:
+// Koordinator reads a gang once, keeps it until its last pod has gone, and lets later pods of a
+// gang that has started bind singly. For that reason a gang cannot be resized, either.
 func (b Backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Member) error {
 	if member.Spec == nil {
 		return fmt.Errorf("%w: each pod carries the gang's minimum, so names alone are not enough", errors.ErrUnsupported)
@@ -36,9 +43,13 @@ func (b Backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Memb
 	if err := b.Describe().Supports(member.Spec); err != nil {
 		return err
 	}
+	name := decorate.Annotation(prefix+"name", member.Spec.RunID)
+	if member.PreviousRunID != "" {
+		name = decorate.ReplaceAnnotation(prefix+"name", member.Spec.RunID)
+	}
 	edits := []decorate.Edit{
 		decorate.SchedulerName(b.Describe().SchedulerName, member.SchedulerPolicy),
-		decorate.Annotation(prefix+"name", member.Group.Name),
+		name,
 		decorate.ReplaceAnnotation(prefix+"min-available", fmt.Sprint(member.Spec.MinMember)),
 	}
 	if timeout := member.Spec.ScheduleTimeout; timeout > 0 {
