@@ -128,12 +128,15 @@ func (v *view) deliver(object any, seen sighting) {
 	}
 	if group, ok := object.(*unstructured.Unstructured); ok {
 		seen.group = v.snapshotOf(group)
-		v.observe(keyOf(group), seen)
+		v.takeIn(keyOf(group), seen)()
 	}
 }
 
 // ready waits, for a bounded time, until the view holds what the informer first listed.
 func (v *view) ready(ctx context.Context, namespace string) error {
+	if v.isUncached() {
+		return v.relist(ctx)
+	}
 	if s := v.feed.synced.Load(); s != nil {
 		if s.informer.IsStopped() {
 			return fmt.Errorf("%w: the cache of %s has stopped", podgroup.ErrUnavailable, v.api.resource())

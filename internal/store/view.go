@@ -22,6 +22,8 @@ type view struct {
 	// deleted may be nil.
 	deleted func(types.NamespacedName, types.UID)
 	feed    feed
+	// relisting keeps an older list from undoing a newer one.
+	relisting sync.Mutex
 
 	mu      sync.Mutex
 	cached  map[types.NamespacedName]*snapshot
@@ -126,7 +128,7 @@ func (v *view) record(key types.NamespacedName, seen sighting) (*snapshot, []*wa
 	if after == nil || hasRecord(after.object) {
 		delete(v.hidden, key)
 	}
-	if before != nil && after != nil && before.version == after.version {
+	if before != nil && after != nil && before.uid == after.uid && before.version == after.version {
 		after.matched.Store(before.matched.Load()) // a resync
 	}
 	v.replace(key, before, after)

@@ -46,8 +46,10 @@ func (s *Store[Spec, Status]) Watch(ctx context.Context, handler func(podgroup.E
 		defer v.mu.Unlock()
 		delete(v.watchers, w)
 	})
-	first, _ := v.startSubscribing(ctx, v.listsIn(""))
-	go v.keepSubscribing(ctx, first)
+	if !v.isUncached() {
+		first, _ := v.startSubscribing(ctx, v.listsIn(""))
+		go v.keepSubscribing(ctx, first)
+	}
 	return nil
 }
 
@@ -80,12 +82,16 @@ func (v *view) wake(key types.NamespacedName) {
 	}
 }
 
-// observe takes in an event of the informer, and then passes it on.
-func (v *view) observe(key types.NamespacedName, seen sighting) {
+// takeIn records an event of the informer. The function that it returns passes the event on.
+func (v *view) takeIn(key types.NamespacedName, seen sighting) (passOn func()) {
 	before, watchers := v.record(key, seen)
 	if seen.deleted && v.deleted != nil {
 		v.deleted(key, seen.group.uid)
 	}
+	return func() { notify(watchers, key, before, seen) }
+}
+
+func notify(watchers []*watcher, key types.NamespacedName, before *snapshot, seen sighting) {
 	for _, w := range watchers {
 		owners := copyOwners(seen.group.owners)
 		if before != nil {
