@@ -117,6 +117,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 		AutomaticPrefix:   "pg-",
 		IgnoresNamespaces: true,
 		Encode:            options.encode,
+		EncodeAnnotations: applyDurations,
 		Decode:            decode,
 		DecodeStatus:      decodeStatus,
 		Inspect:           inspect,
@@ -154,7 +155,6 @@ func (*backend) ReadMember(pod *corev1.Pod) (group, role string) {
 }
 
 func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) {
-	applyDurations(group)
 	spec := &group.Spec
 	if spec.Topology != nil && spec.Topology.Level == "" {
 		return nil, contract.Invalid(field.Required(field.NewPath("topology", "level"), "KAI needs a level to prefer"))

@@ -89,22 +89,17 @@ func isDelay(value string) []string {
 	return isDuration(value)
 }
 
-// applyDurations turns the group's annotations into the fields that the scheduler reads. The
-// operator's own extensions come later, and so win.
-func applyDurations(group *podgroup.PodGroup) {
-	delay, staleness := durationOf(group.Annotations[delayAnnotation]), durationOf(group.Annotations[stalenessAnnotation])
-	if delay != nil || staleness != nil {
-		group.Spec.Extensions = slices.Insert(slices.Clip(group.Spec.Extensions), 0, Customize(func(spec *PodGroupSpec) {
-			spec.PreemptionDelay, spec.StalenessGracePeriod = delay, cmp.Or(staleness, spec.StalenessGracePeriod)
-		}))
-	}
+// applyDurations turns the group's annotations into the fields that the scheduler reads.
+func applyDurations(annotations map[string]string, spec *PodGroupSpec) {
+	spec.PreemptionDelay = durationOf(annotations[delayAnnotation])
+	spec.StalenessGracePeriod = cmp.Or(durationOf(annotations[stalenessAnnotation]), spec.StalenessGracePeriod)
 }
 
 func durationOf(text string) *metav1.Duration {
-	if text == "" || isDuration(text) != nil {
+	duration, err := time.ParseDuration(text)
+	if err != nil {
 		return nil
 	}
-	duration, _ := time.ParseDuration(text)
 	return &metav1.Duration{Duration: duration}
 }
 

@@ -20,8 +20,6 @@ func keepStoredSettings(group *PodGroup, w wanted, f facts) (warnings []Warning)
 		switch {
 		case part.text(settings) == part.text(stored), part.is(runIDPart):
 			continue
-		case part.is(queuePart) && settings.Queue == "": // an update keeps it anyway
-			continue
 		case part.is(topologyPart) && !f.stored.Started && !f.holdsNodes(): // it places no pod elsewhere
 			continue
 		}
@@ -31,7 +29,9 @@ func keepStoredSettings(group *PodGroup, w wanted, f facts) (warnings []Warning)
 				Message: fmt.Sprintf("the job asks for %s, but its pod group keeps %s until the job is suspended or created anew", part.quoted(settings), part.quoted(stored)),
 			})
 		}
-		settings = part.copied(settings, stored)
+		if settings = part.copied(settings, stored); part.is(queuePart) {
+			settings.Queue = "" // an update keeps it, and so writes nothing
+		}
 	}
 	settings.applyTo(group)
 	return warnings

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -89,9 +90,9 @@ var (
 		func(s Settings) string {
 			switch {
 			case s.Topology.required():
-				return s.Topology.Level + " (required)"
+				return strings.TrimSpace("required " + s.Topology.Level)
 			case s.Topology.preferred():
-				return s.Topology.Level + " (preferred)"
+				return strings.TrimSpace("preferred " + s.Topology.Level)
 			default:
 				return ""
 			}

@@ -158,7 +158,7 @@ func (b *backend) edits(application *encoding, member podgroup.Member, authored 
 			decorate.ReplaceAnnotation(taskGroupsAnnotation, application.taskGroups),
 			decorate.ReplaceAnnotation(parametersAnnotation, application.parameters))
 	}
-	if len(authored) > 0 {
+	if len(authored) > 0 || !ownParameters.MatchString(application.parameters) {
 		edits = append(edits, decorate.ReplaceAnnotation(keptAnnotation, strings.Join(authored, ",")))
 	}
 	// The job's own task groups may have other names than its roles.

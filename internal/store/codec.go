@@ -63,6 +63,9 @@ func (s *Store[Spec, Status]) encode(group *podgroup.PodGroup, adopted bool) (tr
 	adopted = adopted || (s.knowsRoles() && !s.kind.Description.Has(podgroup.FeatureRoleMinimums))
 	neutral.Adopted = adopted
 	native := s.kind.Encode(&neutral)
+	if s.kind.EncodeAnnotations != nil {
+		s.kind.EncodeAnnotations(group.Annotations, &native)
+	}
 	extension.Apply(neutral.Extensions, &native)
 	spec, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&native)
 	if err != nil {

@@ -40,9 +40,11 @@ type Kind[Spec, Status any] struct {
 
 	// Encode gets no role's PodResources, Template or SchedulerName: the fingerprint
 	// leaves them out.
-	Encode       func(*podgroup.Spec) Spec
-	Decode       func(*Spec) podgroup.Spec
-	DecodeStatus func(*Status) podgroup.Status
+	Encode func(*podgroup.Spec) Spec
+	// EncodeAnnotations, if set, adds the fields that annotations of the group stand for.
+	EncodeAnnotations func(map[string]string, *Spec)
+	Decode            func(*Spec) podgroup.Spec
+	DecodeStatus      func(*Status) podgroup.Status
 	// AutomaticPrefix starts the name of a group that the scheduler's own controller makes. The
 	// name also holds its owner's UID.
 	AutomaticPrefix string
