@@ -1,6 +1,7 @@
 package apiserver_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -30,12 +31,14 @@ func TestTakeOverInPlace(t *testing.T) {
 			o.setStatus(`{"phase":"Running","running":3}`)
 			before := o.live()
 
-			connection, _ := harness.Connect(t, o.wire.Wrap(userOf(t, legacy.Backend)), o.key.Namespace)
-			backend, err := backends.New(t.Context(), connection, legacy.Backend, legacy.Options())
-			harness.Must(t, err)
-			o.gangs = harness.Manager(t, backend, podgroup.Options{Strict: true})
-			o.ensure(legacy.Gang())
-			result := o.ensure(legacy.Gang())
+			o.job.Annotations = before.GetAnnotations()
+			o.gangs = legacy.Manager(t, o.wire.Wrap(userOf(t, legacy.Backend)), o.job, true)
+			var result podgroup.Result
+			for range 2 {
+				var err error
+				result, err = o.gangs.Reconcile(t.Context(), o.job, legacy.Gang(), podgroup.PodsOf([]corev1.Pod{}, "role"), legacy.EnsureOptions()...)
+				harness.Must(t, errors.Join(err, result.Refusal))
+			}
 			if writes := o.wire.GroupWrites(o.key.Namespace); writes > 1 || result.DelayPodCreation() {
 				t.Errorf("got %d writes and the delay %t", writes, result.DelayPodCreation())
 			}
@@ -53,10 +56,17 @@ func TestTakeOverInPlace(t *testing.T) {
 				t.Errorf("the group changed (-before +after):\n%s", diff)
 			}
 			for _, role := range legacy.Gang().Roles {
-				harness.Must(t, result.Decorate(role.Template, role.Name))
-				if diff := cmp.Diff(legacy.Template(strings.ToLower(role.Name)), role.Template); diff != "" {
+				// The second way is that of a pod webhook.
+				pod, want := &corev1.Pod{Spec: *role.Template.Spec.DeepCopy()}, legacy.Template(strings.ToLower(role.Name))
+				harness.Must(t, errors.Join(result.Decorate(role.Template, role.Name), o.gangs.DecoratePod(pod, podgroup.Member{Group: o.key, Role: role.Name})))
+				if diff := cmp.Diff(want, role.Template) + cmp.Diff(want, &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}); diff != "" {
 					t.Errorf("%s pods are marked differently (-old +new):\n%s", role.Name, diff)
 				}
+			}
+			plan, err := o.gangs.Plan(t.Context(), o.job, legacy.Gang())
+			harness.Must(t, err)
+			if objects, err := plan.Objects(); err != nil || objects[0].GetName() != legacy.Name {
+				t.Errorf("an operator that applies its own objects gets %v and %v", objects, err)
 			}
 			if !o.release() {
 				t.Error("the group cannot be released")

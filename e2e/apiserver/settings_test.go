@@ -1,6 +1,7 @@
 package apiserver_test
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
 	"github.com/gangkit/gangkit/podgroup"
@@ -109,7 +111,9 @@ func TestChangedWarningsAreANewEvent(t *testing.T) {
 	gang := harness.Workers(2)
 	gang.Queue = "team-a"
 	o.ensure(gang)
-	harness.Eventually(t, func() error { return harness.Unless(len(harness.Events(t, local.Client, o.job)) == 1, "there is no event") })
+	harness.Eventually(t, func() error {
+		return harness.Unless(len(harness.Events(t, local.Client, o.job)) == 1, "there is no event")
+	})
 	gang.PriorityClassName = "high"
 	o.ensure(gang)
 	harness.Eventually(t, func() error {
@@ -117,4 +121,27 @@ func TestChangedWarningsAreANewEvent(t *testing.T) {
 		hasNewText := slices.ContainsFunc(events, func(e corev1.Event) bool { return strings.Contains(e.Message, "priorityClassName") })
 		return harness.Unless(hasNewText, "got the events %v", events)
 	})
+}
+
+func TestOperatorThatStoresNoGroupsNeedsNoRights(t *testing.T) {
+	t.Parallel()
+	job, wire := harness.Owner(harness.Namespace(t, local.Client), "job"), &harness.Wire{}
+	job.Labels = map[string]string{"kai.scheduler/queue": "team-a"}
+	connection, _ := harness.Connect(t, wire.Wrap(harness.User(t, local, nil)))
+	gangs := harness.Manager(t, harness.Backend(t, connection, "kai"), podgroup.Options{
+		Conventions: map[string]podgroup.Convention{"kai": {Mode: new(podgroup.ModeSchedulerOnly)}},
+	})
+	source := gangs.Source(job).(source.SyncingSource)
+	harness.Must(t, errors.Join(gangs.Check(t.Context(), podgroup.CheckRequest{}), source.Start(t.Context(), nil), source.WaitForSync(t.Context())))
+	state, err := gangs.Reconcile(t.Context(), job, harness.Workers(2), podgroup.Pods{})
+	harness.Must(t, err)
+	pod, err := state.NewPod("worker")
+	harness.Must(t, err)
+	_, err = gangs.Release(t.Context(), job)
+	if err != nil || pod.Spec.SchedulerName != "kai-scheduler" || pod.Labels["kai.scheduler/queue"] != "team-a" || len(pod.Annotations)+len(wire.Requests()) > 0 {
+		t.Errorf("got %v, the pod %v and the requests %v", err, pod, wire.Requests())
+	}
+	if rules := gangs.Describe().Rules; len(rules) != 1 || rules[0].Resources[0] != "events" {
+		t.Errorf("got the rules %v", rules)
+	}
 }

@@ -19,10 +19,11 @@ import (
 // A job is one gang in a namespace of its own, whose pods fit only on its own nodes. It uses
 // the parts of Manager.Reconcile one by one, so that they meet the real schedulers too.
 type job struct {
-	t     *testing.T
-	owner *corev1.ConfigMap
-	gangs *podgroup.Manager
-	gang  podgroup.Gang
+	t       *testing.T
+	owner   *corev1.ConfigMap
+	gangs   *podgroup.Manager
+	gang    podgroup.Gang
+	options []podgroup.EnsureOption
 	// room is the extended resource that its pods take and its nodes offer.
 	room corev1.ResourceName
 }
@@ -51,7 +52,7 @@ func (j *job) reconcile() ([]corev1.Pod, podgroup.Status) {
 	j.t.Helper()
 	ctx, pods := j.t.Context(), harness.Pods(j.t, admin, j.owner.Namespace)
 	census := podgroup.CountPods(j.gang.Roles, pods, "role")
-	result, err := j.gangs.Ensure(ctx, j.owner, j.gang)
+	result, err := j.gangs.Ensure(ctx, j.owner, j.gang, j.options...)
 	harness.Must(j.t, err)
 	why := j.gangs.Explain(ctx, result, census)
 	_, err = j.gangs.Nudge(ctx, why)

@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/e2e/internal/harness"
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -16,23 +16,26 @@ func TestReplacementBindsAfterATakeOver(t *testing.T) {
 	for _, legacy := range harness.Legacies() {
 		t.Run(legacy.String(), func(t *testing.T) {
 			needLocal(t, legacy.Backend)
-			takeOver(t, legacy, legacy.Options())
+			takeOver(t, legacy, true)
 		})
 		if legacy.Backend == "volcano" && !legacy.TaskNames {
-			t.Run(legacy.String()+"/with-default-options", func(t *testing.T) {
+			t.Run(legacy.String()+"/without-OmitRoles", func(t *testing.T) {
 				needLocal(t, legacy.Backend)
-				takeOver(t, legacy, backends.Options{})
+				takeOver(t, legacy, false)
 			})
 		}
 	}
 }
 
-func takeOver(t *testing.T, legacy harness.Legacy, options backends.Options) {
+func takeOver(t *testing.T, legacy harness.Legacy, keepMarks bool) {
 	if legacy.Backend == "volcano" {
 		harness.Must(t, local.SetVolcanoQueue(t.Context(), "team-a", "Open"))
 	}
 	j := newJob(t, legacy.Backend, 0)
-	j.gang = legacy.Gang()
+	j.owner = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: j.owner.Namespace, Name: "job"}}
+	harness.Must(t, admin.Create(t.Context(), j.owner))
+	j.owner.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("ConfigMap"))
+	j.gang, j.options = legacy.Gang(), legacy.EnsureOptions()
 	group := legacy.Object(t, j.owner)
 	harness.Must(t, admin.Create(t.Context(), group))
 	for _, role := range j.gang.Roles {
@@ -49,10 +52,7 @@ func takeOver(t *testing.T, legacy harness.Legacy, options backends.Options) {
 		harness.Must(t, local.SetPodPhase(t.Context(), &pod, corev1.PodRunning))
 	}
 
-	connection, _ := harness.Connect(t, restConfig, j.owner.Namespace)
-	backend, err := backends.New(t.Context(), connection, legacy.Backend, options)
-	harness.Must(t, err)
-	j.gangs = harness.Manager(t, backend, podgroup.Options{})
+	j.gangs = legacy.Manager(t, restConfig, j.owner, keepMarks)
 	j.awaitWaiting(podgroup.ReasonScheduled, 3)
 	harness.Must(t, admin.Delete(t.Context(), &pods[1]))
 	j.awaitBound(3)

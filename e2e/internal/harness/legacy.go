@@ -2,16 +2,22 @@ package harness
 
 import (
 	"fmt"
+	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gangkit/gangkit/backends"
+	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
+	"github.com/gangkit/gangkit/kai"
 	"github.com/gangkit/gangkit/podgroup"
 	"github.com/gangkit/gangkit/volcano"
+	"github.com/gangkit/gangkit/yunikorn"
 )
 
 // A Legacy is a running job of one head and two workers as an existing operator left
@@ -29,7 +35,6 @@ type Legacy struct {
 	Head, Worker string
 	// TaskNames is set if the operator writes Volcano's task name on pods.
 	TaskNames bool
-	Adjust    func(*podgroup.Gang)
 }
 
 // Legacies returns the wire contracts of the operators in docs/migrating.md.
@@ -62,13 +67,11 @@ func Legacies() []Legacy {
 		},
 		{
 			Operator: "spark-operator", Backend: "volcano", Name: "spark-job-pg", Head: "driver", Worker: "executor",
-			Group:  `{spec: {minMember: 1, queue: team-a, ` + total + `}}`,
-			Adjust: func(g *podgroup.Gang) { g.Roles[1].Late = true },
+			Group: `{spec: {minMember: 1, queue: team-a, ` + total + `}}`,
 		},
 		{
 			Operator: "spark-operator", Backend: "scheduler-plugins", Name: "job-pg", Head: "driver", Worker: "executor",
-			Group:  `{spec: {minMember: 1, ` + total + `}}`,
-			Adjust: func(g *podgroup.Gang) { g.Roles[1].Late = true },
+			Group: `{spec: {minMember: 1, ` + total + `}}`,
 		},
 		{
 			Operator: "kuberay", Backend: "volcano", Name: "ray-job-pg", Head: "headgroup", Worker: "small-group", TaskNames: true,
@@ -82,9 +85,6 @@ func Legacies() []Legacy {
 			Operator: "lws", Backend: "volcano", Name: "job-0-5d8f", Head: "leader", Worker: "worker",
 			Group: `{metadata: {labels: {leaderworkerset.sigs.k8s.io/name: job, leaderworkerset.sigs.k8s.io/group-index: "0"}},
 				spec: {minMember: 3, queue: team-a, ` + total + `}}`,
-			Adjust: func(g *podgroup.Gang) {
-				g.Labels = map[string]string{"leaderworkerset.sigs.k8s.io/name": "job", "leaderworkerset.sigs.k8s.io/group-index": "0"}
-			},
 		},
 	}
 }
@@ -121,18 +121,80 @@ func (l Legacy) Template(task string) *corev1.PodTemplateSpec {
 	return template
 }
 
-// Gang returns the job in gangkit's terms.
+// Gang returns the job in gangkit's terms, with the settings of the operator's row.
 func (l Legacy) Gang() podgroup.Gang {
 	gang := podgroup.Gang{Name: l.Name, Roles: []podgroup.Role{Role(l.Head, 1, corev1.ResourceCPU), Role(l.Worker, 2, corev1.ResourceCPU)}}
-	if l.Adjust != nil {
-		l.Adjust(&gang)
+	for i := range gang.Roles {
+		if l.managerOptions().SchedulerPolicy == decorate.Override {
+			gang.Roles[i].Template.Spec.SchedulerName = "another"
+		}
+		if l.Operator == "trainer-v2" || l.Operator == "spark-operator" {
+			gang.Roles[i].PodResources = testjob.Amounts("cpu", "1")
+		}
+	}
+	switch l.Operator {
+	case "training-operator":
+		gang.InheritAnnotations = true
+	case "spark-operator":
+		gang.Roles[1].Late = true
+	case "kuberay":
+		gang.Name, gang.OmitRoleMinimums, gang.InheritAnnotations = "", true, true
+		gang.Extensions = []podgroup.Extension{yunikorn.Customize(func(a *yunikorn.Application) { a.Soft = true })}
+		if l.Backend == volcano.Name { // the job lacks the opt-in label
+			gang.Mode = podgroup.ModeSchedulerOnly
+		}
+	case "lws":
+		gang.Labels = map[string]string{"leaderworkerset.sigs.k8s.io/name": "job", "leaderworkerset.sigs.k8s.io/group-index": "0"}
 	}
 	return gang
 }
 
-// Options are those that keep the operator's pod marks as they are.
-func (l Legacy) Options() backends.Options {
-	return backends.Options{Volcano: volcano.Options{OmitRoles: !l.TaskNames}}
+// Manager returns one with the options of the operator's row. keepMarks can turn off OmitRoles.
+func (l Legacy) Manager(t testing.TB, config *rest.Config, owner client.Object, keepMarks bool) *podgroup.Manager {
+	t.Helper()
+	connection, err := podgroup.Connect(t.Context(), config, owner.GetNamespace())
+	Must(t, err)
+	flag, options, managerOptions := l.Backend, backends.Options{Volcano: volcano.Options{OmitRoles: keepMarks && !l.TaskNames}}, l.managerOptions()
+	switch l.Operator {
+	case "mpi-operator":
+		managerOptions.OwnerKind = owner.GetObjectKind().GroupVersionKind()
+		fallthrough
+	case "training-operator":
+		if options.KubeflowFlag = true; flag != volcano.Name {
+			flag = "scheduler-plugins-scheduler"
+		}
+	case "kuberay":
+		options.YuniKorn.LegacyLabels = true
+	}
+	gangs, err := backends.NewManager(t.Context(), connection, flag, options, managerOptions)
+	Must(t, err)
+	return gangs
+}
+
+func (l Legacy) managerOptions() podgroup.Options {
+	options := podgroup.Options{Strict: true}
+	switch l.Operator {
+	case "training-operator":
+		options.SchedulerPolicy = decorate.KeepAny
+	case "mpi-operator":
+		options.SchedulerPolicy = decorate.Override
+	case "kuberay":
+		options.SchedulerPolicy, options.Conventions = decorate.Override, map[string]podgroup.Convention{
+			volcano.Name: {NamePrefix: "ray-", NameSuffix: "-pg", Mode: new(podgroup.ModeGang)},
+			kai.Name:     {Mode: new(podgroup.ModeSchedulerOnly)},
+		}
+	}
+	return options
+}
+
+// EnsureOptions are those of the operator's row.
+func (l Legacy) EnsureOptions() []podgroup.EnsureOption {
+	return map[string][]podgroup.EnsureOption{
+		"mpi-operator":   {podgroup.WithoutDelay()},
+		"spark-operator": {podgroup.WithoutDelay()},
+		"kuberay":        {podgroup.WithoutDelay(), podgroup.KeepStored()},
+		"lws":            {podgroup.WithoutDelay(), podgroup.CreateOnly()},
+	}[l.Operator]
 }
 
 func (l Legacy) String() string { return fmt.Sprintf("%s/%s", l.Operator, l.Backend) }

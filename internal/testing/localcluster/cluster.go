@@ -10,19 +10,25 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/gangkit/gangkit/volcano"
 )
 
 // Options say what a cluster has.
 type Options struct {
 	// Backends are those whose CRDs are installed.
 	Backends []string
-	// Schedulers are the backends whose schedulers run; see [MissingScheduler].
+	// Schedulers are the backends whose schedulers run; see [MissingScheduler]. Volcano's
+	// comes with its webhook and controller managers, unless [MissingVolcanoManagers].
 	Schedulers []string
+	// Preemption turns on Volcano's, which is off by default.
+	Preemption bool
 	// GarbageCollector runs kube-controller-manager.
 	GarbageCollector bool
 	// Kubelet makes bound pods start, end and terminate; see package kubelet.
@@ -50,7 +56,8 @@ type Cluster struct {
 	supervisor *supervisor
 	env        *envtest.Environment
 	// stopKubelet is nil without Options.Kubelet.
-	stopKubelet func()
+	stopKubelet        func()
+	hasVolcanoManagers bool
 }
 
 // Start returns a cluster that is ready for use. Its processes end with Stop, or with
@@ -85,6 +92,11 @@ func (c *Cluster) start(ctx context.Context) error {
 	for _, backend := range c.options.Schedulers {
 		if _, err := c.StartScheduler(ctx, backend); err != nil {
 			return fmt.Errorf("start the %s scheduler: %w", backend, err)
+		}
+	}
+	if slices.Contains(c.options.Schedulers, volcano.Name) && MissingVolcanoManagers() == "" {
+		if err := c.startVolcanoManagers(ctx); err != nil {
+			return err
 		}
 	}
 	if !c.options.GarbageCollector {

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -21,11 +20,13 @@ import (
 
 // Variables that name programs which cannot be built from a Go module.
 const (
-	volcanoVariable      = "VC_SCHEDULER"
-	kaiSchedulerVariable = "KAI_SCHEDULER"
-	kaiBinderVariable    = "KAI_BINDER"
-	kaiCRDsVariable      = "KAI_CRDS"
-	kaiGrouperVariable   = "KAI_PODGROUPER"
+	volcanoVariable           = "VC_SCHEDULER"
+	volcanoWebhookVariable    = "VC_WEBHOOK_MANAGER"
+	volcanoControllerVariable = "VC_CONTROLLER_MANAGER"
+	kaiSchedulerVariable      = "KAI_SCHEDULER"
+	kaiBinderVariable         = "KAI_BINDER"
+	kaiCRDsVariable           = "KAI_CRDS"
+	kaiGrouperVariable        = "KAI_PODGROUPER"
 )
 
 // MissingScheduler says why a backend's scheduler cannot run here, or returns "". A
@@ -87,52 +88,8 @@ leaderElection: {leaderElect: false}
 	return c.runBuilt(ctx, p, append(args, "--config="+config, "--secure-port=0")...)
 }
 
-// volcanoConfig is Volcano's default, with the plugins for quota keys and topology.
-const volcanoConfig = `
-actions: enqueue, allocate, backfill
-tiers:
-  - plugins: [{name: priority}, {name: gang}, {name: conformance}]
-  - plugins:
-      - name: overcommit
-      - name: resourcequota
-      - name: drf
-      - name: predicates
-      - name: proportion
-      - name: nodeorder
-      - name: network-topology-aware
-`
-
-func (c *Cluster) startVolcano(ctx context.Context) (*Process, error) {
-	path, err := external(volcanoVariable, "vc-scheduler")
-	if err != nil {
-		return nil, err
-	}
-	// The scheduler reloads on any change in this directory, so logs must not be in it.
-	config := filepath.Join(c.supervisor.dir, "volcano", "scheduler.yaml")
-	if err := os.MkdirAll(filepath.Dir(config), 0o700); err != nil {
-		return nil, err
-	}
-	if err := os.WriteFile(config, []byte(volcanoConfig), 0o600); err != nil {
-		return nil, err
-	}
-	for _, queue := range []string{"root", "default"} {
-		if err := c.SetVolcanoQueue(ctx, queue, "Open"); err != nil {
-			return nil, err
-		}
-	}
-	return c.Run("vc-scheduler", path, "--kubeconfig="+c.Kubeconfig, "--leader-elect=false", "--cache-dumper=false",
-		"--scheduler-conf="+config, "--disable-default-scheduler-config", "--schedule-period=300ms")
-}
-
-// SetVolcanoQueue creates a queue if need be and sets its state, which is the work of
-// Volcano's controller manager.
-func (c *Cluster) SetVolcanoQueue(ctx context.Context, name, state string) error {
-	queue, err := c.Apply(ctx, fmt.Sprintf("{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: %q}, spec: {weight: 1}}", name))
-	if err != nil {
-		return err
-	}
-	return c.Client.Status().Patch(ctx, queue, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status":{"state":%q}}`, state)))
-}
+// HasKAIPodGrouper reports whether KAI runs with its pod-grouper.
+func HasKAIPodGrouper() bool { return os.Getenv(kaiGrouperVariable) != "" }
 
 func (c *Cluster) startKAI(ctx context.Context) (*Process, error) {
 	if os.Getenv(kaiCRDsVariable) == "" {
@@ -142,7 +99,7 @@ func (c *Cluster) startKAI(ctx context.Context) (*Process, error) {
 		return nil, err
 	}
 	controllers := map[string]string{"kai-binder": kaiBinderVariable}
-	if os.Getenv(kaiGrouperVariable) != "" {
+	if HasKAIPodGrouper() {
 		controllers["kai-podgrouper"] = kaiGrouperVariable
 	}
 	for name, variable := range controllers {
