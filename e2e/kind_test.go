@@ -16,14 +16,14 @@ echo "$step" >>"$STEPS"
 test "$step" != "$FAIL"
 `
 
-func TestKindScriptAlwaysDeletesItsCluster(t *testing.T) {
-	const installed = "kind create,kubectl apply,kubectl wait,kubectl wait,kubectl wait"
+func TestKindScriptAlwaysDeletesItsClusterAndKeepsTheLogsOfAFailure(t *testing.T) {
+	const installed = "kind create,docker exec,kubectl apply,kubectl wait,kubectl wait,kubectl wait"
 	for _, c := range []struct{ fail, steps, message string }{
 		{"", installed + ",make e2e-cluster,kind delete", ""},
-		{"make e2e-cluster", installed + ",make e2e-cluster,kind delete", ""},
+		{"make e2e-cluster", installed + ",make e2e-cluster,kind export,kind delete", ""},
 		{"kind delete", installed + ",make e2e-cluster,kind delete", ""},
-		{"kubectl apply", "kind create,kubectl apply,kind delete", ""},
-		{"kind create", "kind create,kind delete", ""},
+		{"kubectl apply", "kind create,docker exec,kubectl apply,kind export,kind delete", ""},
+		{"kind create", "kind create,kind export,kind delete", ""},
 		{"docker info", "docker info", "needs a running Docker engine"},
 	} {
 		dir := t.TempDir()

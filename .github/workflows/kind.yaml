@@ -15,3 +15,8 @@ jobs:
         with:
           go-version: "1.26"
       - run: make e2e-kind
+      - uses: actions/upload-artifact@v4
+        if: failure()
+        with:
+          name: kind-logs
+          path: kind-logs

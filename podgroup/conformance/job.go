@@ -98,6 +98,7 @@ func (j *job) readPods() {
 	}
 	placed := map[string]types.UID{}
 	for _, pod := range j.pods {
+		j.check(!rejectedByKubelet(&pod), "the kubelet rejected the pod %s: %s: %s", pod.Name, pod.Status.Reason, pod.Status.Message)
 		if pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil {
 			placed[pod.Name] = pod.UID
 		}
@@ -106,6 +107,12 @@ func (j *job) readPods() {
 		j.check(placed[name] == uid, "the bound pod %s was evicted: %v", name, j)
 	}
 	j.placed = placed
+}
+
+// rejectedByKubelet finds a pod that has a node and never had room on it. A pod that has run
+// and failed has its reason on a container.
+func rejectedByKubelet(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName != "" && pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != ""
 }
 
 func countsOf(pods []corev1.Pod) podgroup.Pods {
