@@ -4,6 +4,7 @@ package kubeflow
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -70,6 +71,8 @@ type Job struct {
 	// UnknownFields are paths in the spec that mean nothing to Kubeflow, and so
 	// are likely to be typing errors.
 	UnknownFields []string
+	// Doubts are about valid settings that the job's author may not have meant.
+	Doubts []string
 }
 
 // A Role is one entry of a job's replica specs.
@@ -152,6 +155,9 @@ func Read(object *unstructured.Unstructured) (*Job, error) {
 	if err := job.readRoles(&spec); err != nil {
 		return nil, err
 	}
+	if least := spec.ElasticPolicy.MinReplicas; least != nil && *least == 1 && policy.MinAvailable == nil {
+		job.doubtElasticity()
+	}
 	if isMPIv2 {
 		job.Gang.Queue = cmp.Or(job.Gang.Queue, object.GetAnnotations()["scheduling.volcano.sh/queue-name"])
 		for _, role := range job.Gang.Roles {
@@ -185,7 +191,7 @@ func (j *Job) readRoles(spec *jobSpec) error {
 		if policy := corev1.RestartPolicy(replica.RestartPolicy); policy == corev1.RestartPolicyAlways || policy == corev1.RestartPolicyOnFailure {
 			replica.Template.Spec.RestartPolicy = policy
 		}
-		// Before gangkit sees the template: YuniKorn's placeholders need the labels that affinities select by.
+		// Before gangkit sees the template: for YuniKorn, it must know which roles an affinity selects.
 		metav1.SetMetaDataLabel(&replica.Template.ObjectMeta, JobLabel, ShortName(j.Object))
 		metav1.SetMetaDataLabel(&replica.Template.ObjectMeta, RoleLabel, strings.ToLower(name))
 
@@ -204,6 +210,18 @@ func (j *Job) readRoles(spec *jobSpec) error {
 		j.Gang.Roles = append(j.Gang.Roles, role)
 	}
 	return nil
+}
+
+// doubtElasticity is for the many jobs that copy minReplicas from an example, and need all of their workers.
+func (j *Job) doubtElasticity() {
+	var pods int64
+	for _, role := range j.Gang.Roles {
+		pods += int64(role.Replicas)
+	}
+	if slices.ContainsFunc(j.Gang.Roles, func(role Role) bool { return role.MinMember != nil && role.Replicas > 1 }) {
+		j.Doubts = append(j.Doubts, fmt.Sprintf(
+			"spec.elasticPolicy.minReplicas: 1 worker is enough to start the job; if it needs all %d pods, set spec.runPolicy.schedulingPolicy.minAvailable to %[1]d", pods))
+	}
 }
 
 func byImportance(a, b string) int {

@@ -35,7 +35,7 @@ func (j *Job) Field(gangPath string) string {
 	case strings.HasPrefix(gangPath, "roles"):
 		return replicas
 	default:
-		return gangPath
+		return strings.TrimPrefix(gangPath, "owner.")
 	}
 }
 

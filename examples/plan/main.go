@@ -129,6 +129,9 @@ func (p *planner) planJob(ctx context.Context, where string, object *unstructure
 	for _, path := range job.UnknownFields {
 		p.warn(where, path+": unknown field")
 	}
+	for _, doubt := range job.Doubts {
+		p.warn(where, doubt)
+	}
 	for _, warning := range plan.Warnings {
 		p.warn(where, job.Field(warning.Field)+": "+warning.Message)
 	}

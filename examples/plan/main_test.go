@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -123,6 +124,21 @@ func TestMessagesAndExitStatus(t *testing.T) {
 	} {
 		if _, stderr, status := plan(t, c.input, strings.Fields(c.args)...); status != c.status || !strings.Contains(stderr, c.stderr) {
 			t.Errorf("%s: got status %d and %q, want %d and %q", c.args, status, stderr, c.status, c.stderr)
+		}
+	}
+}
+
+func TestOneWorkerBeingEnoughIsPointedOut(t *testing.T) {
+	const job = `{apiVersion: kubeflow.org/v1, kind: PyTorchJob, metadata: {name: a}, spec: {%s,
+		pytorchReplicaSpecs: {Worker: {replicas: 4, template: {spec: {containers: [{name: a, image: a}]}}}}}}`
+	for settings, warned := range map[string]bool{
+		"elasticPolicy: {minReplicas: 1}": true,
+		"elasticPolicy: {minReplicas: 2}": false,
+		"elasticPolicy: {minReplicas: 1}, runPolicy: {schedulingPolicy: {minAvailable: 4}}": false,
+	} {
+		_, stderr, status := plan(t, strings.ReplaceAll(fmt.Sprintf(job, settings), "\t", " "), "-backend", "native", "-")
+		if status != 0 || strings.Contains(stderr, "1 worker is enough") != warned || strings.Contains(stderr, "minAvailable to 4") != warned {
+			t.Errorf("%s: got status %d and %q", settings, status, stderr)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -95,6 +96,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		if outcome, finished := outcomeOf(job, pods); finished {
 			return ctrl.Result{}, r.report(ctx, object, outcome)
 		}
+	}
+
+	if len(job.Doubts) > 0 && len(Conditions(object)) == 0 { // only for a new job
+		r.Recorder.Eventf(object, nil, corev1.EventTypeWarning, "DoubtfulSetting", "Schedule", "%s", strings.Join(job.Doubts, "; "))
 	}
 
 	state, err := r.Gangs.Reconcile(ctx, object, job.Gang, podgroup.PodsOf(pods, kubeflow.RoleLabel))
