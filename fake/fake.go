@@ -274,7 +274,10 @@ func newEntry(group *podgroup.PodGroup) *entry {
 	stored := group.DeepCopy()
 	stored.Native, stored.Spec.Extensions, stored.Spec.RunID, stored.Spec.NeedsRoleMinimums = nil, nil, "", false
 	for i, role := range stored.Spec.Roles {
-		stored.Spec.Roles[i] = podgroup.RoleSpec{Name: role.Name, MinMember: role.MinMember, Late: role.Late, Subgroup: role.Subgroup}
+		stored.Spec.Roles[i] = podgroup.RoleSpec{
+			Name: role.Name, MinMember: role.MinMember, Late: role.Late,
+			Topology: role.Topology, Subgroup: role.Subgroup, SubgroupIndexes: role.SubgroupIndexes, Excused: role.Excused,
+		}
 	}
 	return &entry{group: stored, labels: maps.Clone(group.Labels), annotations: maps.Clone(group.Annotations)}
 }

@@ -3,7 +3,8 @@
 // # Group
 //
 // A PodGroup holds the minimum, the queue, the priority class, the preemptibility, the topology, and one
-// of KAI's subgroups for each role, with the role's share of the minimum.
+// of KAI's subgroups for each role, with the role's share of the minimum. Listed replicas get one each,
+// under a parent that says how many are needed.
 //
 // It also has a negative stalenessGracePeriod. Without that, KAI evicts a whole gang
 // that has been short of a pod for a minute, as when it grows or a replacement has to wait.
@@ -13,7 +14,7 @@
 // # Pods
 //
 // Pods get the scheduler name, an annotation with the group's name, a label with the
-// role's, and an annotation that keeps KAI's pod-grouper away. Their creation is never
+// role's or the replica's, and an annotation that keeps KAI's pod-grouper away. Their creation is never
 // delayed: the scheduler looks at a group only through its pods.
 //
 // # Limits
@@ -31,6 +32,7 @@ package kai
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -95,10 +97,13 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 	}
 	features := []podgroup.Feature{podgroup.FeatureStorage, podgroup.FeatureUpdate, podgroup.FeatureQueue, podgroup.FeaturePriority, podgroup.FeaturePreemptibility}
 	if !options.OmitRoles {
-		features = append(features, podgroup.FeatureRoleMinimums)
+		features = append(features, podgroup.FeatureRoleMinimums, podgroup.FeatureReplicas)
 	}
 	if options.Topology != "" {
 		features = append(features, podgroup.FeatureRequiredTopology, podgroup.FeaturePreferredTopology)
+	}
+	if options.Topology != "" && !options.OmitRoles {
+		features = append(features, podgroup.FeatureRoleTopology)
 	}
 	return &backend{options: options, Store: store.New(cluster, store.Kind[PodGroupSpec, PodGroupStatus]{
 		Description: podgroup.Description{
@@ -114,6 +119,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 			"topologyConstraint": podgroup.FeatureRequiredTopology,
 		},
 		DefaultQueue:      cmp.Or(options.DefaultQueue, "default-queue"),
+		SubgroupsField:    "subGroups",
 		AutomaticPrefix:   "pg-",
 		IgnoresNamespaces: true,
 		Encode:            options.encode,
@@ -142,12 +148,33 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 	}
 	// KAI never schedules a pod that names a subgroup which its group lacks.
 	if spec := member.Spec; !b.options.OmitRoles && member.Role != "" && (spec == nil || !spec.Adopted) {
-		if spec != nil && len(spec.Roles) > 0 && spec.Role(member.Role) == nil {
-			return contract.Invalid(field.Invalid(field.NewPath("role"), member.Role, "pod group "+member.Group.Name+" has no such role, so KAI would never schedule the pod"))
+		name, err := subgroupOf(template, member)
+		if err != nil {
+			return err
 		}
-		edits = append(edits, decorate.Label(subgroupLabel, strings.ToLower(member.Role)))
+		edits = append(edits, decorate.Label(subgroupLabel, name))
 	}
 	return decorate.Apply(template, edits...)
+}
+
+// subgroupOf returns the name of a pod's role or, if that lists its replicas, of its replica.
+func subgroupOf(template *corev1.PodTemplateSpec, member podgroup.Member) (string, error) {
+	if member.Spec == nil || len(member.Spec.Roles) == 0 || template == nil {
+		return strings.ToLower(member.Role), nil
+	}
+	lacks := func(at *field.Path, value, what string) (string, error) {
+		return "", contract.Invalid(field.Invalid(at, value, "pod group "+member.Group.Name+" has no such "+what+", so KAI would never schedule the pod"))
+	}
+	switch role := member.Spec.Role(member.Role); {
+	case role == nil:
+		return lacks(field.NewPath("role"), member.Role, "role")
+	case role.Subgroup == nil || len(role.SubgroupIndexes) == 0:
+		return strings.ToLower(member.Role), nil
+	case !slices.Contains(role.SubgroupIndexes, template.Labels[role.Subgroup.IndexLabel]):
+		return lacks(field.NewPath("metadata", "labels").Key(role.Subgroup.IndexLabel), template.Labels[role.Subgroup.IndexLabel], "replica")
+	default:
+		return replicaName(cmp.Or(role.Subgroup.Name, role.Name), template.Labels[role.Subgroup.IndexLabel]), nil
+	}
 }
 
 func (*backend) ReadMember(pod *corev1.Pod) (group, role string) {
@@ -159,5 +186,25 @@ func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) 
 	if spec.Topology != nil && spec.Topology.Level == "" {
 		return nil, contract.Invalid(field.Required(field.NewPath("topology", "level"), "KAI needs a level to prefer"))
 	}
-	return nil, cmp.Or(contract.RolesAreDNSLabels(spec.Roles), contract.Name("queue", spec.Queue, validation.IsDNS1123Subdomain))
+	for i, role := range spec.Roles {
+		if (role.Topology != nil && role.Topology.Level == "") || (role.Subgroup != nil && role.Subgroup.Topology != nil && role.Subgroup.Topology.Level == "") {
+			return nil, contract.Invalid(field.Required(field.NewPath("roles").Index(i).Child("topology", "level"), "KAI needs a level to prefer"))
+		}
+	}
+	return nil, cmp.Or(contract.RolesAreDNSLabels(spec.Roles), b.checkReplicaNames(spec), contract.Name("queue", spec.Queue, validation.IsDNS1123Subdomain))
+}
+
+func (b *backend) checkReplicaNames(spec *podgroup.Spec) error {
+	if !slices.ContainsFunc(spec.Roles, func(role podgroup.RoleSpec) bool { return len(role.SubgroupIndexes) > 0 }) {
+		return nil
+	}
+	seen := map[string]bool{}
+	for _, subgroup := range b.options.encode(spec).SubGroups {
+		if seen[subgroup.Name] || len(names.Problems(subgroup.Name, validation.IsDNS1123Label)) > 0 {
+			return contract.Invalid(field.Invalid(field.NewPath("roles[*]", "subgroupIndexes"), subgroup.Name,
+				"on KAI, a subgroup's name with a hyphen and an index must be a DNS label that no other replica or role has"))
+		}
+		seen[subgroup.Name] = true
+	}
+	return nil
 }

@@ -30,9 +30,12 @@ type PodGroupSpec struct {
 	StalenessGracePeriod *metav1.Duration `json:"stalenessGracePeriod,omitempty"`
 }
 
-// A SubGroup is the pods of one role.
+// A SubGroup is the pods of one role or of one replica, or else the parent of a kind of replica.
 type SubGroup struct {
-	Name               string              `json:"name"`
+	Name   string `json:"name"`
+	Parent string `json:"parent,omitempty"`
+	// MinSubGroup is for a parent, and MinMember for the others.
+	MinSubGroup        *int32              `json:"minSubGroup,omitempty"`
 	MinMember          *int32              `json:"minMember,omitempty"`
 	TopologyConstraint *TopologyConstraint `json:"topologyConstraint,omitempty"`
 }

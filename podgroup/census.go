@@ -14,6 +14,8 @@ type Census struct {
 	all    headcount
 	// byRole has role names in lower case.
 	byRole map[string]headcount
+	// byReplica is nil unless the pods of listed replicas have been counted.
+	byReplica map[replicaKey]headcount
 
 	newestUnbound time.Time
 	refusals      []refusal

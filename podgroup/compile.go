@@ -24,6 +24,9 @@ type request struct {
 	observed types.NamespacedName
 	// updateErr is why an earlier pass could not write what the job wants.
 	updateErr error
+	// warnings are from splitting the gang, and isSpare is set for a part that needs no event of its own.
+	warnings []Warning
+	isSpare  bool
 }
 
 // wanted is what the job asks for, worked out for one backend.
@@ -93,7 +96,7 @@ func (m *Manager) compile(ctx context.Context, request request) wanted {
 		w.key.Name, w.stopped = m.groupName(request), gang.stopped()
 		if !gang.Finished {
 			w.compiled, w.err = m.compileRequest(ctx, request)
-			w.err = cmp.Or(w.err, request.updateErr)
+			w.err, w.warnings = cmp.Or(w.err, request.updateErr), append(w.warnings, request.warnings...)
 		}
 		if w.mode != ModeGang && m.stores && !w.follows {
 			asGang, _ := m.compileGroup(ctx, request, nil) // an opted-out job need not be valid

@@ -15,8 +15,8 @@ func (m *Manager) compileOptOut(owner metav1.Object, gang *Gang, mode Mode) (c c
 	lost := &PodGroup{}
 	lost.Spec.takeSettings(gang)
 	for i := range gang.Roles {
-		if subgroup := gang.Roles[i].Subgroup; subgroup != nil {
-			lost.Spec.Roles = append(lost.Spec.Roles, RoleSpec{Subgroup: subgroup.clone()})
+		if role := &gang.Roles[i]; role.Subgroup != nil || role.Topology != nil {
+			lost.Spec.Roles = append(lost.Spec.Roles, RoleSpec{Topology: clone(role.Topology), Subgroup: role.Subgroup.clone()})
 		}
 	}
 	if mode == ModeSchedulerOnly {
@@ -33,7 +33,7 @@ func (m *Manager) compileOptOut(owner metav1.Object, gang *Gang, mode Mode) (c c
 		}
 	}
 	for _, s := range settings {
-		if s.feature != FeatureSubgroups && s.usedBy(&lost.Spec) {
+		if !s.feature.needsRoleNames() && s.usedBy(&lost.Spec) {
 			c.warnings = append(c.warnings, Warning{Reason: WarningIgnored, Field: s.field, Feature: s.feature, Message: "has no effect without gang scheduling"})
 		}
 	}

@@ -109,6 +109,7 @@ func (m *Manager) nameLevels(spec *Spec) error {
 	}
 	rename(root("topology"), spec.Topology)
 	for i, role := range spec.Roles {
+		rename(root("roles").index(i).child("topology"), role.Topology)
 		if role.Subgroup != nil {
 			rename(root("roles").index(i).child("subgroup.topology"), role.Subgroup.Topology)
 		}

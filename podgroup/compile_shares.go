@@ -19,8 +19,14 @@ func shareOut(gang *Gang) (Spec, error) {
 			Name:     strings.ToLower(role.Name),
 			Replicas: role.Replicas,
 			Late:     role.Late,
+			Topology: clone(role.Topology),
 			Subgroup: role.Subgroup.clone(),
 			Template: role.Template,
+
+			SubgroupIndexes: slices.Clone(role.SubgroupIndexes),
+		}
+		if role.Replicas == 0 && role.Subgroup != nil && role.Subgroup.Name != "" {
+			share.Subgroup = nil // there is no replica to list
 		}
 		switch {
 		case role.MinMember != nil:
@@ -128,8 +134,12 @@ func (s *Spec) sumShares(eligible func(role int) bool) {
 	}
 	for i := range s.Roles {
 		if role := &s.Roles[i]; s.MinMember == 0 && !role.Late && role.Replicas > 0 && eligible(i) {
-			role.MinMember = role.step()
-			s.MinMember = role.MinMember
+			for j := range s.Roles {
+				if other := &s.Roles[j]; j == i || (role.isListed() && other.isListed() && role.Subgroup.nameIn(role.Name) == other.Subgroup.nameIn(other.Name)) {
+					other.MinMember = other.step()
+					s.MinMember += other.MinMember
+				}
+			}
 		}
 	}
 }

@@ -54,6 +54,7 @@ func validate(gang *Gang, annotations map[string]string) ([]Warning, error) {
 	v.settings(gang)
 	v.metadata(gang.Labels, annotations)
 	v.roles(gang)
+	v.replicas(gang)
 	slices.SortFunc(v.warnings, func(a, b Warning) int { return strings.Compare(a.Field, b.Field) })
 	return v.warnings, invalid(v.errs...)
 }
@@ -125,8 +126,8 @@ func (v *validator) roles(gang *Gang) {
 		role := &gang.Roles[i]
 		at := path(func() *field.Path { return field.NewPath("roles").Index(i) })
 		v.role(at, role)
-		if gang.OmitRoleMinimums && role.Subgroup != nil {
-			v.errs = append(v.errs, field.Forbidden(at().Child("subgroup"), "may not be set together with omitRoleMinimums"))
+		if gang.OmitRoleMinimums && (role.Subgroup != nil || role.Topology != nil) {
+			v.errs = append(v.errs, field.Forbidden(at(), "may not have a subgroup or a topology together with omitRoleMinimums"))
 		}
 		if name := strings.ToLower(role.Name); seen[name] {
 			v.errs = append(v.errs, field.Duplicate(at().Child("name"), role.Name))
@@ -165,6 +166,9 @@ func (v *validator) role(at path, role *Role) {
 	v.explicitResources(at.child("extraResources"), role.ExtraResources)
 	if role.Template != nil {
 		v.podSpec(at.child("template.spec"), &role.Template.Spec)
+	}
+	if role.Topology != nil {
+		v.topology(at.child("topology"), role.Topology)
 	}
 	if role.Subgroup != nil {
 		v.subgroup(at, role)

@@ -2,6 +2,7 @@ package podgroup
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -89,7 +90,13 @@ func decideOwnGroup(backend Description, w wanted, f facts) decision {
 
 	group := *w.group
 	d := decision{group: &group, skipsAdmission: w.option.withoutDelay || f.pods.all.live > 0, carriesOn: ours && hasMembers}
-	group.Spec, d.warnings = protect(backend, resize(backend, w.compiled, f.pods), f)
+	flat, flattened, err := stayFlat(resize(backend, w.compiled, f.pods), f)
+	if w.err = err; err != nil {
+		return decideRefusal(backend, w, f)
+	}
+	capped, slowed := protect(backend, flat, f)
+	group.Spec, d.warnings = excuse(backend, capped, f)
+	d.warnings = slices.Concat(flattened, slowed, d.warnings)
 	if stored != nil && !w.option.createOnly {
 		d.warnings = append(d.warnings, keepStoredSettings(&group, w, f)...)
 	}

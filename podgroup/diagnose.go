@@ -94,6 +94,9 @@ func warnOfPods(w wanted, pods Census) (warnings []Warning) {
 	return warnings
 }
 
+// sooner returns the shorter of two times until a requeue, where zero is never.
+func sooner(a, b time.Duration) time.Duration { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+
 // settle leaves only an error that a retry can help, and that is not a wait.
 func settle(result Result, err error) (Result, error) {
 	switch {
@@ -101,7 +104,7 @@ func settle(result Result, err error) (Result, error) {
 	case needsEdit(err):
 		result.Refusal = err
 	case isWait(err):
-		result.RequeueAfter = min(cmp.Or(result.RequeueAfter, retryInterval), retryInterval)
+		result.RequeueAfter = sooner(result.RequeueAfter, retryInterval)
 	default:
 		result.RequeueAfter = 0 // controller-runtime complains of both at once
 		return result, err

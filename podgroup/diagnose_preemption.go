@@ -26,10 +26,3 @@ func obstacleToPreemption(backend Description, spec *Spec, status Status) (_ War
 		Reason: WarningNoPreemption, Field: "priorityClassName", Message: "to preempt other pods, " + strings.Join(needs, ", and "),
 	}, len(needs) > 0
 }
-
-// withAdvice adds a warning's message to that of a status, and shortens the latter if need be.
-func withAdvice(status Status, warning Warning) Status {
-	advice := " (" + shortened(warning.Message, maxMessageBytes/2) + ")"
-	status.Message = shortened(status.Message, maxMessageBytes-len(advice)) + advice
-	return status
-}

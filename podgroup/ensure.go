@@ -14,7 +14,7 @@ import (
 // It returns every refusal as an error, and the Result then gives the reason. That Result
 // delays, unless the gang needs no group, or has live pods and lacks some that it needs.
 func (m *Manager) Ensure(ctx context.Context, owner client.Object, gang Gang, options ...EnsureOption) (Result, error) {
-	return m.reconcileAndReport(ctx, request{owner: owner, gang: &gang, option: combined(options)})
+	return m.reconcileGang(ctx, request{owner: owner, gang: &gang, option: combined(options)}, nil)
 }
 
 // Observe reads a group whoever owns it, as [Manager.Follow] does for an operator that has

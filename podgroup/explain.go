@@ -48,7 +48,7 @@ func (m *Manager) explain(ctx context.Context, result Result, pods Census) Expla
 	}
 	why.Status = m.messages.steady(result.subject, m.askBackend(ctx, why.evidence).status(), m.description)
 	if obstacle, found := obstacleToPreemption(m.description, &result.Group.Spec, why.Status); found {
-		why.Status, why.warnings = withAdvice(why.Status, obstacle), []Warning{obstacle}
+		why.Status, why.warnings = withNote(why.Status, obstacle.Message), []Warning{obstacle}
 	}
 	if why.Status.State != StateScheduled {
 		why.RecheckAfter = why.evidence.recheckAfter()

@@ -44,6 +44,11 @@ const (
 	FeaturePreferredTopology Feature = "PreferredTopology"
 	// FeatureSubgroups means that a role can be split into sets that are placed whole.
 	FeatureSubgroups Feature = "Subgroups"
+	// FeatureReplicas means that one group can hold the replicas in [Role.SubgroupIndexes], with their
+	// topologies. On another backend that stores groups, [Manager.Reconcile] splits the gang.
+	FeatureReplicas Feature = "Replicas"
+	// FeatureRoleTopology means that a role can have a topology of its own.
+	FeatureRoleTopology Feature = "RoleTopology"
 )
 
 // AllFeatures returns every feature that this release knows.
@@ -52,7 +57,7 @@ func AllFeatures() []Feature {
 		FeatureStorage, FeatureUpdate, FeatureAdmission, FeatureMinResources, FeatureQuotaKeys,
 		FeatureRoleMinimums, FeatureQueue, FeaturePriority, FeatureScheduleTimeout,
 		FeatureRequiredTopology, FeaturePreferredTopology, FeatureSubgroups,
-		FeaturePreemptibility, FeatureDisruptionMode,
+		FeaturePreemptibility, FeatureDisruptionMode, FeatureReplicas, FeatureRoleTopology,
 	}
 }
 
@@ -141,45 +146,78 @@ var settings = [...]setting{
 	},
 	{
 		FeatureSubgroups, "roles[*].subgroup",
-		func(s *Spec) bool {
-			return slices.ContainsFunc(s.Roles, func(r RoleSpec) bool { return r.Subgroup != nil })
-		},
+		func(s *Spec) bool { return slices.ContainsFunc(s.Roles, hasUnlistedSubgroups) },
+		func(s *Spec) { s.editRoles(hasUnlistedSubgroups, func(r *RoleSpec) { r.Subgroup = nil }) },
+	},
+	{
+		FeatureReplicas, "roles[*].subgroupIndexes",
+		func(s *Spec) bool { return slices.ContainsFunc(s.Roles, RoleSpec.isListed) },
 		func(s *Spec) {
-			for i := range s.Roles {
-				s.Roles[i].Subgroup = nil
-			}
+			s.editRoles(RoleSpec.isListed, func(r *RoleSpec) { r.Subgroup, r.SubgroupIndexes = nil, nil })
 		},
 	},
 	{
+		FeatureRoleTopology, "roles[*].topology",
+		func(s *Spec) bool { return slices.ContainsFunc(s.Roles, hasTopology) },
+		func(s *Spec) { s.editRoles(hasTopology, func(r *RoleSpec) { r.Topology = nil }) },
+	},
+	{
 		FeatureRequiredTopology, "topology",
-		func(s *Spec) bool { return s.Topology.required() || s.anySubgroupTopology((*Topology).required) },
+		func(s *Spec) bool { return s.anyTopology((*Topology).required) },
 		nil, // never dropped
 	},
 	{
 		FeaturePreferredTopology, "topology",
-		func(s *Spec) bool { return s.Topology.preferred() || s.anySubgroupTopology((*Topology).preferred) },
+		func(s *Spec) bool { return s.anyTopology((*Topology).preferred) },
 		func(s *Spec) {
-			if s.Topology.preferred() {
-				s.Topology = nil
+			drop := func(topology **Topology) {
+				if (*topology).preferred() {
+					*topology = nil
+				}
 			}
-			for _, role := range s.Roles {
-				if role.Subgroup != nil && role.Subgroup.Topology.preferred() {
-					role.Subgroup.Topology = nil
+			drop(&s.Topology)
+			for i := range s.Roles {
+				if drop(&s.Roles[i].Topology); s.Roles[i].Subgroup != nil {
+					drop(&s.Roles[i].Subgroup.Topology)
 				}
 			}
 		},
 	},
 }
 
+func hasUnlistedSubgroups(role RoleSpec) bool { return role.Subgroup != nil && !role.isListed() }
+func hasTopology(role RoleSpec) bool          { return role.Topology != nil }
+
+func (s *Spec) editRoles(selects func(RoleSpec) bool, edit func(*RoleSpec)) {
+	for i := range s.Roles {
+		if selects(s.Roles[i]) {
+			edit(&s.Roles[i])
+		}
+	}
+}
+
+// needsRoleNames reports whether the feature works only for pods that name their roles.
+func (f Feature) needsRoleNames() bool {
+	return f == FeatureRoleMinimums || f == FeatureSubgroups || f == FeatureReplicas || f == FeatureRoleTopology
+}
+
 // CarriesRequiredTopology reports whether the part of the spec that needs a feature holds
 // a required topology. A backend needs it for [UnkeptField.Feature].
 func (s *Spec) CarriesRequiredTopology(feature Feature) bool {
-	return (feature == FeatureRequiredTopology && s.Topology.required()) ||
-		(feature == FeatureSubgroups && s.anySubgroupTopology((*Topology).required))
+	return (feature == FeatureRequiredTopology && s.Topology.required()) || slices.ContainsFunc(s.Roles, func(r RoleSpec) bool {
+		switch feature {
+		case FeatureSubgroups, FeatureReplicas:
+			return r.Subgroup != nil && r.Subgroup.Topology.required() && r.isListed() == (feature == FeatureReplicas)
+		default:
+			return feature == FeatureRoleTopology && r.Topology.required()
+		}
+	})
 }
 
-func (s *Spec) anySubgroupTopology(matches func(*Topology) bool) bool {
-	return slices.ContainsFunc(s.Roles, func(r RoleSpec) bool { return r.Subgroup != nil && matches(r.Subgroup.Topology) })
+func (s *Spec) anyTopology(matches func(*Topology) bool) bool {
+	return matches(s.Topology) || slices.ContainsFunc(s.Roles, func(r RoleSpec) bool {
+		return matches(r.Topology) || (r.Subgroup != nil && matches(r.Subgroup.Topology))
+	})
 }
 
 func (t *Topology) required() bool  { return t != nil && t.Required }

@@ -97,8 +97,15 @@ type Role struct {
 	// count towards the total, but the gang does not wait for them. If every pod is
 	// late, the minimum is one.
 	Late bool
-	// Subgroup splits the role into sets of pods that are only useful whole.
+	// Topology keeps all of the role's pods close together.
+	Topology *Topology
+	// Subgroup splits the role into replicas: sets of pods that are only useful whole.
 	Subgroup *Subgroup
+	// SubgroupIndexes lists the replicas by their value of Subgroup.IndexLabel, the most important
+	// first. Without the list, only a backend with [FeatureSubgroups] keeps replicas whole. With it, every
+	// backend that stores groups does, and a pod needs its index before it is marked; see
+	// [Result.NewReplicaPod]. A gang may list 1,000, counted for each role.
+	SubgroupIndexes []string
 
 	// Live is how many of the role's pods exist and are neither finished nor
 	// terminating. A gang with live pods is not held for admission again.
@@ -111,7 +118,10 @@ type Role struct {
 
 // A Subgroup describes a replica that spans several pods.
 type Subgroup struct {
-	// Size is the number of pods in one subgroup. The role's Replicas and
+	// Name joins roles, such as a leader and its workers. Roles with one Name form each replica
+	// together, and each adds its Size. They must agree in all else, and need SubgroupIndexes.
+	Name string
+	// Size is the number of the role's pods in one subgroup. The role's Replicas and
 	// MinMember must be multiples of it.
 	Size int32
 	// IndexLabel is the key of a pod label, set by the operator, whose value is

@@ -59,8 +59,7 @@ func lostInStorage(group *PodGroup) (losses []Warning) {
 		losses = append(losses, unkept.warning())
 	}
 	for _, s := range settings {
-		needsRoleNames := s.feature == FeatureRoleMinimums || s.feature == FeatureSubgroups
-		if group.Spec.Adopted && needsRoleNames && s.usedBy(&group.Spec) {
+		if group.Spec.Adopted && s.feature.needsRoleNames() && s.usedBy(&group.Spec) {
 			losses = append(losses, Warning{
 				Reason: WarningUnsupported, Field: s.field, Feature: s.feature,
 				Message: "not added to a group that was created without them, because its running pods may not name their roles",

@@ -66,6 +66,8 @@ type Manager struct {
 	stores      bool
 	lacking     []setting
 	convention  Convention
+	// splitsReplicas is set if a gang that lists its replicas needs several groups.
+	splitsReplicas bool
 	// settingsMarker may be nil.
 	settingsMarker SettingsMarker
 
@@ -118,6 +120,8 @@ func NewManager(backend Backend, options Options) (*Manager, error) {
 	_, m.off = backend.(off)
 	m.off = m.off || m.convention.modeOf(&Gang{}) == ModeOff
 	m.stores = m.description.Has(FeatureStorage)
+	_, readsMarks := m.backend.(MemberReader)
+	m.splitsReplicas = m.stores && readsMarks && !m.description.Has(FeatureReplicas)
 	for _, s := range settings {
 		if !m.description.Has(s.feature) {
 			m.lacking = append(m.lacking, s)

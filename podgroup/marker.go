@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -23,6 +24,8 @@ type marker struct {
 	// roles are the caller's own. There are none after Observe, and any role will then do.
 	roles []Role
 
+	// spares is not nil for a gang that is split. It has the group of each spare replica.
+	spares map[replicaKey]string
 	// podSettings are for ModeSchedulerOnly.
 	podSettings Settings
 
@@ -69,10 +72,17 @@ func (k marker) decorate(template *corev1.PodTemplateSpec, role string) error {
 	case k.mode == ModeSchedulerOnly:
 		return k.decorateAlone(template)
 	}
-	if _, err := k.role(role); err != nil && len(k.roles) > 0 {
-		return err
-	}
 	member := Member{Group: k.group.Key(), Role: role, Spec: &k.group.Spec}
+	if own, err := k.role(role); err != nil && len(k.roles) > 0 {
+		return err
+	} else if err == nil && own.isListed() && template != nil {
+		index := template.Labels[own.Subgroup.IndexLabel]
+		if !slices.Contains(own.SubgroupIndexes, index) {
+			return invalid(field.Invalid(field.NewPath("metadata", "labels").Key(own.Subgroup.IndexLabel), index,
+				"must be one of the role's subgroupIndexes before the pod is marked; NewReplicaPod sets it"))
+		}
+		member.Group.Name = cmp.Or(k.spares[replicaKey{own.Subgroup.nameIn(own.Name), index}], member.Group.Name)
+	}
 	if k.renewsRunID {
 		member.PreviousRunID = k.manager.ownRunID(template, k.owner.UID)
 	}
@@ -130,19 +140,25 @@ func (k marker) decorateObject(object metav1.Object, role string) error {
 	return err
 }
 
-func (k marker) newPod(name string) (*corev1.Pod, error) {
+// newPod takes "" for the index of a pod that is in no replica.
+func (k marker) newPod(name, index string) (*corev1.Pod, error) {
 	role, err := k.role(name)
 	switch {
 	case err != nil:
 		return nil, err
 	case role.Template == nil:
 		return nil, invalid(field.Invalid(field.NewPath("role"), name, "has no template to make a pod from"))
+	case index != "" && role.Subgroup == nil:
+		return nil, invalid(field.Invalid(field.NewPath("role"), name, "has no subgroup, so its pods have no index"))
 	case k.owner == nil:
 		return nil, invalid(field.Required(field.NewPath("owner"), "a pod needs an owner that is stored, and whose kind is known"))
 	}
 	template, name := role.Template.DeepCopy(), strings.ToLower(name)
 	if k.roleLabel != "" && !strings.EqualFold(template.Labels[k.roleLabel], name) {
 		metav1.SetMetaDataLabel(&template.ObjectMeta, k.roleLabel, name)
+	}
+	if index != "" {
+		metav1.SetMetaDataLabel(&template.ObjectMeta, role.Subgroup.IndexLabel, index)
 	}
 	if err := k.decorate(template, name); err != nil {
 		return nil, err
@@ -162,7 +178,11 @@ func (k marker) tryTemplates(matters func(*Role) bool) error {
 		if k.mode != ModeGang || role.Template == nil || !matters(role) {
 			continue
 		}
-		if err := k.decorate(role.Template.DeepCopy(), role.Name); errors.Is(err, decorate.ErrConflict) {
+		template := role.Template.DeepCopy()
+		if role.isListed() {
+			metav1.SetMetaDataLabel(&template.ObjectMeta, role.Subgroup.IndexLabel, role.SubgroupIndexes[0])
+		}
+		if err := k.decorate(template, role.Name); errors.Is(err, decorate.ErrConflict) {
 			return templateConflict(i, err)
 		} else if err != nil {
 			return err

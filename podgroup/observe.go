@@ -2,6 +2,7 @@ package podgroup
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,7 +34,8 @@ func (m *Manager) observe(ctx context.Context, w wanted) facts {
 		return f
 	}
 	// A brief read saves decoding the group in the common case, in which it is overwritten.
-	brief := w.group != nil && w.err == nil && !w.follows && !w.option.createOnly && len(w.pinned()) == 0
+	brief := w.group != nil && w.err == nil && !w.follows && !w.option.createOnly && len(w.pinned()) == 0 &&
+		!slices.ContainsFunc(w.group.Spec.Roles, RoleSpec.isNested)
 	stored, err := m.backend.Get(ctx, GetRequest{Key: w.key, Brief: brief})
 	if err == nil && brief && stored.EvictsPartial {
 		stored, err = m.backend.Get(ctx, GetRequest{Key: w.key})
@@ -50,7 +52,7 @@ func (m *Manager) countPods(w wanted) Census {
 	if w.pods == nil {
 		return censusOfRoles(w.roles)
 	}
-	counter := podCounter{owner: w.owner, failureReasons: m.description.FailureReasons}
+	counter := podCounter{owner: w.owner, failureReasons: m.description.FailureReasons, indexLabels: indexLabels(w.roles)}
 	counter.marks, _ = m.backend.(MemberReader)
 	if m.stores {
 		counter.group = w.key.Name

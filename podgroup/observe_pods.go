@@ -3,6 +3,7 @@ package podgroup
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,6 +29,8 @@ type podCounter struct {
 	// group is empty on a backend that stores none.
 	group          string
 	failureReasons []string
+	// indexLabels has an entry for each role that lists its replicas.
+	indexLabels map[string]string
 }
 
 func (p podCounter) count(pods Pods) Census {
@@ -43,12 +46,22 @@ func (p podCounter) count(pods Pods) Census {
 		return census
 	}
 	byLabel := map[string]headcount{}
+	if p.indexLabels != nil {
+		census.byReplica = map[replicaKey]headcount{}
+	}
 	for pod := range pods.list {
 		label := p.soleRole
 		if pods.roleLabel != "" {
 			label = pod.Labels[pods.roleLabel]
 		}
-		byLabel[label] = byLabel[label].plus(p.inspect(pod, &census))
+		one := p.inspect(pod, &census)
+		if byLabel[label] = byLabel[label].plus(one); p.indexLabels == nil {
+			continue
+		}
+		if role := strings.ToLower(label); p.indexLabels[role] != "" {
+			key := replicaKey{role, pod.Labels[p.indexLabels[role]]}
+			census.byReplica[key] = census.byReplica[key].plus(one)
+		}
 	}
 	for label, pods := range byLabel {
 		census.add(label, pods)

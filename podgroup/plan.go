@@ -19,6 +19,8 @@ type Plan struct {
 	Warnings []Warning
 
 	marker marker
+	// spares are the other groups of a gang that is split.
+	spares []*PodGroup
 }
 
 // Plan works a gang out and writes nothing. It reads nothing either, unless
@@ -27,6 +29,30 @@ type Plan struct {
 //
 // A Plan can mark the templates of a suspended job on any backend.
 func (m *Manager) Plan(ctx context.Context, owner client.Object, gang Gang, _ ...EnsureOption) (Plan, error) {
+	if !m.splits(&gang) || isNil(owner) {
+		return m.planGroup(ctx, owner, gang)
+	}
+	parts, err := m.splitGang(&gang, m.groupName(request{owner: owner, gang: &gang}), nil)
+	if err != nil {
+		return Plan{}, err
+	}
+	plan, err := m.planGroup(ctx, owner, parts.minimum)
+	if err != nil {
+		return Plan{}, err
+	}
+	plan.Warnings, plan.marker.roles, plan.marker.spares = append(plan.Warnings, parts.warnings...), gang.Roles, parts.groupOf
+	for _, spare := range parts.spares {
+		spare.gang.PriorityClassName = plan.Group.Spec.PriorityClassName
+		part, err := m.planGroup(ctx, owner, spare.gang)
+		if err != nil {
+			return Plan{}, err
+		}
+		plan.spares = append(plan.spares, part.Group)
+	}
+	return plan, nil
+}
+
+func (m *Manager) planGroup(ctx context.Context, owner client.Object, gang Gang) (Plan, error) {
 	c, err := m.compileAlone(ctx, owner, &gang, m.options.Lookups)
 	if err != nil {
 		return Plan{}, err
@@ -68,7 +94,8 @@ func (p Plan) Decorate(template *corev1.PodTemplateSpec, role string) error {
 }
 
 // Objects returns the native objects, for an operator that applies them itself.
-// There are none if the gang needs no group or the backend stores none.
+// There are none if the gang needs no group or the backend stores none. A gang that is split has
+// more than one: apply all but the first only once its minimum is bound.
 func (p Plan) Objects() ([]*unstructured.Unstructured, error) {
 	if p.Group == nil || p.marker.manager == nil || !p.marker.manager.stores {
 		return nil, nil
@@ -78,14 +105,29 @@ func (p Plan) Objects() ([]*unstructured.Unstructured, error) {
 	if !ok {
 		return nil, fmt.Errorf("%w: the %s backend cannot render its objects", errors.ErrUnsupported, manager.description.Name)
 	}
-	return renderer.Render(p.Group)
+	var all []*unstructured.Unstructured
+	for _, group := range append([]*PodGroup{p.Group}, p.spares...) {
+		objects, err := renderer.Render(group)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, objects...)
+	}
+	return all, nil
 }
 
 // Validate returns the warnings, and the error, that the gang itself would cause
 // in Ensure or Decorate. It does no I/O and takes an owner that is not stored yet, so an
 // admission webhook can call it.
 func (m *Manager) Validate(ctx context.Context, owner client.Object, gang Gang, _ ...EnsureOption) ([]Warning, error) {
-	c, err := m.compileAlone(ctx, owner, &gang, nil)
+	parts := split{minimum: gang}
+	if m.splits(&gang) && !isNil(owner) {
+		var err error
+		if parts, err = m.splitGang(&gang, m.groupName(request{owner: owner, gang: &gang}), nil); err != nil {
+			return nil, err
+		}
+	}
+	c, err := m.compileAlone(ctx, owner, &parts.minimum, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -94,5 +136,5 @@ func (m *Manager) Validate(ctx context.Context, owner client.Object, gang Gang, 
 			return nil, err
 		}
 	}
-	return c.warnings, marker{manager: m, mode: c.mode, group: c.group, roles: gang.Roles}.tryTemplates(everyRole)
+	return append(c.warnings, parts.warnings...), marker{manager: m, mode: c.mode, group: c.group, roles: gang.Roles}.tryTemplates(everyRole)
 }

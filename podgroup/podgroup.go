@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -69,7 +70,12 @@ type RoleSpec struct {
 	Late      bool
 	// PodResources are the effective requests of one pod.
 	PodResources corev1.ResourceList
+	Topology     *Topology
 	Subgroup     *Subgroup
+	// SubgroupIndexes is empty unless the replicas are listed. See [Spec.Subgroups].
+	SubgroupIndexes []string
+	// Excused has, by index, the number of a listed replica's pods that it must not wait for.
+	Excused map[string]int32
 	// SchedulerName is what the role's pods will have. It is empty if there is no
 	// Template, or if neither that nor the backend names a scheduler.
 	SchedulerName string
@@ -117,7 +123,8 @@ func (g *PodGroup) DeepCopy() *PodGroup {
 	for i := range out.Spec.Roles {
 		role := &out.Spec.Roles[i]
 		role.PodResources = role.PodResources.DeepCopy()
-		role.Subgroup = role.Subgroup.clone()
+		role.Topology, role.Subgroup = clone(role.Topology), role.Subgroup.clone()
+		role.SubgroupIndexes, role.Excused = slices.Clone(role.SubgroupIndexes), maps.Clone(role.Excused)
 		role.Template = role.Template.DeepCopy()
 	}
 	return out
@@ -134,5 +141,5 @@ func (s *Subgroup) clone() *Subgroup {
 	if s == nil {
 		return nil
 	}
-	return &Subgroup{Size: s.Size, IndexLabel: s.IndexLabel, Topology: clone(s.Topology)}
+	return &Subgroup{Name: s.Name, Size: s.Size, IndexLabel: s.IndexLabel, Topology: clone(s.Topology)}
 }

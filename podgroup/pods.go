@@ -59,6 +59,11 @@ type PodCounts struct {
 	Terminating int32
 }
 
+// only returns some of the pods.
+func (p *Pods) only(pods []*corev1.Pod) *Pods {
+	return &Pods{roleLabel: p.roleLabel, list: slices.Values(pods)}
+}
+
 func (p *Pods) validate(roles []Role) error {
 	var v validator
 	at := root("pods")

@@ -15,6 +15,8 @@ type quorum struct {
 	// withoutSucceeded is set if size is the stored minimum of a scheduler that
 	// forgets succeeded pods.
 	withoutSucceeded bool
+	// subgroups must each have their minimum in whole replicas.
+	subgroups []SubgroupSpec
 }
 
 // A share is one role's part in a quorum.
@@ -53,6 +55,9 @@ func (w wanted) quorumIn(group *PodGroup, backend Description) quorum {
 	q := w.quorum
 	// CountPods is also called with no roles and no label.
 	q.anyPod = w.pods == nil
+	if !group.Spec.Adopted && slices.ContainsFunc(group.Spec.Roles, RoleSpec.isListed) {
+		q.subgroups = w.group.Spec.Subgroups()
+	}
 	if group.Spec.Adopted {
 		q.byRole = w.group.Spec.NeedsRoleMinimums
 	}
@@ -75,6 +80,9 @@ func (s share) excused(pods Census) int32 {
 
 // metBy reports whether the pods that are done or have reached a stage make up the quorum.
 func (q quorum) metBy(pods Census, stage stage) bool {
+	if pods.byReplica != nil && slices.ContainsFunc(q.subgroups, func(s SubgroupSpec) bool { return s.lacksReplicas(pods, stage) }) {
+		return false
+	}
 	var counted int32
 	var whole share
 	for _, share := range q.shares {
@@ -99,6 +107,21 @@ func (q quorum) metBy(pods Census, stage stage) bool {
 		counted += others.succeeded
 	}
 	return counted+stage(others) >= q.size
+}
+
+func (s SubgroupSpec) lacksReplicas(pods Census, stage stage) bool {
+	var inWholeReplicas int32
+	for _, index := range s.Indexes {
+		var reached int32
+		for _, role := range s.Roles {
+			own := pods.byReplica[replicaKey{role, index}]
+			reached += stage(own) + own.succeeded
+		}
+		if reached >= s.Size {
+			inWholeReplicas += s.Size
+		}
+	}
+	return len(s.Indexes) > 0 && inWholeReplicas < s.MinMember
 }
 
 // withLate is the number of pods for which the group keeps room.

@@ -20,7 +20,7 @@ import (
 //
 // The controller must watch the job's pods, and its group through [Manager.Source].
 func (m *Manager) Reconcile(ctx context.Context, owner client.Object, gang Gang, pods Pods, options ...EnsureOption) (Result, error) {
-	return settle(m.reconcileAndReport(ctx, request{owner: owner, gang: &gang, pods: &pods, option: combined(options)}))
+	return settle(m.reconcileWithSpares(ctx, request{owner: owner, gang: &gang, pods: &pods, option: combined(options)}))
 }
 
 // Follow is [Manager.Reconcile] for an object whose pods join a group that another object owns.
@@ -36,7 +36,7 @@ func (m *Manager) Reconcile(ctx context.Context, owner client.Object, gang Gang,
 //
 // [Manager.MappedSource] wakes the follower when the group changes.
 func (m *Manager) Follow(ctx context.Context, follower client.Object, gang Gang, pods Pods, options ...EnsureOption) (Result, error) {
-	return settle(m.reconcileAndReport(ctx, request{owner: follower, gang: &gang, pods: &pods, option: combined(options), follows: true}))
+	return settle(m.reconcileGang(ctx, request{owner: follower, gang: &gang, pods: &pods, option: combined(options), follows: true}, nil))
 }
 
 // reconcile is the one way through, for every call that keeps or follows a group. Each step
@@ -62,7 +62,7 @@ func (m *Manager) reconcileAndReport(ctx context.Context, request request) (Resu
 		request.updateErr = err
 		result, err = m.reconcile(ctx, request)
 	}
-	m.report(ctx, result, err)
+	m.report(ctx, result, err, !request.isSpare)
 	return result, err
 }
 

@@ -18,13 +18,16 @@ type ReleaseOption struct {
 // Only releases no group but those named, here or in another Only.
 func Only(names ...string) ReleaseOption { return ReleaseOption{names: names, only: true} }
 
-// Except keeps the groups named, and so prunes those that are no longer wanted.
+// Except keeps the groups named, and so prunes those that are no longer wanted. Here and in
+// Only, a gang's name also stands for the groups of its spare replicas.
 func Except(names ...string) ReleaseOption { return ReleaseOption{names: names} }
 
 func selects(options []ReleaseOption, name string) bool {
 	var narrowed, named bool
 	for _, option := range options {
-		listed := slices.Contains(option.names, name)
+		listed := slices.ContainsFunc(option.names, func(own string) bool {
+			return own == name || (prefixOfSpare(name) != "" && prefixOfSpare(name) == sparePrefix(own))
+		})
 		if listed && !option.only {
 			return false
 		}

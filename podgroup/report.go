@@ -44,10 +44,10 @@ func (m *Manager) subjectOf(w wanted, f facts, done written) subject {
 }
 
 // report records the events and metrics of one call.
-func (m *Manager) report(ctx context.Context, result Result, err error) {
+func (m *Manager) report(ctx context.Context, result Result, err error, withEvents bool) {
 	m.sweeps.Do(func() { m.sweep(ctx) })
 	m.metrics.count("ensure", result.Operation, err)
-	if err == nil && result.subject.owner.UID != "" {
+	if err == nil && withEvents && result.subject.owner.UID != "" {
 		m.events.record(result.subject, result.Warnings)
 	}
 	if result.subject.follower != "" {

@@ -157,3 +157,10 @@ func shortened(text string, maxBytes int) string {
 	}
 	return strings.ToValidUTF8(text[:maxBytes-len(ellipsis)], "") + ellipsis
 }
+
+// withNote adds to a status's message, and shortens what it had if need be.
+func withNote(status Status, note string) Status {
+	note = " (" + shortened(note, maxMessageBytes/2) + ")"
+	status.Message = shortened(status.Message, maxMessageBytes-len(note)) + note
+	return status
+}

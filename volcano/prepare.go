@@ -2,6 +2,7 @@ package volcano
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -24,6 +25,18 @@ func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) 
 			Reason: podgroup.WarningSchedulerLimit, Field: "topology",
 			Message: "the mode is hard and names no tier; Volcano v1.13 takes tier 1, and v1.15 applies no limit",
 		})
+	}
+	for i := range spec.Roles {
+		if role := &spec.Roles[i]; role.Topology != nil && role.Subgroup != nil {
+			loss := podgroup.Warning{
+				Reason: podgroup.WarningIgnored, Field: fmt.Sprintf("roles[%d].topology", i), Feature: podgroup.FeatureRoleTopology,
+				Message: "Volcano has no level between a gang and its subgroups",
+			}
+			if role.Topology.Required {
+				return nil, fmt.Errorf("%w: %s", errors.ErrUnsupported, loss)
+			}
+			role.Topology, warnings = nil, append(warnings, loss)
+		}
 	}
 	return warnings, contract.Name("queue", spec.Queue, validation.IsDNS1123Subdomain)
 }

@@ -42,18 +42,33 @@ func (o Options) encode(spec *podgroup.Spec) v1beta1.PodGroupSpec {
 		if share > 0 {
 			native.MinTaskMember[role.Name] = share
 		}
-		if subgroup := role.Subgroup; subgroup != nil && subgroup.Size > 0 {
-			native.SubGroupPolicy = append(native.SubGroupPolicy, v1beta1.SubGroupPolicySpec{
-				Name:            role.Name,
-				SubGroupSize:    new(subgroup.Size),
-				MinSubGroups:    new(share / subgroup.Size),
-				LabelSelector:   &metav1.LabelSelector{MatchLabels: map[string]string{taskKey: role.Name}},
-				MatchLabelKeys:  []string{subgroup.IndexLabel},
-				NetworkTopology: encodeTopology(subgroup.Topology),
-			})
+		// Volcano has no level for a role. All of its pods have the same task, and so make one subgroup.
+		if role.Topology != nil && role.Subgroup == nil {
+			native.SubGroupPolicy = append(native.SubGroupPolicy, encodePolicy(podgroup.SubgroupSpec{
+				Subgroup: podgroup.Subgroup{Name: role.Name, Size: max(share, 1), IndexLabel: taskKey, Topology: role.Topology},
+				Roles:    []string{role.Name}, MinMember: share,
+			}))
 		}
 	}
+	for _, subgroup := range spec.Subgroups() {
+		native.SubGroupPolicy = append(native.SubGroupPolicy, encodePolicy(subgroup))
+	}
 	return native
+}
+
+func encodePolicy(subgroup podgroup.SubgroupSpec) v1beta1.SubGroupPolicySpec {
+	selector := &metav1.LabelSelector{MatchLabels: map[string]string{taskKey: subgroup.Roles[0]}}
+	if len(subgroup.Roles) > 1 {
+		selector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: taskKey, Operator: metav1.LabelSelectorOpIn, Values: subgroup.Roles}}}
+	}
+	return v1beta1.SubGroupPolicySpec{
+		Name:            subgroup.Name,
+		SubGroupSize:    new(subgroup.Size),
+		MinSubGroups:    new(subgroup.MinMember / subgroup.Size),
+		LabelSelector:   selector,
+		MatchLabelKeys:  []string{subgroup.IndexLabel},
+		NetworkTopology: encodeTopology(subgroup.Topology),
+	}
 }
 
 func addQuotaKeys(total corev1.ResourceList, spec *podgroup.Spec) {
@@ -110,6 +125,10 @@ func decode(native *v1beta1.PodGroupSpec) podgroup.Spec {
 		}
 		if spec.Role(policy.Name) == nil {
 			spec.Roles = append(spec.Roles, podgroup.RoleSpec{Name: policy.Name})
+		}
+		if policy.MatchLabelKeys[0] == taskKey {
+			spec.Role(policy.Name).Topology = decodeTopology(policy.NetworkTopology)
+			continue
 		}
 		spec.Role(policy.Name).Subgroup = &podgroup.Subgroup{
 			Size:       ptr.Deref(policy.SubGroupSize, 1),

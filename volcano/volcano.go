@@ -9,7 +9,7 @@
 // # Pods
 //
 // Pods get the scheduler name, and annotations with the group's and the role's names.
-// Those of a role with subgroups also get the role's name as a label. Their creation
+// Those of a role with subgroups or a topology also get the role's name as a label. Their creation
 // is delayed until Volcano has admitted the group to its queue.
 //
 // # Limits
@@ -80,7 +80,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 		podgroup.FeatureRequiredTopology, podgroup.FeaturePreferredTopology, podgroup.FeaturePreemptibility,
 	}
 	if !options.OmitRoles {
-		features = append(features, podgroup.FeatureRoleMinimums, podgroup.FeatureSubgroups)
+		features = append(features, podgroup.FeatureRoleMinimums, podgroup.FeatureSubgroups, podgroup.FeatureReplicas, podgroup.FeatureRoleTopology)
 	}
 	b := &backend{options: options}
 	b.Store = store.New(cluster, store.Kind[v1beta1.PodGroupSpec, v1beta1.PodGroupStatus]{
@@ -104,6 +104,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 			"networkTopology":   podgroup.FeatureRequiredTopology,
 			"subGroupPolicy":    podgroup.FeatureSubgroups,
 		},
+		SubgroupsField:   "subGroupPolicy",
 		AutomaticPrefix:  "podgroup-",
 		ExampleFollows:   exampleFollows,
 		PreemptibleLabel: v1beta1.PodPreemptable,
@@ -136,7 +137,7 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 	if task := strings.ToLower(member.Role); !b.options.OmitRoles && task != "" {
 		// Whatever the template says, the task must be the one that minTaskMember names.
 		edits = append(edits, decorate.ReplaceAnnotation(taskKey, task))
-		if member.Spec != nil && hasSubgroups(member.Spec.Role(task)) {
+		if member.Spec != nil && hasPolicy(member.Spec.Role(task)) {
 			// A subgroup policy selects by labels alone.
 			edits = append(edits, decorate.Label(taskKey, task))
 		}
@@ -152,4 +153,6 @@ func (*backend) ReadMember(pod *corev1.Pod) (group, role string) {
 	return pod.Annotations[v1beta1.KubeGroupNameAnnotationKey], cmp.Or(pod.Annotations[taskKey], pod.Labels[taskKey])
 }
 
-func hasSubgroups(role *podgroup.RoleSpec) bool { return role != nil && role.Subgroup != nil }
+func hasPolicy(role *podgroup.RoleSpec) bool {
+	return role != nil && (role.Subgroup != nil || role.Topology != nil)
+}

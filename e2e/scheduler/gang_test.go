@@ -60,10 +60,10 @@ func (j *job) reconcile() ([]corev1.Pod, podgroup.Status) {
 	for _, role := range j.gang.Roles {
 		for i := int32(0); i < role.Replicas && !result.DelayPodCreation(); i++ {
 			template := role.Template.DeepCopy()
-			harness.Must(j.t, result.Decorate(template, role.Name))
 			if role.Subgroup != nil {
 				metav1.SetMetaDataLabel(&template.ObjectMeta, role.Subgroup.IndexLabel, fmt.Sprint(i/role.Subgroup.Size))
 			}
+			harness.Must(j.t, result.Decorate(template, role.Name))
 			j.createPod(role.Name, i, template)
 		}
 	}

@@ -1,6 +1,9 @@
 package scheduler_test
 
 import (
+	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,7 +12,7 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-const rackLabel = "example.com/rack"
+const rackLabel, zoneLabel = "example.com/rack", "example.com/zone"
 
 // racks puts a job's nodes into racks, in the way of each scheduler.
 type racks struct {
@@ -18,16 +21,18 @@ type racks struct {
 	// level is the Topology.Level that means one rack.
 	level  string
 	rackOf map[string]string
+	// zone is that of the racks that are added next.
+	zone string
 }
 
 func newRacks(t *testing.T, backend string, workers int32) *racks {
-	r := &racks{job: newJob(t, backend, workers), backend: backend, level: rackLabel, rackOf: map[string]string{}}
+	r := &racks{job: newJob(t, backend, workers), backend: backend, level: rackLabel, rackOf: map[string]string{}, zone: "only"}
 	switch backend {
 	case "volcano":
 		r.level = "rack"
 	case "kai":
 		apply(t, `{apiVersion: kai.scheduler/v1alpha1, kind: Topology, metadata: {name: %s},
-			spec: {levels: [{nodeLabel: %s}, {nodeLabel: kubernetes.io/hostname}]}}`, harness.KAITopology, rackLabel)
+			spec: {levels: [{nodeLabel: %s}, {nodeLabel: %s}, {nodeLabel: kubernetes.io/hostname}]}}`, harness.KAITopology, zoneLabel, rackLabel)
 	}
 	r.gang.OmitResources = true
 	return r
@@ -38,7 +43,10 @@ func (r *racks) add(rack string, nodes int) {
 	rack = r.owner.Namespace + "-" + rack
 	var members string
 	for i := range nodes {
-		node := r.addNode(rack+string(rune('a'+i)), map[string]string{rackLabel: rack}, 1)
+		node := r.owner.Namespace + "-" + rack + string(rune('a'+i))
+		if r.rackOf[node] == "" {
+			r.addNode(rack+string(rune('a'+i)), map[string]string{rackLabel: rack, zoneLabel: r.zone}, 1)
+		}
 		r.rackOf[node] = rack
 		members += "{type: Node, selector: {exactMatch: {name: " + node + "}}},"
 	}
@@ -109,4 +117,84 @@ func TestVolcanoPlacesSubgroupsWhole(t *testing.T) {
 		t.Errorf("%s and %s are of different subgroups", bound[0].Name, bound[1].Name)
 	}
 	r.awaitWaiting(podgroup.ReasonScheduled, 2)
+}
+
+// addZone adds racks of nodes that hold one pod each.
+func (r *racks) addZone(zone string, nodesInRacks ...int) {
+	r.zone = r.owner.Namespace + "-" + zone
+	var members string
+	for i, nodes := range nodesInRacks {
+		r.add(fmt.Sprint(zone, i), nodes)
+		members += fmt.Sprintf("{type: HyperNode, selector: {exactMatch: {name: %s%d}}},", r.zone, i)
+	}
+	if r.backend == "volcano" {
+		apply(r.t, "{apiVersion: topology.volcano.sh/v1alpha1, kind: HyperNode, metadata: {name: %s}, spec: {tier: 2, tierName: zone, members: [%s]}}", r.zone, members)
+	}
+}
+
+// useNeutralLevels lets the gang say "rack" and "zone" on any backend.
+func (r *racks) useNeutralLevels() {
+	levels := map[string]string{"rack": rackLabel, "zone": zoneLabel}
+	if r.backend == "volcano" {
+		levels = map[string]string{"rack": "1", "zone": "2"}
+	}
+	connection, _ := harness.Connect(r.t, restConfig, r.owner.Namespace)
+	r.gangs = harness.Manager(r.t, harness.Backend(r.t, connection, r.backend), podgroup.Options{Strict: true, TopologyLevels: levels})
+}
+
+func TestEachReplicaInARackAndAllInAZone(t *testing.T) {
+	for _, backend := range []string{"volcano", "kai"} {
+		t.Run(backend, func(t *testing.T) {
+			needLocal(t, backend)
+			r := newRacks(t, backend, 0)
+			r.useNeutralLevels()
+			r.gang.Roles, r.gang.Topology = nil, &podgroup.Topology{Level: "zone", Required: true}
+			for name, indexes := range map[string][]string{"prefill": {"0", "1", "2", "3"}, "decode": {"0", "1"}} {
+				for part, size := range map[string]int32{"leader": 1, "worker": 3} {
+					role := harness.Role(name+"-"+part, size*int32(len(indexes)), r.room)
+					role.MinMember, role.SubgroupIndexes = new(role.Replicas/2), indexes
+					role.Subgroup = &podgroup.Subgroup{Name: name, Size: size, IndexLabel: "replica", Topology: &podgroup.Topology{Level: "rack", Required: true}}
+					r.gang.Roles = append(r.gang.Roles, role)
+				}
+			}
+			// There are racks for three replicas, but not in one zone. Each zone has 12 nodes or more.
+			r.addZone("a", 4, 4, 3, 3)
+			r.addZone("b", 4, 3, 3, 3)
+			r.awaitWaiting(podgroup.ReasonUnschedulable, 0)
+
+			for _, c := range []struct {
+				racks []int
+				bound int
+			}{{[]int{4, 4, 4, 3}, 12}, {[]int{4, 4, 4, 3, 4}, 16}} {
+				r.addZone("c", c.racks...)
+				replicas := map[string][]corev1.Pod{}
+				for _, pod := range r.awaitBound(c.bound) {
+					kind, _, _ := strings.Cut(pod.Labels["role"], "-")
+					replicas[kind+pod.Labels["replica"]] = append(replicas[kind+pod.Labels["replica"]], pod)
+				}
+				for name, pods := range replicas {
+					if r.wantOneRack(pods); len(pods) != 4 || !strings.HasPrefix(r.rackOf[pods[0].Spec.NodeName], r.zone) {
+						t.Errorf("%s has %d pods bound, one of them on %s", name, len(pods), pods[0].Spec.NodeName)
+					}
+				}
+				r.awaitWaiting(podgroup.ReasonScheduled, c.bound)
+			}
+		})
+	}
+}
+
+func TestRoleHasATopologyOfItsOwn(t *testing.T) {
+	for _, backend := range []string{"volcano", "kai"} {
+		t.Run(backend, func(t *testing.T) {
+			needLocal(t, backend)
+			r := newRacks(t, backend, 3)
+			r.useNeutralLevels()
+			r.gang.Roles[0].Topology = &podgroup.Topology{Level: "rack", Required: true}
+			r.gang.Roles = append(r.gang.Roles, harness.Role("server", 2, r.room))
+			r.addZone("a", 2, 2, 1)
+			r.awaitWaiting(podgroup.ReasonUnschedulable, 0)
+			r.addZone("b", 3)
+			r.wantOneRack(slices.DeleteFunc(r.awaitBound(5), func(pod corev1.Pod) bool { return pod.Labels["role"] != "worker" }))
+		})
+	}
 }

@@ -85,7 +85,11 @@ func (s *Store[Spec, Status]) encode(group *podgroup.PodGroup, adopted bool) (tr
 	owned := &record{Version: recordVersion, Fields: fieldsOf(want.Object), Adopted: adopted}
 	delete(owned.Fields["spec"], s.fieldFor(podgroup.FeatureQueue))
 	owned.Required = s.holdingRequiredTopology(owned.Fields, &neutral)
-	owned.Digest, err = digestOf(want.Object)
+	if owned.Replicas = listedRolesOf(&neutral); owned.Replicas == nil {
+		owned.Digest, err = digestOf(want.Object)
+	} else {
+		owned.Digest, err = digestOf(tree{"object": want.Object, "replicas": owned.Replicas})
+	}
 	return want.Object, owned, err
 }
 
@@ -148,6 +152,7 @@ func (s *Store[Spec, Status]) specOf(object *unstructured.Unstructured) (podgrou
 	owned := recordOf(object)
 	if owned != nil {
 		spec.Adopted = owned.Adopted
+		restoreListedRoles(&spec, owned.Replicas)
 		delete(owned.Fields["spec"], s.fieldFor(podgroup.FeatureQueue)) // whatever the record claims, the queue is never removed
 	} else {
 		spec.Adopted = len(spec.Roles) == 0 && s.knowsRoles()

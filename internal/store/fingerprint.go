@@ -25,7 +25,13 @@ func fingerprint(seed maphash.Seed, group *podgroup.PodGroup) uint64 {
 		role := &spec.Roles[i]
 		maphash.WriteComparable(&h, role.Name)
 		maphash.WriteComparable(&h, [...]uint64{uint64(role.Replicas), uint64(role.MinMember), bit(role.Late), bit(role.Subgroup != nil)})
+		writeTopology(&h, role.Topology)
+		for _, index := range role.SubgroupIndexes {
+			maphash.WriteComparable(&h, index)
+			maphash.WriteComparable(&h, role.Excused[index])
+		}
 		if subgroup := role.Subgroup; subgroup != nil {
+			maphash.WriteComparable(&h, subgroup.Name)
 			maphash.WriteComparable(&h, subgroup.Size)
 			maphash.WriteComparable(&h, subgroup.IndexLabel)
 			writeTopology(&h, subgroup.Topology)

@@ -14,7 +14,7 @@ func TestFingerprintCoversEveryField(t *testing.T) {
 	seed := maphash.MakeSeed()
 	group := &podgroup.PodGroup{Spec: podgroup.Spec{
 		Topology: &podgroup.Topology{}, Preemptible: new(false),
-		Roles: []podgroup.RoleSpec{{Subgroup: &podgroup.Subgroup{Topology: &podgroup.Topology{}}}},
+		Roles: []podgroup.RoleSpec{{Topology: &podgroup.Topology{}, Subgroup: &podgroup.Subgroup{Topology: &podgroup.Topology{}}, SubgroupIndexes: []string{""}}},
 	}}
 	seen := map[uint64]string{fingerprint(seed, group): "nothing"}
 	wantNew := func(path string) {
@@ -30,6 +30,13 @@ func TestFingerprintCoversEveryField(t *testing.T) {
 		case "Spec.Adopted", "Spec.Extensions": // the store's own; never memoised
 			return
 		case "Spec.Roles.PodResources", "Spec.Roles.Template", "Spec.Roles.SchedulerName": // not encoded
+			return
+		case "Spec.Roles.Excused": // only that of a listed replica counts
+			role := &group.Spec.Roles[0]
+			role.SubgroupIndexes = []string{"0"}
+			wantNew("Spec.Roles.SubgroupIndexes")
+			role.Excused = map[string]int32{"0": 1}
+			wantNew(path)
 			return
 		}
 		switch value.Kind() {

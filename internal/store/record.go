@@ -37,6 +37,8 @@ type record struct {
 	Required []string `json:"required,omitempty"`
 	// Adopted is the group's [podgroup.Spec.Adopted].
 	Adopted bool `json:"adopted,omitempty"`
+	// Replicas are the roles that list theirs.
+	Replicas []listedRole `json:"replicas,omitempty"`
 }
 
 // recordOf returns nil for a group that gangkit has not written, or whose record

@@ -32,7 +32,7 @@ func (s *Store[Spec, Status]) Resize(ctx context.Context, group *podgroup.PodGro
 		return nil
 	}
 	object, _ := s.view.unhidden(stored)
-	held, _, err := s.specOf(object)
+	held, owned, err := s.specOf(object)
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,11 @@ func (s *Store[Spec, Status]) Resize(ctx context.Context, group *podgroup.PodGro
 				}
 			}
 		}
-		return nil
+		if owned == nil || len(owned.Replicas) == 0 {
+			return nil
+		}
+		owned.Replicas = listedRolesOf(&group.Spec) // their minimums are read from there
+		return owned.writeTo(object)
 	})
 	if err != nil {
 		return err

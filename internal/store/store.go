@@ -28,6 +28,8 @@ type Kind[Spec, Status any] struct {
 	// Fields maps native spec fields to the features that they express. Topology is
 	// listed as FeatureRequiredTopology.
 	Fields map[string]podgroup.Feature
+	// SubgroupsField is the native spec field that holds the topologies of roles and of replicas.
+	SubgroupsField string
 	// DefaultQueue is written on a new group that names no queue.
 	DefaultQueue string
 	// PlaceholderQueue is a name that the scheduler's webhook replaces with the namespace's own queue.

@@ -16,7 +16,11 @@ import (
 // holdingRequiredTopology returns those of the spec's fields that must not be lost.
 func (s *Store[Spec, Status]) holdingRequiredTopology(fields fieldSet, spec *podgroup.Spec) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(fields["spec"])), func(name string) bool {
-		return !spec.CarriesRequiredTopology(s.kind.Fields[name])
+		features := []podgroup.Feature{s.kind.Fields[name]}
+		if name == s.kind.SubgroupsField {
+			features = []podgroup.Feature{podgroup.FeatureSubgroups, podgroup.FeatureReplicas, podgroup.FeatureRoleTopology}
+		}
+		return !slices.ContainsFunc(features, spec.CarriesRequiredTopology)
 	})
 }
 

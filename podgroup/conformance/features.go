@@ -75,6 +75,13 @@ func probes() []probe {
 			func(_ *env, s podgroup.Spec) bool { return s.ScheduleTimeout == 90*time.Second },
 		},
 		{
+			podgroup.FeatureRoleTopology,
+			func(_ *env, g *podgroup.Gang) { g.Roles[0].Topology = &podgroup.Topology{Level: zone} },
+			func(_ *env, s podgroup.Spec) bool {
+				return s.Role("worker") != nil && s.Role("worker").Topology != nil && *s.Role("worker").Topology == podgroup.Topology{Level: zone}
+			},
+		},
+		{
 			podgroup.FeatureSubgroups,
 			func(_ *env, g *podgroup.Gang) {
 				g.Roles[0].Subgroup = &podgroup.Subgroup{Size: 2, IndexLabel: "replica"}
@@ -92,6 +99,7 @@ func featureCases() []testCase[*env] {
 		{decides: podgroup.FeatureStorage, run: storageFeature},
 		{decides: podgroup.FeatureUpdate, run: updateFeature},
 		{decides: podgroup.FeatureAdmission, run: admissionFeature},
+		{decides: podgroup.FeatureReplicas, run: replicasFeature},
 	}
 	for _, p := range probes() {
 		cases = append(cases, testCase[*env]{decides: p.feature, run: p.run})

@@ -147,7 +147,11 @@ func (j *job) missingPods() (missing []*corev1.Pod) {
 			if (role.Late && !j.startLate) || slices.ContainsFunc(j.pods, func(pod corev1.Pod) bool { return pod.Name == name }) {
 				continue
 			}
-			pod, err := j.state.NewPod(role.Name)
+			var index string
+			if role.Subgroup != nil {
+				index = role.SubgroupIndexes[i/role.Subgroup.Size]
+			}
+			pod, err := j.state.NewReplicaPod(role.Name, index)
 			j.must(err)
 			if pod.Name = name; j.editPod != nil {
 				j.editPod(pod, i)

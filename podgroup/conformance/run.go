@@ -52,6 +52,9 @@ type Marks struct {
 	Group string
 	// Role is needed only with FeatureRoleMinimums.
 	Role string
+	// Replica is needed only with FeatureReplicas. It is all that the scheduler tells replicas
+	// apart by, for a pod whose index is in the label "replica".
+	Replica string
 	// Spec is needed only without FeatureStorage. It holds the minimum and whatever
 	// the claimed features set.
 	Spec podgroup.Spec
@@ -76,7 +79,7 @@ func Run(ctx context.Context, t *testing.T, target Target) Report {
 }
 
 func storageTier() []testCase[*env] {
-	return slices.Concat(contractCases(), featureCases(), lifecycleCases(), ownershipCases(), markingCases())
+	return slices.Concat(contractCases(), featureCases(), lifecycleCases(), ownershipCases(), markingCases(), setCases())
 }
 
 func newEnv(ctx context.Context, t testing.TB, target Target) *env {

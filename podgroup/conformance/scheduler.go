@@ -60,7 +60,7 @@ func RunScheduler(ctx context.Context, t *testing.T, cluster Cluster) Report {
 		t.Fatal("the cluster has no node that is ready, schedulable and without taints")
 	}
 	var nodeLock sync.Mutex
-	return runCases(t, cluster.Backend.Describe(), slices.Concat(schedulingCases(), runningCases()), func(t testing.TB) *world {
+	return runCases(t, cluster.Backend.Describe(), slices.Concat(schedulingCases(), runningCases(), replicaCases()), func(t testing.TB) *world {
 		w := &world{checker: checker{t}, ctx: ctx, cluster: cluster, gangs: gangs, node: &nodes.Items[i], nodeLock: &nodeLock}
 		w.createNamespace()
 		return w

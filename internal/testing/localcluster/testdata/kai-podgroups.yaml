@@ -26,7 +26,8 @@ spec:
                 priorityClassName: {type: string}
                 preemptibility: {type: string}
                 stalenessGracePeriod: {type: string}
-                topologyConstraint:
+                preemptionDelay: {type: string}
+                topologyConstraint: &topology
                   type: object
                   properties:
                     topology: {type: string}
@@ -39,4 +40,7 @@ spec:
                     required: [name]
                     properties:
                       name: {type: string}
+                      parent: {type: string}
+                      minSubGroup: {type: integer, minimum: 0}
+                      topologyConstraint: *topology
                       minMember: {type: integer, minimum: 0}

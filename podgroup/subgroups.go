@@ -1,0 +1,66 @@
+package podgroup
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// A SubgroupSpec is the replicas of one role, or of the roles that form them together. It is
+// for backend authors.
+type SubgroupSpec struct {
+	// Subgroup has a Name, by default the role's, and the Size of a whole replica.
+	Subgroup
+	Roles []string
+	// MinMember is the number of pods that the gang needs of these roles.
+	MinMember int32
+	// Indexes is empty unless the replicas are listed.
+	Indexes []string
+	// Excused is the sum of the roles' [RoleSpec.Excused].
+	Excused map[string]int32
+	// RoleTopology is for all of the replicas together.
+	RoleTopology *Topology
+}
+
+// Subgroups returns the gang's kinds of replica, in the order of the roles.
+func (s *Spec) Subgroups() (all []SubgroupSpec) {
+	var positions map[string]int
+	for _, role := range s.Roles {
+		if role.Subgroup == nil || role.Subgroup.Size < 1 {
+			continue
+		}
+		name := role.Subgroup.nameIn(role.Name)
+		if _, known := positions[name]; !known {
+			if positions == nil {
+				positions = map[string]int{}
+			}
+			positions[name] = len(all)
+			all = append(all, SubgroupSpec{
+				Subgroup: Subgroup{Name: name, IndexLabel: role.Subgroup.IndexLabel, Topology: role.Subgroup.Topology},
+				Indexes:  role.SubgroupIndexes, Excused: map[string]int32{}, RoleTopology: role.Topology,
+			})
+		}
+		subgroup := &all[positions[name]]
+		subgroup.Roles, subgroup.Size = append(subgroup.Roles, role.Name), subgroup.Size+role.Subgroup.Size
+		if !role.Late {
+			subgroup.MinMember += role.MinMember
+		}
+		for index, pods := range role.Excused {
+			subgroup.Excused[index] += pods
+		}
+	}
+	return all
+}
+
+func (s *Subgroup) nameIn(role string) string { return strings.ToLower(cmp.Or(s.Name, role)) }
+
+func (r Role) isListed() bool     { return r.Subgroup != nil && len(r.SubgroupIndexes) > 0 }
+func (r RoleSpec) isListed() bool { return r.Subgroup != nil && len(r.SubgroupIndexes) > 0 }
+
+// isNested reports whether the role's pods need marks that those of a flat group lack.
+func (r RoleSpec) isNested() bool { return r.isListed() || r.Topology != nil }
+
+func (g *Gang) listsReplicas() bool { return slices.ContainsFunc(g.Roles, Role.isListed) }
+
+// A replicaKey names a listed replica, by its role or by its subgroup.
+type replicaKey struct{ name, index string }
