@@ -154,7 +154,11 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 		}
 		edits = append(edits, decorate.Label(subgroupLabel, name))
 	}
-	return decorate.Apply(template, edits...)
+	err := decorate.Apply(template, edits...)
+	if err == nil {
+		keepInDomain(template, member)
+	}
+	return err
 }
 
 // subgroupOf returns the name of a pod's role or, if that lists its replicas, of its replica.
@@ -168,7 +172,7 @@ func subgroupOf(template *corev1.PodTemplateSpec, member podgroup.Member) (strin
 	switch role := member.Spec.Role(member.Role); {
 	case role == nil:
 		return lacks(field.NewPath("role"), member.Role, "role")
-	case role.Subgroup == nil || len(role.SubgroupIndexes) == 0:
+	case !listsReplicas(*role):
 		return strings.ToLower(member.Role), nil
 	case !slices.Contains(role.SubgroupIndexes, template.Labels[role.Subgroup.IndexLabel]):
 		return lacks(field.NewPath("metadata", "labels").Key(role.Subgroup.IndexLabel), template.Labels[role.Subgroup.IndexLabel], "replica")
@@ -195,7 +199,7 @@ func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) 
 }
 
 func (b *backend) checkReplicaNames(spec *podgroup.Spec) error {
-	if !slices.ContainsFunc(spec.Roles, func(role podgroup.RoleSpec) bool { return len(role.SubgroupIndexes) > 0 }) {
+	if !slices.ContainsFunc(spec.Roles, listsReplicas) {
 		return nil
 	}
 	seen := map[string]bool{}
