@@ -27,6 +27,8 @@ type decision struct {
 	// carriesOn is set for a gang that has pods in its group. An error must not cost
 	// it its replacements.
 	carriesOn bool
+	// awaitsRelease is set if a stopped job's group is kept for its pods.
+	awaitsRelease bool
 	// renewsRunID lets a template that was marked for an earlier run be marked for this one.
 	renewsRunID bool
 	warnings    []Warning

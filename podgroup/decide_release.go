@@ -20,6 +20,7 @@ func decideRelease(w wanted, f facts, status Status) decision {
 	case !w.owns(f.stored) || f.stored.DeletionTimestamp != nil:
 	case f.pods.members()+f.pods.all.terminating > 0:
 		d.status.Message += "; its pod group is kept until the pods in it are gone"
+		d.awaitsRelease = status.Reason != ReasonNotRequired
 	default:
 		d.verb, d.group = verbDelete, f.stored
 	}

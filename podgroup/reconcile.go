@@ -62,7 +62,7 @@ func (m *Manager) reconcileAndReport(ctx context.Context, request request) (Resu
 		request.updateErr = err
 		result, err = m.reconcile(ctx, request)
 	}
-	m.report(ctx, result, err, !request.isSpare)
+	m.report(ctx, request, result, err)
 	return result, err
 }
 

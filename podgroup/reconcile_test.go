@@ -343,3 +343,25 @@ func TestReconcileAllocatesNothingForAPod(t *testing.T) {
 		}
 	}
 }
+
+func TestStoppedJobIsRequeuedUntilItsGroupIsReleased(t *testing.T) {
+	l := newLife(t).start()
+	l.gang.Finished = true
+	kept := l.reconcile()
+	l.pods = nil
+	if released := l.reconcile(); kept.RequeueAfter == 0 || released.RequeueAfter != 0 || released.Operation != podgroup.OperationReleased {
+		t.Errorf("got %+v, and then %+v", kept, released)
+	}
+}
+
+func TestRefusalIsOneEvent(t *testing.T) {
+	l := newLife(t)
+	l.gang.Roles[0].Replicas = -1
+	l.reconcile()
+	if l.reconcile(); len(l.events.Events) != 1 {
+		t.Fatalf("got %d events", len(l.events.Events))
+	}
+	if event := <-l.events.Events; !strings.Contains(event, "Warning GangInvalid") || !strings.Contains(event, "roles[0].replicas") {
+		t.Errorf("got %q", event)
+	}
+}

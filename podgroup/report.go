@@ -44,11 +44,15 @@ func (m *Manager) subjectOf(w wanted, f facts, done written) subject {
 }
 
 // report records the events and metrics of one call.
-func (m *Manager) report(ctx context.Context, result Result, err error, withEvents bool) {
+func (m *Manager) report(ctx context.Context, request request, result Result, err error) {
 	m.sweeps.Do(func() { m.sweep(ctx) })
 	m.metrics.count("ensure", result.Operation, err)
-	if err == nil && withEvents && result.subject.owner.UID != "" {
+	switch {
+	case request.isSpare || result.subject.owner.UID == "":
+	case err == nil:
 		m.events.record(result.subject, result.Warnings)
+	case request.pods != nil && needsEdit(err): // it is no error there, and not every job has conditions
+		m.events.record(result.subject, []Warning{{Reason: WarningReason(reasonFor(err)), Field: "refused", Message: err.Error()}})
 	}
 	if result.subject.follower != "" {
 		return

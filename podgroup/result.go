@@ -24,8 +24,8 @@ type Result struct {
 	// is zero if there is no need, or there is an error. Only Reconcile and Follow set it.
 	RequeueAfter time.Duration
 	// Refusal is what only an edit of the job can mend. It matches [ErrInvalid], [ErrImmutable]
-	// or [errors.ErrUnsupported], or is the API server's Invalid error. The condition has
-	// its text. Only Reconcile and Follow set it.
+	// or [errors.ErrUnsupported], or is the API server's Invalid error. The condition and
+	// one Warning event have its text. Only Reconcile and Follow set it.
 	Refusal error
 
 	marker  marker

@@ -86,8 +86,8 @@ func (m *Manager) ReconcileSet(ctx context.Context, owner client.Object, gangs [
 	}
 	for _, name := range slices.Sorted(maps.Keys(unwanted)) {
 		if held := unwanted[name]; held.stored {
-			_, err := m.reconcileAndReport(ctx, request{owner: owner, gang: &Gang{Name: name, Finished: true}, pods: pods.only(held.pods)})
-			errs = append(errs, err)
+			old, err := m.reconcileAndReport(ctx, request{owner: owner, gang: &Gang{Name: name, Finished: true}, pods: pods.only(held.pods)})
+			set.RequeueAfter, errs = sooner(set.RequeueAfter, old.RequeueAfter), append(errs, err)
 		}
 	}
 	if set.sumUp(names); cmp.Or(errs...) != nil {
