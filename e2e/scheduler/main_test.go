@@ -67,7 +67,10 @@ func onLocalCluster(ctx context.Context, tests func() int) (_ int, err error) {
 	if missing := localcluster.MissingVolcanoManagers(); missing != "" {
 		summarize("volcano: its webhook and controller managers were NOT RUN: %s", missing)
 	}
-	options := localcluster.Options{Backends: tested, Schedulers: tested, GarbageCollector: true, Kubelet: true, JobCRDs: true, Preemption: true}
+	options := localcluster.Options{
+		Backends: tested, Schedulers: tested, GarbageCollector: true, Kubelet: true, JobCRDs: true, Preemption: true,
+		Workloads: []string{"Job", "JobSet", "LeaderWorkerSet", "StatefulSet"},
+	}
 	if local, err = localcluster.Start(ctx, options); err != nil {
 		return 1, err
 	}

@@ -1,5 +1,5 @@
-// Command demo gang-schedules one Kubeflow job on a local cluster that is one node
-// short, with the example operator and a real scheduler. It checks what it shows.
+// Command demo gang-schedules one Kubeflow job or workload on a local cluster that is one node
+// short, with an example operator and a real scheduler. It checks what it shows.
 package main
 
 import (
@@ -12,13 +12,15 @@ import (
 	"syscall"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/gangkit/gangkit/backends"
-	"github.com/gangkit/gangkit/examples/kubeflow"
+	"github.com/gangkit/gangkit/internal/plan"
 	"github.com/gangkit/gangkit/internal/testing/localcluster"
 	"github.com/gangkit/gangkit/podgroup"
+	"github.com/gangkit/gangkit/workload"
 )
 
 func main() {
@@ -41,22 +43,25 @@ func main() {
 }
 
 func run(ctx context.Context, backend, file string) (err error) {
-	d := &demo{}
-	if d.job, err = readJob(file); err != nil {
-		return fmt.Errorf("%s: %w", file, err)
+	gangs, err := backends.NewManager(ctx, nil, backend, backends.Options{}, podgroup.Options{})
+	if err != nil {
+		return err
 	}
-	if backend, err = d.plan(ctx, backend); err != nil {
-		return fmt.Errorf("%s: %w", file, err)
+	d, backend := &demo{}, gangs.Describe().Name
+	files := plan.Files{Names: []string{file}, Stdin: os.Stdin, Stderr: os.Stderr}
+	if !files.Each(func(job *plan.Job, warn func(string)) error { return d.consider(ctx, gangs, job, warn) }) || d.job == nil {
+		return fmt.Errorf("%s: there is no job to run", file)
 	}
 	if missing := localcluster.MissingScheduler(backend); missing != "" {
 		return fmt.Errorf("cannot run the %s scheduler: %s", backend, missing)
 	}
 
 	heading("Starting etcd, kube-apiserver, the %s scheduler and the example operator", backend)
-	d.cluster, err = localcluster.Start(ctx, localcluster.Options{
-		Backends: []string{backend}, Schedulers: []string{backend}, JobCRDs: true, Log: os.Stdout,
-	})
-	if err != nil {
+	options := localcluster.Options{Backends: []string{backend}, Schedulers: []string{backend}, JobCRDs: true, Log: os.Stdout}
+	if d.job.IsWorkload() {
+		options.Workloads = []string{d.job.Object.GetKind()}
+	}
+	if d.cluster, err = localcluster.Start(ctx, options); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.cluster.Stop()) }()
@@ -68,59 +73,43 @@ func run(ctx context.Context, backend, file string) (err error) {
 	return d.play(ctx, backend)
 }
 
-func readJob(name string) (*kubeflow.Job, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	for object, err := range kubeflow.Manifests(file) {
-		if _, ok := errors.AsType[*kubeflow.DuplicateKeyError](err); ok {
-			fmt.Fprintln(os.Stderr, "warning:", err)
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		// What kubectl get adds belongs to another cluster.
-		object.SetUID("")
-		object.SetResourceVersion("")
-		object.SetManagedFields(nil)
-		kubeflow.CompleteName(object)
-		return kubeflow.Read(object)
-	}
-	return nil, errors.New("holds no job")
-}
-
-// plan refuses a job with which there is nothing to show, before anything is built.
-// It returns the backend's own name.
-func (d *demo) plan(ctx context.Context, name string) (string, error) {
+// consider takes the first job. It refuses one with which there is nothing to show, before anything is built.
+func (d *demo) consider(ctx context.Context, gangs *podgroup.Manager, job *plan.Job, warn func(string)) error {
 	const mostPods = 100
-	gangs, err := backends.NewManager(ctx, nil, name, backends.Options{}, podgroup.Options{})
+	if d.job != nil {
+		return nil
+	}
+	// What kubectl get adds belongs to another cluster.
+	job.Object.SetUID("")
+	job.Object.SetResourceVersion("")
+	job.Object.SetManagedFields(nil)
+	plans, err := job.Plan(ctx, gangs, warn)
 	if err != nil {
-		return "", err
+		return err
 	}
-	plan, err := gangs.Plan(ctx, d.job.Object, d.job.Gang)
-	if err != nil {
-		return "", d.job.Locate(err)
+	if len(plans) == 0 || plans[0].Group == nil || job.Idle != "" {
+		return errors.New("the job would get no gang: it has no pods, is suspended or is another controller's, or the backend is off")
 	}
-	if plan.Group == nil || d.job.Suspended || d.job.ManagedElsewhere {
-		return "", errors.New("the job would get no gang: it has no pods, is suspended or is another controller's, or the backend is off")
-	}
-	for _, warning := range plan.Warnings {
-		text := d.job.Field(warning.Field) + ": " + warning.Message
-		if warning.Reason == podgroup.WarningNoRequests || warning.Reason == podgroup.WarningSchedulerKept {
-			return "", errors.New(text)
+	for _, plan := range plans {
+		for _, warning := range plan.Warnings {
+			if warning.Reason == podgroup.WarningNoRequests || warning.Reason == podgroup.WarningSchedulerKept {
+				return errors.New("with that, the scheduler would place the pods one by one")
+			}
 		}
-		fmt.Println("warning:", text)
+		if plan.Group != nil {
+			d.roles = append(d.roles, plan.Group.Spec.Roles...)
+		}
 	}
-	d.spec = plan.Group.Spec
-	for _, role := range d.spec.Roles {
+	for _, role := range d.roles {
 		d.pods += int(role.Replicas)
 	}
 	if d.pods > mostPods {
-		return "", fmt.Errorf("the job has %d pods, and the demo is limited to %d", d.pods, mostPods)
+		return fmt.Errorf("the job has %d pods, and the demo is limited to %d", d.pods, mostPods)
 	}
-	return gangs.Describe().Name, nil
+	if d.job, d.spec = job, plans[0].Group.Spec; job.IsWorkload() {
+		job.Object.SetLabels(labels.Merge(job.Object.GetLabels(), labels.Set{workload.Label: "true"}))
+	}
+	return nil
 }
 
 func heading(format string, args ...any) { fmt.Printf("\n==> "+format+"\n", args...) }

@@ -24,7 +24,7 @@ import (
 type scene struct {
 	nodes      []corev1.Node
 	pods       []corev1.Pod
-	group      *podgroup.PodGroup
+	groups     []*podgroup.PodGroup
 	conditions []metav1.Condition
 }
 
@@ -51,12 +51,12 @@ func (d *demo) look(ctx context.Context) (scene, error) {
 	var nodes corev1.NodeList
 	var pods corev1.PodList
 	job := d.job.Object.DeepCopy()
-	group, err := d.backend.Get(ctx, podgroup.GetRequest{Key: client.ObjectKey{Namespace: job.GetNamespace(), Name: podgroup.GroupName(job.GetName())}})
-	err = errors.Join(client.IgnoreNotFound(err),
+	groups, err := d.backend.List(ctx, podgroup.ListRequest{Namespace: job.GetNamespace()})
+	err = errors.Join(err,
 		d.cluster.Client.Get(ctx, client.ObjectKeyFromObject(job), job),
 		d.cluster.Client.List(ctx, &nodes),
 		d.cluster.Client.List(ctx, &pods, client.InNamespace(job.GetNamespace())))
-	return scene{nodes: nodes.Items, pods: pods.Items, group: group, conditions: controller.Conditions(job)}, err
+	return scene{nodes: nodes.Items, pods: pods.Items, groups: groups, conditions: controller.Conditions(job)}, err
 }
 
 func (s scene) bound() (count int) {
@@ -77,6 +77,10 @@ func (s scene) running() (count int) {
 	return count
 }
 
+func (s scene) isReleased() bool {
+	return !slices.ContainsFunc(s.groups, func(group *podgroup.PodGroup) bool { return group.DeletionTimestamp == nil })
+}
+
 func (s scene) reason() podgroup.Reason {
 	if condition := meta.FindStatusCondition(s.conditions, podgroup.ConditionType); condition != nil {
 		return podgroup.Reason(condition.Reason)
@@ -90,7 +94,13 @@ func (s scene) String() string {
 		nodes = append(nodes, node.Name)
 	}
 	var out strings.Builder
-	fmt.Fprintf(&out, "    nodes  %s\n    group  %s\n", cmp.Or(strings.Join(nodes, ", "), "none"), describe(s.group))
+	fmt.Fprintf(&out, "    nodes  %s\n", cmp.Or(strings.Join(nodes, ", "), "none"))
+	for _, group := range s.groups {
+		fmt.Fprintf(&out, "    group  %s\n", describe(group))
+	}
+	if len(s.groups) == 0 {
+		out.WriteString("    group  none\n")
+	}
 	for _, pod := range s.pods {
 		fmt.Fprintf(&out, "    pod    %s  %s  %s\n", pod.Name, cmp.Or(pod.Spec.NodeName, "unbound"), pod.Status.Phase)
 	}
@@ -101,9 +111,6 @@ func (s scene) String() string {
 }
 
 func describe(group *podgroup.PodGroup) string {
-	if group == nil {
-		return "none"
-	}
 	text := fmt.Sprintf("%s  minimum %d", group.Name, group.Spec.MinMember)
 	for _, name := range slices.Sorted(maps.Keys(group.Spec.MinResources)) {
 		amount := group.Spec.MinResources[name]

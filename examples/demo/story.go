@@ -9,16 +9,22 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/gangkit/gangkit/backends"
-	"github.com/gangkit/gangkit/examples/kubeflow"
 	"github.com/gangkit/gangkit/examples/operator/controller"
+	workloads "github.com/gangkit/gangkit/examples/workloads/controller"
+	"github.com/gangkit/gangkit/internal/plan"
 	"github.com/gangkit/gangkit/internal/podsize"
 	"github.com/gangkit/gangkit/internal/testing/localcluster"
 	"github.com/gangkit/gangkit/kai"
@@ -27,8 +33,10 @@ import (
 )
 
 type demo struct {
-	job     *kubeflow.Job
+	job *plan.Job
+	// spec is that of the job's first gang, and roles are those of all of its gangs.
 	spec    podgroup.Spec
+	roles   []podgroup.RoleSpec
 	pods    int
 	cluster *localcluster.Cluster
 	backend podgroup.Backend
@@ -37,7 +45,18 @@ type demo struct {
 }
 
 func (d *demo) startOperator(ctx context.Context, backend string) (stop func() error, _ error) {
-	mgr, err := ctrl.NewManager(d.cluster.Config, ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}})
+	options := ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}}
+	setUp := func(_ context.Context, mgr ctrl.Manager, gangs *podgroup.Manager) error {
+		return controller.Setup(mgr, gangs)
+	}
+	if d.job.IsWorkload() {
+		server, err := d.cluster.RegisterWebhooks(ctx, "examples/workloads/config/webhook.yaml", "")
+		if err != nil {
+			return nil, err
+		}
+		options.WebhookServer, setUp = webhook.NewServer(server), workloads.Setup
+	}
+	mgr, err := ctrl.NewManager(d.cluster.Config, options)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +67,7 @@ func (d *demo) startOperator(ctx context.Context, backend string) (stop func() e
 	if err != nil {
 		return nil, err
 	}
-	if err := controller.Setup(mgr, gangs); err != nil {
+	if err := setUp(ctx, mgr, gangs); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -70,7 +89,9 @@ func (d *demo) play(ctx context.Context, backend string) error {
 			return err
 		}
 	}
-	if err := d.cluster.Client.Create(ctx, d.job.Object); err != nil {
+	// The operator's webhook may not be serving yet.
+	submit := func() error { return d.cluster.Client.Create(ctx, d.job.Object) }
+	if err := retry.OnError(wait.Backoff{Steps: 100, Duration: 200 * time.Millisecond}, apierrors.IsInternalError, submit); err != nil {
 		return err
 	}
 	var refusedAt time.Time
@@ -89,6 +110,9 @@ func (d *demo) play(ctx context.Context, backend string) error {
 	}
 
 	heading("No pod is bound, and the job says why. Adding a node")
+	if d.job.IsWorkload() {
+		return d.finishWorkload(ctx)
+	}
 	if err := d.growTo(ctx, minimum); err != nil {
 		return err
 	}
@@ -101,11 +125,42 @@ func (d *demo) play(ctx context.Context, backend string) error {
 
 	heading("All pods are bound. Letting them succeed")
 	err = d.watch(ctx, "the group to be released", func(s scene) (bool, error) {
-		return meta.IsStatusConditionTrue(s.conditions, controller.ConditionSucceeded) && (s.group == nil || s.group.DeletionTimestamp != nil),
+		return meta.IsStatusConditionTrue(s.conditions, controller.ConditionSucceeded) && s.isReleased(),
 			errors.Join(d.playKubelet(ctx, s, corev1.PodRunning, corev1.PodSucceeded), d.cluster.FinishTerminatingPods(ctx, d.job.Object.GetNamespace()))
 	})
 	if err == nil {
 		heading("PASS: none of the pods, then all of them, and the group was released")
+	}
+	return err
+}
+
+// finishWorkload is for a job that may have several gangs, at once or one after another.
+func (d *demo) finishWorkload(ctx context.Context) error {
+	minimum, kind := int(d.spec.MinMember), d.job.Object.GetKind()
+	err := errors.Join(d.addNodes(ctx, 1), d.watch(ctx, "a gang to be bound", func(s scene) (bool, error) { return s.bound() == minimum, nil }))
+	if err != nil {
+		return err
+	}
+	if d.pods > minimum {
+		heading("One gang is bound. Adding nodes for the other pods")
+	}
+	if kind == "Job" || kind == "JobSet" {
+		err = errors.Join(d.addNodes(ctx, d.pods-d.nodes), d.watch(ctx, "the job to complete", func(s scene) (bool, error) {
+			if s.bound() == len(s.pods) && s.reason() == podgroup.ReasonScheduled {
+				err = d.playKubelet(ctx, s, corev1.PodRunning, corev1.PodSucceeded)
+			}
+			completed := meta.IsStatusConditionTrue(s.conditions, "Complete") || meta.IsStatusConditionTrue(s.conditions, "Completed")
+			return completed && s.isReleased(), errors.Join(err, d.playKubelet(ctx, s, corev1.PodPending, corev1.PodRunning))
+		}))
+	} else if err = d.growTo(ctx, d.pods); err == nil {
+		heading("All pods run. Scaling the %s to zero", kind)
+		err = d.cluster.Client.Patch(ctx, d.job.Object, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`)))
+		err = errors.Join(err, d.watch(ctx, "the groups to be released", func(s scene) (bool, error) {
+			return len(s.pods) == 0 && s.isReleased(), d.cluster.FinishTerminatingPods(ctx, d.job.Object.GetNamespace())
+		}))
+	}
+	if err == nil {
+		heading("PASS: none of a gang's pods, then all of them, and every group was released")
 	}
 	return err
 }
@@ -135,7 +190,7 @@ func (d *demo) playKubelet(ctx context.Context, s scene, from, to corev1.PodPhas
 func (d *demo) addNodes(ctx context.Context, count int) error {
 	capacity, labels := corev1.ResourceList{}, map[string]string{}
 	podsize.AddTimes(capacity, d.spec.MinResources, 1)
-	for _, role := range d.spec.Roles {
+	for _, role := range d.roles {
 		podsize.AddTimes(capacity, role.PodResources, role.Replicas)
 		maps.Copy(labels, role.Template.Spec.NodeSelector)
 	}
@@ -153,7 +208,7 @@ func (d *demo) addNodes(ctx context.Context, count int) error {
 func (d *demo) provide(ctx context.Context, backend string) error {
 	objects := []client.Object{&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: d.job.Object.GetNamespace()}}}
 	classes := []string{d.spec.PriorityClassName}
-	for _, role := range d.spec.Roles {
+	for _, role := range d.roles {
 		classes = append(classes, role.Template.Spec.PriorityClassName)
 	}
 	for _, class := range classes {

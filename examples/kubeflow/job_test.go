@@ -12,6 +12,7 @@ import (
 
 	"github.com/gangkit/gangkit/examples/kubeflow"
 	"github.com/gangkit/gangkit/fake"
+	"github.com/gangkit/gangkit/internal/manifest"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -20,8 +21,8 @@ func parse(t *testing.T, kind, spec string) *unstructured.Unstructured {
 	t.Helper()
 	version, kind, _ := strings.Cut(kind, "/")
 	spec = strings.ReplaceAll(spec, "POD", "template: {spec: {containers: [{name: c}]}}")
-	for object, err := range kubeflow.Manifests(strings.NewReader("apiVersion: kubeflow.org/" + version + "\nkind: " + kind +
-		"\nmetadata: {name: job, annotations: {scheduling.volcano.sh/queue-name: annotated}}\nspec: " + spec)) {
+	for object, err := range manifest.Objects(strings.NewReader("apiVersion: kubeflow.org/"+version+"\nkind: "+kind+
+		"\nmetadata: {name: job, annotations: {scheduling.volcano.sh/queue-name: annotated}}\nspec: "+spec), kubeflow.IsJob) {
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -152,7 +153,7 @@ func FuzzRead(f *testing.F) {
 	f.Add([]byte(`{"kind":"List","items":[{"apiVersion":"kubeflow.org/v1","kind":"TFJob","spec":{"runPolicy":null,"tfReplicaSpecs":{"PS":[]}}}]}`))
 	f.Add([]byte("? \n: a"))
 	f.Fuzz(func(t *testing.T, content []byte) {
-		for object, err := range kubeflow.Manifests(bytes.NewReader(content)) {
+		for object, err := range manifest.Objects(bytes.NewReader(content), kubeflow.IsJob) {
 			if err == nil {
 				err = plan(t, object)
 			}

@@ -14,7 +14,7 @@ import (
 	"github.com/gangkit/gangkit/backends"
 )
 
-func plan(t *testing.T, input string, args ...string) (stdout, stderr string, status int) {
+func planWith(t *testing.T, input string, args ...string) (stdout, stderr string, status int) {
 	var out, errs strings.Builder
 	status = run(t.Context(), args, strings.NewReader(input), &out, &errs)
 	return out.String(), errs.String(), status
@@ -30,7 +30,7 @@ func sample(t *testing.T) string {
 
 func TestGroupThenOnePodForEachRole(t *testing.T) {
 	for _, backend := range backends.Names() {
-		stdout, stderr, status := plan(t, "", "-backend", backend, "-o", "json", "../jobs/pytorch.yaml")
+		stdout, stderr, status := planWith(t, "", "-backend", backend, "-o", "json", "../jobs/pytorch.yaml")
 		var list unstructured.UnstructuredList
 		if err := json.Unmarshal([]byte(stdout), &list); err != nil || status != 0 || stderr != "" {
 			t.Fatalf("%s: got %v, status %d and %q", backend, err, status, stderr)
@@ -60,7 +60,7 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 		t.Fatal(err)
 	}
 	const other = "apiVersion: v1\nkind: ConfigMap\n"
-	want, _, _ := plan(t, clean, "-backend", "volcano", "-")
+	want, _, _ := planWith(t, clean, "-backend", "volcano", "-")
 	if !strings.Contains(want, "minMember: 3\n  minResources:\n    cpu: 4500m\n    memory: 9Gi\n    nvidia.com/gpu: \"2\"\n") {
 		t.Fatalf("got:\n%s", want)
 	}
@@ -75,7 +75,7 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 		"anchors": strings.NewReplacer("Master:\n", "Master: &master\n", "replicas: 2\n      restartPolicy: OnFailure\n", "<<: *master\n      replicas: 2\n").
 			Replace(clean),
 	} {
-		if got, stderr, status := plan(t, input, "-backend", "volcano", "-"); got != want || stderr != "" || status != 0 {
+		if got, stderr, status := planWith(t, input, "-backend", "volcano", "-"); got != want || stderr != "" || status != 0 {
 			t.Errorf("%s: got status %d, %q and:\n%s", name, status, stderr, got)
 		}
 	}
@@ -93,7 +93,7 @@ func TestBadInputIsNamedAndTheGoodJobIsPrinted(t *testing.T) {
 		"document 1: a mapping has a key that is null": "a: {~: b}\n",
 		"document 1: nested deeper":                    "a: " + strings.Repeat("[", 50000) + "\n",
 	} {
-		stdout, stderr, status := plan(t, bad+"---\n"+clean, "-backend", "volcano", "-")
+		stdout, stderr, status := planWith(t, bad+"---\n"+clean, "-backend", "volcano", "-")
 		if status != 1 || !strings.Contains(stderr, want) || strings.Count(stdout, "kind: PodGroup") != 1 {
 			t.Errorf("%s: got status %d, %.300q and %d groups", want, status, stderr, strings.Count(stdout, "kind: PodGroup"))
 		}
@@ -122,7 +122,7 @@ func TestMessagesAndExitStatus(t *testing.T) {
 		{"-backend native -o xml -", clean, "usage", 2},
 		{"-", clean, "usage", 2},
 	} {
-		if _, stderr, status := plan(t, c.input, strings.Fields(c.args)...); status != c.status || !strings.Contains(stderr, c.stderr) {
+		if _, stderr, status := planWith(t, c.input, strings.Fields(c.args)...); status != c.status || !strings.Contains(stderr, c.stderr) {
 			t.Errorf("%s: got status %d and %q, want %d and %q", c.args, status, stderr, c.status, c.stderr)
 		}
 	}
@@ -136,7 +136,7 @@ func TestOneWorkerBeingEnoughIsPointedOut(t *testing.T) {
 		"elasticPolicy: {minReplicas: 2}": false,
 		"elasticPolicy: {minReplicas: 1}, runPolicy: {schedulingPolicy: {minAvailable: 4}}": false,
 	} {
-		_, stderr, status := plan(t, strings.ReplaceAll(fmt.Sprintf(job, settings), "\t", " "), "-backend", "native", "-")
+		_, stderr, status := planWith(t, strings.ReplaceAll(fmt.Sprintf(job, settings), "\t", " "), "-backend", "native", "-")
 		if status != 0 || strings.Contains(stderr, "1 worker is enough") != warned || strings.Contains(stderr, "minAvailable to 4") != warned {
 			t.Errorf("%s: got status %d and %q", settings, status, stderr)
 		}

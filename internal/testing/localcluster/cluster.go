@@ -31,6 +31,9 @@ type Options struct {
 	Preemption bool
 	// GarbageCollector runs kube-controller-manager.
 	GarbageCollector bool
+	// Workloads are the kinds whose controllers run: Job, JobSet, LeaderWorkerSet or StatefulSet. With
+	// any, the garbage collector and Kubernetes' own two controllers run.
+	Workloads []string
 	// Kubelet makes bound pods start, end and terminate; see package kubelet.
 	Kubelet bool
 	// JobCRDs installs the example operator's CRDs.
@@ -99,12 +102,22 @@ func (c *Cluster) start(ctx context.Context) error {
 			return err
 		}
 	}
-	if !c.options.GarbageCollector {
+	controllers := "garbage-collector-controller,namespace-controller,resourcequota-controller,podgroup-protection-controller"
+	for _, kind := range c.options.Workloads { // ahead of the garbage collector, which is slow to notice a new kind
+		if controller, found := workloadControllers[kind]; found {
+			if err := c.startWorkloadController(ctx, controller); err != nil {
+				return fmt.Errorf("start the %s controller: %w", kind, err)
+			}
+		}
+	}
+	if len(c.options.Workloads) > 0 {
+		controllers += ",job-controller,statefulset-controller"
+	} else if !c.options.GarbageCollector {
 		return nil
 	}
 	_, err := c.runBuilt(ctx, controllerManager, "--kubeconfig="+c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
 		"--feature-gates="+c.featureGates(), "--kube-api-qps=200", "--kube-api-burst=400",
-		"--controllers=garbage-collector-controller,namespace-controller,resourcequota-controller,podgroup-protection-controller")
+		"--controllers="+controllers)
 	return err
 }
 

@@ -25,12 +25,14 @@ type program struct {
 }
 
 var (
-	etcd              = program{"etcd", "kubernetes", "go.etcd.io/etcd/server/v3", "10 seconds"}
-	apiServer         = program{"kube-apiserver", "kubernetes", "k8s.io/kubernetes/cmd/kube-apiserver", "4 minutes"}
-	kubeScheduler     = program{"kube-scheduler", "kubernetes", "k8s.io/kubernetes/cmd/kube-scheduler", "1 minute"}
-	controllerManager = program{"kube-controller-manager", "kubernetes", "k8s.io/kubernetes/cmd/kube-controller-manager", "1 minute"}
-	coscheduler       = program{"coscheduling", "coscheduling", ".", "3 minutes"}
-	controllerGen     = program{"controller-gen", "crds", "sigs.k8s.io/controller-tools/cmd/controller-gen", "30 seconds"}
+	etcd                      = program{"etcd", "kubernetes", "go.etcd.io/etcd/server/v3", "10 seconds"}
+	apiServer                 = program{"kube-apiserver", "kubernetes", "k8s.io/kubernetes/cmd/kube-apiserver", "4 minutes"}
+	kubeScheduler             = program{"kube-scheduler", "kubernetes", "k8s.io/kubernetes/cmd/kube-scheduler", "1 minute"}
+	controllerManager         = program{"kube-controller-manager", "kubernetes", "k8s.io/kubernetes/cmd/kube-controller-manager", "1 minute"}
+	coscheduler               = program{"coscheduling", "coscheduling", ".", "3 minutes"}
+	jobSetController          = program{"jobset", "workloads", "sigs.k8s.io/jobset", "3 minutes"}
+	leaderWorkerSetController = program{"lws", "workloads", "sigs.k8s.io/lws/cmd", "30 seconds"}
+	controllerGen             = program{"controller-gen", "crds", "sigs.k8s.io/controller-tools/cmd/controller-gen", "30 seconds"}
 )
 
 // A builder makes programs and CRDs once, and keeps them outside the checkout.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -106,14 +107,14 @@ func (c *Cluster) startVolcanoManagers(ctx context.Context) error {
 		return err
 	}
 	paths := []string{"/podgroups/mutate", "/podgroups/validate", "/queues/mutate", "/queues/validate"}
-	server, err := c.registerWebhooks("volcano", volcanoWebhooks(paths))
+	server, err := c.registerWebhooks(ctx, volcanoWebhooks(paths), "", func(string, **metav1.LabelSelector, **metav1.LabelSelector) {})
 	if err != nil {
 		return err
 	}
 	_, err = c.Run("vc-webhook-manager", webhooks, "--kubeconfig="+c.Kubeconfig, "--enabled-admission="+strings.Join(paths, ","),
-		"--listen-address=127.0.0.1", fmt.Sprint("--port=", server.port), fmt.Sprint("--webhook-url=https://127.0.0.1:", server.port),
-		"--ca-cert-file="+filepath.Join(server.certDir, "ca.crt"), "--tls-cert-file="+filepath.Join(server.certDir, "tls.crt"),
-		"--tls-private-key-file="+filepath.Join(server.certDir, "tls.key"))
+		"--listen-address=127.0.0.1", fmt.Sprint("--port=", server.Port), fmt.Sprint("--webhook-url=https://127.0.0.1:", server.Port),
+		"--ca-cert-file="+filepath.Join(server.CertDir, "ca.crt"), "--tls-cert-file="+filepath.Join(server.CertDir, "tls.crt"),
+		"--tls-private-key-file="+filepath.Join(server.CertDir, "tls.key"))
 	if err != nil {
 		return err
 	}

@@ -8,28 +8,50 @@ import (
 	"path/filepath"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
 )
 
-// A webhookServer is where a program must serve the webhooks that were registered for it.
-type webhookServer struct {
-	port int
-	// certDir holds ca.crt, tls.crt and tls.key.
-	certDir string
+// RegisterWebhooks registers the webhooks in a manifest for one namespace, or for all with "". It
+// returns where their server must listen.
+func (c *Cluster) RegisterWebhooks(ctx context.Context, manifest, namespace string) (webhook.Options, error) {
+	return c.registerWebhooks(ctx, envtest.WebhookInstallOptions{Paths: []string{manifest}}, rand.String(5), func(_ string, namespaces, _ **metav1.LabelSelector) {
+		if namespace != "" {
+			*namespaces = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}}
+		}
+	})
 }
 
-// registerWebhooks points the webhooks at a free port on loopback.
-func (c *Cluster) registerWebhooks(name string, webhooks envtest.WebhookInstallOptions) (webhookServer, error) {
+// registerWebhooks points the webhooks at a free port on loopback. The certificates' directory also holds
+// ca.crt. suffix is added to the configurations' names, and narrow can set each webhook's selectors.
+func (c *Cluster) registerWebhooks(ctx context.Context, webhooks envtest.WebhookInstallOptions, suffix string,
+	narrow func(name string, namespaces, objects **metav1.LabelSelector),
+) (webhook.Options, error) {
 	webhooks.LocalServingHost = "127.0.0.1"
-	if err := webhooks.Install(c.Config); err != nil {
-		return webhookServer{}, errors.Join(err, webhooks.Cleanup())
+	if err := webhooks.PrepWithoutInstalling(); err != nil {
+		return webhook.Options{}, errors.Join(err, webhooks.Cleanup())
 	}
-	server := webhookServer{port: webhooks.LocalServingPort, certDir: filepath.Join(c.supervisor.dir, name+"-certs")}
-	if err := os.Rename(webhooks.LocalServingCertDir, server.certDir); err != nil {
-		return webhookServer{}, err
+	server := webhook.Options{Host: webhooks.LocalServingHost, Port: webhooks.LocalServingPort, CertDir: filepath.Join(c.supervisor.dir, filepath.Base(webhooks.LocalServingCertDir))}
+	errs := []error{os.Rename(webhooks.LocalServingCertDir, server.CertDir), os.WriteFile(filepath.Join(server.CertDir, "ca.crt"), webhooks.LocalServingCAData, 0o600)}
+	for _, config := range webhooks.MutatingWebhooks {
+		for i := range config.Webhooks {
+			narrow(config.Webhooks[i].Name, &config.Webhooks[i].NamespaceSelector, &config.Webhooks[i].ObjectSelector)
+		}
+		config.Name += suffix
+		errs = append(errs, c.Client.Create(ctx, config))
 	}
-	return server, os.WriteFile(filepath.Join(server.certDir, "ca.crt"), webhooks.LocalServingCAData, 0o600)
+	for _, config := range webhooks.ValidatingWebhooks {
+		for i := range config.Webhooks {
+			narrow(config.Webhooks[i].Name, &config.Webhooks[i].NamespaceSelector, &config.Webhooks[i].ObjectSelector)
+		}
+		config.Name += suffix
+		errs = append(errs, c.Client.Create(ctx, config))
+	}
+	return server, errors.Join(errs...)
 }
 
 // await polls until ready returns nil, and gives up at once if a program has exited.

@@ -1,4 +1,5 @@
-package kubeflow
+// Package manifest reads objects as people write them, with errors that name the field or the cause.
+package manifest
 
 import (
 	"bytes"
@@ -18,18 +19,18 @@ import (
 
 // Limits on a manifest file.
 const (
-	MaxManifestBytes = 16 << 20
-	MaxNesting       = 100
+	MaxBytes   = 16 << 20
+	MaxNesting = 100
 )
 
-// Manifests yields the jobs in a file of YAML or JSON documents and Lists, and an
+// Objects yields the wanted objects in a file of YAML or JSON documents and Lists, and an
 // error for each document that cannot be read. It passes over other objects. A
 // [DuplicateKeyError] is only a warning.
-func Manifests(file io.Reader) iter.Seq2[*unstructured.Unstructured, error] {
+func Objects(file io.Reader, wanted func(*unstructured.Unstructured) bool) iter.Seq2[*unstructured.Unstructured, error] {
 	return func(yield func(*unstructured.Unstructured, error) bool) {
-		content, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), MaxManifestBytes+1))
-		if err == nil && len(content) > MaxManifestBytes {
-			err = fmt.Errorf("larger than the limit of %d MiB", MaxManifestBytes>>20)
+		content, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), MaxBytes+1))
+		if err == nil && len(content) > MaxBytes {
+			err = fmt.Errorf("larger than the limit of %d MiB", MaxBytes>>20)
 		}
 		var duplicates []*DuplicateKeyError
 		if err == nil {
@@ -68,27 +69,27 @@ func Manifests(file io.Reader) iter.Seq2[*unstructured.Unstructured, error] {
 				if !yield(nil, fmt.Errorf("document %d: %w", number, err)) || !resumable {
 					return
 				}
-			} else if !yieldJobs(document, yield) {
+			} else if !walk(document, func(object *unstructured.Unstructured) bool { return !wanted(object) || yield(object, nil) }) {
 				return
 			}
 		}
 	}
 }
 
-func yieldJobs(document any, yield func(*unstructured.Unstructured, error) bool) bool {
+func walk(document any, yield func(*unstructured.Unstructured) bool) bool {
 	switch document := document.(type) {
 	case []any:
 		for _, item := range document {
-			if !yieldJobs(item, yield) {
+			if !walk(item, yield) {
 				return false
 			}
 		}
 	case map[string]any:
 		object := &unstructured.Unstructured{Object: document}
 		if strings.HasSuffix(object.GetKind(), "List") {
-			return yieldJobs(document["items"], yield)
+			return walk(document["items"], yield)
 		}
-		return !IsJob(object) || yield(object, nil)
+		return yield(object)
 	}
 	return true
 }
@@ -112,14 +113,14 @@ func nestsDeeper(value any, levels int) bool {
 }
 
 // CompleteName stands in for kubectl and the API server. It leaves malformed values for
-// Read to report.
-func CompleteName(object *unstructured.Unstructured) {
+// [Field] to report.
+func CompleteName(object *unstructured.Unstructured, namespace string) {
 	unset := func(name string) bool {
 		value, _, err := unstructured.NestedFieldNoCopy(object.Object, "metadata", name)
 		return err == nil && (value == nil || value == "")
 	}
 	if unset("namespace") {
-		object.SetNamespace("default")
+		object.SetNamespace(namespace)
 	}
 	if unset("name") && object.GetGenerateName() != "" {
 		object.SetName(object.GetGenerateName() + "xxxxx")

@@ -1,4 +1,4 @@
-package kubeflow
+package manifest
 
 import (
 	"bufio"
@@ -45,8 +45,8 @@ func inspect(content []byte) ([]*DuplicateKeyError, error) {
 			continue // decoding reports it
 		}
 		in.sizes = map[*yamlnodes.Node]int{}
-		if in.measure(&root); in.aliased > MaxManifestBytes {
-			return nil, fmt.Errorf("document %d: aliases expand the file by more than the limit of %d MiB", in.document, MaxManifestBytes>>20)
+		if in.measure(&root); in.aliased > MaxBytes {
+			return nil, fmt.Errorf("document %d: aliases expand the file by more than the limit of %d MiB", in.document, MaxBytes>>20)
 		}
 	}
 	return in.duplicates, nil
@@ -75,13 +75,13 @@ func documents(content []byte) iter.Seq[[]byte] {
 // measure returns a node's size with its aliases expanded, or else one past the limit.
 func (in *inspection) measure(node *yamlnodes.Node) int {
 	if node.Kind == yamlnodes.AliasNode {
-		in.aliased = min(in.aliased+in.sizes[node.Alias], MaxManifestBytes+1)
+		in.aliased = min(in.aliased+in.sizes[node.Alias], MaxBytes+1)
 		return in.sizes[node.Alias]
 	}
 	// Even an empty node takes memory.
 	size, seen := len(node.Value)+16, map[string]bool{}
 	for i, child := range node.Content {
-		size = min(size+in.measure(child), MaxManifestBytes+1)
+		size = min(size+in.measure(child), MaxBytes+1)
 		if isKey := node.Kind == yamlnodes.MappingNode && i%2 == 0; isKey && child.Kind == yamlnodes.ScalarNode && child.Tag != "!!merge" {
 			if seen[child.Value] && len(in.duplicates) < maxDuplicates {
 				in.duplicates = append(in.duplicates, &DuplicateKeyError{in.document, child.Line, child.Value})

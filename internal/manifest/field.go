@@ -1,4 +1,4 @@
-package kubeflow
+package manifest
 
 import (
 	"encoding/json"
@@ -15,8 +15,8 @@ import (
 	"github.com/gangkit/gangkit/internal/podsize"
 )
 
-// decodeField returns the value at a path as a T, and the paths in it that T lacks.
-func decodeField[T any](object *unstructured.Unstructured, path ...string) (T, []string, error) {
+// Field returns the value at a path as a T, and the paths in it that T lacks.
+func Field[T any](object *unstructured.Unstructured, path ...string) (T, []string, error) {
 	var zero T
 	at := field.NewPath(path[0], path[1:]...)
 	value, _, err := unstructured.NestedFieldNoCopy(object.Object, path...)

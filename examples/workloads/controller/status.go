@@ -1,0 +1,65 @@
+package controller
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// The four kinds have conditions of different types, so the others are passed on as they are.
+func conditionsOf(object *unstructured.Unstructured) (all []any, ours int) {
+	all, _, _ = unstructured.NestedSlice(object.Object, "status", "conditions")
+	return all, slices.IndexFunc(all, func(condition any) bool {
+		fields, _ := condition.(map[string]any)
+		return fields["type"] == podgroup.ConditionType
+	})
+}
+
+// Condition returns a workload's GangScheduled condition, or nil.
+func Condition(object *unstructured.Unstructured) *metav1.Condition {
+	var condition metav1.Condition
+	if all, i := conditionsOf(object); i < 0 || runtime.DefaultUnstructuredConverter.FromUnstructured(all[i].(map[string]any), &condition) != nil {
+		return nil
+	}
+	return &condition
+}
+
+// report sets the condition, with one event for each change of its reason.
+func (r *reconciler) report(ctx context.Context, object *unstructured.Unstructured, condition metav1.Condition) error {
+	var ours []metav1.Condition
+	previous := Condition(object)
+	if previous != nil {
+		ours = append(ours, *previous)
+	}
+	condition.ObservedGeneration = 0 // Job and StatefulSet have no such field, and would drop it
+	if !meta.SetStatusCondition(&ours, condition) {
+		return nil
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&ours[0])
+	if err != nil {
+		return err
+	}
+	all, i := conditionsOf(object)
+	if i >= 0 {
+		all = slices.Delete(all, i, i+1)
+	}
+	patch := client.MergeFromWithOptions(object.DeepCopy(), client.MergeFromWithOptimisticLock{})
+	if err := unstructured.SetNestedSlice(object.Object, append(all, content), "status", "conditions"); err != nil {
+		return err
+	}
+	if err := r.GetClient().Status().Patch(ctx, object, patch); err != nil {
+		return err
+	}
+	if previous == nil || previous.Reason != condition.Reason {
+		r.GetEventRecorder("gangkit-workloads").Eventf(object, nil, corev1.EventTypeNormal, condition.Reason, "Schedule", "%s", condition.Message)
+	}
+	return nil
+}

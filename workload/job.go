@@ -1,0 +1,126 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
+
+	"github.com/gangkit/gangkit/internal/contract"
+	"github.com/gangkit/gangkit/internal/keys"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// heldAnnotation tells a Job that waits for its gang from one that its owner has suspended.
+const heldAnnotation = keys.Prefix + "held"
+
+type job struct {
+	spec   batchv1.JobSpec
+	status batchv1.JobStatus
+}
+
+func readJob(w *Workload) (kind, error) {
+	spec, specErr := decode[batchv1.JobSpec](w, "spec")
+	status, statusErr := decode[batchv1.JobStatus](w, "status")
+	if err := cmp.Or(specErr, statusErr, validateJob("spec", &spec)); err != nil {
+		return nil, err
+	}
+	return &job{spec, status}, w.addTemplate(template{role: "worker", path: "spec.template", countPath: "spec.parallelism", stored: &spec.Template}, w.object.Object, "spec", "template")
+}
+
+func validateJob(path string, spec *batchv1.JobSpec) error {
+	return cmp.Or(notNegative(path+".parallelism", spec.Parallelism), notNegative(path+".completions", spec.Completions))
+}
+
+// podsToRun returns how many pods the Job controller wants, once so many completions are done.
+// A Job with no completions starts no pod after one has succeeded, and needs no such count.
+func podsToRun(spec *batchv1.JobSpec, done int32) int32 {
+	pods := ptr.Deref(spec.Parallelism, 1)
+	if spec.Completions != nil {
+		pods = min(pods, max(*spec.Completions-done, 0))
+	}
+	return pods
+}
+
+func (j *job) gang(w *Workload, done int32) podgroup.Gang {
+	role := podgroup.Role{Name: "worker", Replicas: podsToRun(&j.spec, done), Template: w.templates[0].without}
+	if j.spec.Completions != nil {
+		role.Remaining = new(role.Replicas)
+	}
+	gang := w.newGang("", role)
+	gang.Suspended = ptr.Deref(j.spec.Suspend, false) && !w.isHeld()
+	return gang
+}
+
+func (j *job) planned(w *Workload) ([]podgroup.Gang, error) {
+	return []podgroup.Gang{j.gang(w, 0)}, nil
+}
+
+func (j *job) current(w *Workload, pods []corev1.Pod) ([]podgroup.Gang, string, error) {
+	// The status lags behind the pods, and succeeded pods can be deleted.
+	succeeded := j.status.Succeeded + int32(len(ptr.Deref(j.status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{}).Succeeded))
+	var seen int32
+	for i := range pods {
+		if pods[i].Status.Phase == corev1.PodSucceeded {
+			seen++
+		}
+	}
+	gang := j.gang(w, max(succeeded, seen)+countIndexes(ptr.Deref(j.status.FailedIndexes, "")))
+	gang.Finished = slices.ContainsFunc(j.status.Conditions, func(c batchv1.JobCondition) bool {
+		return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
+	})
+	return []podgroup.Gang{gang}, "", nil
+}
+
+// countIndexes takes a list such as "1,3-5".
+func countIndexes(list string) (count int32) {
+	for interval := range strings.SplitSeq(list, ",") {
+		var first, last int32
+		switch numbers, _ := fmt.Sscanf(interval, "%d-%d", &first, &last); numbers {
+		case 1:
+			count++
+		case 2:
+			count += last - first + 1
+		}
+	}
+	return count
+}
+
+func (w *Workload) isHeld() bool { return w.object.GetAnnotations()[heldAnnotation] != "" }
+
+func (w *Workload) isSuspended() bool {
+	suspended, _, _ := unstructured.NestedBool(w.object.Object, "spec", "suspend")
+	return suspended
+}
+
+// Hold keeps a Job from creating pods while its gang is delayed. It changes the object that was
+// read, and reports whether it did; write that back with an optimistic lock.
+//
+// With delayed set, it suspends a Job that is about to be created, and never one that is stored.
+// Without, it resumes a Job that it has suspended. It leaves other kinds alone, and Jobs that Kueue suspends.
+func (w *Workload) Hold(delayed bool) (changed bool, _ error) {
+	if delayed && w.object.GetResourceVersion() != "" {
+		return false, nil
+	}
+	return w.setHeld(delayed)
+}
+
+func (w *Workload) setHeld(held bool) (changed bool, _ error) {
+	annotations := w.object.GetAnnotations()
+	switch {
+	case w.object.GetKind() != jobKind, held && (w.isSuspended() || w.object.GetLabels()["kueue.x-k8s.io/queue-name"] != ""), !held && !w.isHeld():
+		return false, nil
+	case held:
+		annotations = contract.With(annotations, heldAnnotation, "true")
+	default:
+		delete(annotations, heldAnnotation)
+	}
+	w.object.SetAnnotations(annotations)
+	w.kind.(*job).spec.Suspend = &held
+	return true, cmp.Or(unstructured.SetNestedField(w.object.Object, held, "spec", "suspend"), w.save())
+}

@@ -1,0 +1,122 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/contract"
+	"github.com/gangkit/gangkit/internal/keys"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// ownerAnnotation has the kind and name of the workload that a template is marked for. A
+// JobSet's Jobs and a LeaderWorkerSet's StatefulSets have copies of its templates.
+const ownerAnnotation = keys.Prefix + "workload"
+
+func (w *Workload) identity() string { return w.object.GetKind() + "/" + w.object.GetName() }
+
+// Marked reports whether the workload's templates are marked for its own gangs.
+func (w *Workload) Marked() bool {
+	return slices.ContainsFunc(w.templates, func(t *template) bool { return t.stored.Annotations[ownerAnnotation] == w.identity() })
+}
+
+// Mark ties the templates of the object that was read to its gangs, wholly or not at all, in place of any earlier
+// marks. The object needs its name and namespace, and need not exist. Mark writes nothing to the cluster, and
+// gives the same marks each time, so a failed write can be repeated.
+//
+// Kubernetes refuses to change the marks of a stored Job or JobSet. A change rolls the pods of the other kinds.
+func (w *Workload) Mark(ctx context.Context, gangs *podgroup.Manager) (warnings []podgroup.Warning, err error) {
+	if w.object.GetName() == "" || w.object.GetNamespace() == "" {
+		return nil, contract.Invalid(field.Required(field.NewPath("metadata"), "a group is named after the workload's name and namespace"))
+	}
+	var wanted []podgroup.Gang
+	set, differsByReplica := w.kind.(*leaderWorkerSet)
+	if differsByReplica {
+		wanted = append(wanted, set.gang(w, anyReplica, set.asSpecified(w)))
+	} else if wanted, err = w.Gangs(); err != nil {
+		return nil, err
+	}
+	marked := map[string]*corev1.PodTemplateSpec{}
+	for _, gang := range wanted {
+		plan, err := gangs.Plan(ctx, w.object, gang)
+		if err != nil {
+			return nil, w.Locate(gang, err)
+		}
+		for _, warning := range plan.Warnings {
+			warning.Field = w.Field(gang, warning.Field)
+			warnings = append(warnings, warning)
+		}
+		for _, role := range gang.Roles {
+			marked[role.Name] = role.Template.DeepCopy()
+			if err := decorate.Renew(marked[role.Name], func(t *corev1.PodTemplateSpec) error {
+				if metav1.SetMetaDataAnnotation(&t.ObjectMeta, ownerAnnotation, w.identity()); differsByReplica {
+					metav1.SetMetaDataLabel(&t.ObjectMeta, roleLabel, role.Name)
+				}
+				return plan.Decorate(t, role.Name)
+			}); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return warnings, w.replaceTemplates(func(t *template) *corev1.PodTemplateSpec { return marked[t.role] })
+}
+
+// Unmark takes the marks off the templates of the object that was read.
+func (w *Workload) Unmark() error {
+	return w.replaceTemplates(func(t *template) *corev1.PodTemplateSpec { return t.without })
+}
+
+// replaceTemplates copies only the fields that marks can be in, and so keeps those that are newer than the Go types.
+func (w *Workload) replaceTemplates(next func(*template) *corev1.PodTemplateSpec) error {
+	for _, t := range w.templates {
+		t.stored = next(t)
+		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(t.stored)
+		if err != nil {
+			return err
+		}
+		if t.raw["metadata"] == nil {
+			delete(t.raw, "metadata") // it may be null
+		}
+		for _, path := range [][]string{
+			{"metadata", "labels"}, {"metadata", "annotations"},
+			{"spec", "schedulerName"}, {"spec", "schedulingGroup"}, {"spec", "priorityClassName"}, {"spec", "priority"},
+		} {
+			if value, found, _ := unstructured.NestedFieldNoCopy(content, path...); found {
+				err = cmp.Or(err, unstructured.SetNestedField(t.raw, value, path...))
+			} else {
+				unstructured.RemoveNestedField(t.raw, path...)
+			}
+		}
+		if metadata, _ := t.raw["metadata"].(map[string]any); len(metadata) == 0 {
+			delete(t.raw, "metadata")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return w.save()
+}
+
+// save passes the changes on to the object that was read.
+func (w *Workload) save() error {
+	if object, ok := w.original.(runtime.Unstructured); ok {
+		object.SetUnstructuredContent(w.object.DeepCopy().Object)
+		return nil
+	}
+	kind, typed := w.original.GetObjectKind().GroupVersionKind(), reflect.New(reflect.TypeOf(w.original).Elem())
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(w.object.Object, typed.Interface()); err != nil {
+		return err
+	}
+	reflect.ValueOf(w.original).Elem().Set(typed.Elem())
+	w.original.GetObjectKind().SetGroupVersionKind(kind)
+	return nil
+}
