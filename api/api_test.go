@@ -23,7 +23,7 @@ var (
 	update = flag.Bool("update", false, "add what is new to exported.txt")
 
 	schedulerBackends = []string{"volcano", "schedulerplugins", "native", "kai", "yunikorn"}
-	library           = append([]string{"podgroup", "podgroup/conformance", "decorate", "fake", "backends"}, schedulerBackends...)
+	library           = append([]string{"podgroup", "podgroup/conformance", "decorate", "fake", "backends", "workload"}, schedulerBackends...)
 )
 
 func goList(t *testing.T, args ...string) []string {
