@@ -14,7 +14,8 @@
 //	return ctrl.Result{RequeueAfter: state.RequeueAfter}, err
 //
 // [Manager.Source] wakes the controller when a group changes. [Manager.Follow] is the same
-// call for a job whose pods join another object's group.
+// call for a job whose pods join another object's group, and [Manager.ReconcileSet] for an owner
+// with many gangs.
 //
 // [CountPods], [Manager.Ensure], [Manager.Explain], [Manager.Nudge] and [Manager.Release] are
 // the parts of Reconcile, for an operator that needs them one by one.

@@ -142,3 +142,22 @@ func TestOneWorkerBeingEnoughIsPointedOut(t *testing.T) {
 		}
 	}
 }
+
+func TestEachGroupOfAWorkloadHasItsPods(t *testing.T) {
+	stdout, stderr, status := planWith(t, "", "-backend", "volcano", "-o", "json", "../jobs/leaderworkerset.yaml")
+	var list unstructured.UnstructuredList
+	if err := json.Unmarshal([]byte(stdout), &list); err != nil || status != 0 || stderr != "" {
+		t.Fatalf("got %v, status %d and %q", err, status, stderr)
+	}
+	var kinds, group string
+	for _, item := range list.Items {
+		if kinds += item.GetKind() + " "; item.GetKind() == "PodGroup" {
+			group = item.GetName()
+		} else if named := item.GetAnnotations()["scheduling.k8s.io/group-name"]; named != group {
+			t.Errorf("%s names %s, want %s", item.GetName(), named, group)
+		}
+	}
+	if kinds != "PodGroup Pod Pod PodGroup Pod Pod " {
+		t.Errorf("got %s", kinds)
+	}
+}
