@@ -117,7 +117,7 @@ func decodeStatus(native *PodGroupStatus) podgroup.Status {
 		if condition.Type != "UnschedulableOnNodePool" || condition.Status != corev1.ConditionTrue {
 			continue
 		}
-		status := podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonUnschedulable, Message: strings.TrimSpace(condition.Message)}
+		status := podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonUnschedulable, Message: strings.TrimSpace(condition.Message), SchedulerMessage: condition.Message}
 		for _, cause := range condition.Reasons {
 			switch cause.Reason {
 			case "QueueDoesNotExist":

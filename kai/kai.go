@@ -83,6 +83,7 @@ type backend struct {
 
 var _ interface {
 	podgroup.Preparer
+	podgroup.Interpreter
 	podgroup.MemberReader
 	podgroup.SettingsMarker
 } = (*backend)(nil)

@@ -56,6 +56,7 @@ type backend struct {
 
 var _ interface {
 	podgroup.Preparer
+	podgroup.Interpreter
 	podgroup.MemberReader
 } = (*backend)(nil)
 
@@ -131,9 +132,9 @@ func decodeStatus(native *PodGroupStatus) podgroup.Status {
 	case condition.Status == metav1.ConditionTrue:
 		return podgroup.ScheduledStatus()
 	case condition.Reason == corev1.PodReasonSchedulerError:
-		return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonSchedulerError, Message: condition.Message}
+		return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonSchedulerError, Message: condition.Message, SchedulerMessage: condition.Message}
 	default:
-		return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonUnschedulable, Message: condition.Message}
+		return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonUnschedulable, Message: condition.Message, SchedulerMessage: condition.Message}
 	}
 }
 

@@ -20,8 +20,8 @@ import (
 // lacks; see [Description.Supports]. Whose a group is, the Manager decides.
 //
 // This interface will never gain a method. Further abilities are the optional
-// interfaces [Preparer], [Renderer], [Explainer], [Nudger], [MemberReader], [Resizer],
-// [Claimer], [SettingsMarker], [Checker] and [ClusterProvider].
+// interfaces [Preparer], [Renderer], [Explainer], [Interpreter], [Nudger], [MemberReader],
+// [Resizer], [Claimer], [SettingsMarker], [Checker] and [ClusterProvider].
 type Backend interface {
 	// Describe returns the same description on every call.
 	Describe() Description

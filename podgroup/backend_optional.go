@@ -30,6 +30,14 @@ type Explainer interface {
 	Explain(ctx context.Context, group *PodGroup) (Status, error)
 }
 
+// An Interpreter is a [Backend] that can put its scheduler's messages into plain words.
+type Interpreter interface {
+	// Interpret returns one sentence of at most 300 bytes that starts with the cause of the wait,
+	// or "" if it does not recognise the message. That is from a pod, a group or a webhook.
+	// groupMessage is the group's own SchedulerMessage, if it has one. Interpret does no I/O.
+	Interpret(spec *Spec, message, groupMessage string) string
+}
+
 // A Nudger is a [Backend] whose scheduler can overlook a gang that has come to fit.
 type Nudger interface {
 	// Nudge makes the scheduler try the group's pods again, unless it did so

@@ -87,7 +87,7 @@ func decideOwnGroup(backend Description, w wanted, f facts) decision {
 	case stored.DeletionTimestamp != nil && (!ours || !hasMembers):
 		return holdForTermination(stored)
 	case !ours:
-		return hold(ReasonPreviousGroupExists, fmt.Sprintf("waiting for pod group %s of an earlier job of this name to be deleted", stored.Name))
+		return hold(ReasonPreviousGroupExists, fmt.Sprintf("Waiting for pod group %s of an earlier job of this name to be deleted.", stored.Name))
 	}
 
 	group := *w.group
@@ -109,7 +109,7 @@ func decideOwnGroup(backend Description, w wanted, f facts) decision {
 	d.claims = claims
 	// Coscheduling counts terminating pods towards the minimum, and would bind part of the new gang.
 	if f.pods.all.live == 0 && group.Spec.MinMember > 1 && f.now.Before(f.pods.nodesFreeAt.Add(kubeletSlack)) {
-		d.status = Status{State: StatePending, Reason: ReasonPodsTerminating, Message: "waiting for the job's earlier pods to finish terminating"}
+		d.status = Status{State: StatePending, Reason: ReasonPodsTerminating, Message: "Waiting for the job's earlier pods to finish terminating."}
 	}
 	return d
 }
@@ -133,7 +133,7 @@ func decideFollow(w wanted, f facts) decision {
 	hasMembers := f.pods.members() > 0
 	switch {
 	case f.stored == nil:
-		return hold(ReasonGroupNotFound, fmt.Sprintf("waiting for pod group %s to be created", w.key.Name))
+		return hold(ReasonGroupNotFound, fmt.Sprintf("Waiting for pod group %s to be created.", w.key.Name))
 	case f.stored.DeletionTimestamp != nil && !hasMembers:
 		return holdForTermination(f.stored)
 	default:
@@ -170,5 +170,5 @@ func hold(reason Reason, message string) decision {
 }
 
 func holdForTermination(group *PodGroup) decision {
-	return hold(ReasonGroupTerminating, "waiting for pod group "+group.Name+" to finish terminating")
+	return hold(ReasonGroupTerminating, "Waiting for pod group "+group.Name+" to finish terminating.")
 }

@@ -42,7 +42,7 @@ func (m *Manager) sumUp(w wanted, f facts, d decision, done written) (Result, er
 		return result, err
 	}
 	if done.group == nil {
-		result.Status, result.mayCarryOn = statusFor(err), d.carriesOn
+		result.Status, result.mayCarryOn = m.statusOfError(err, w.group), d.carriesOn
 		return result, err
 	}
 
@@ -52,7 +52,7 @@ func (m *Manager) sumUp(w wanted, f facts, d decision, done written) (Result, er
 		err = marker.tryTemplates(func(role *Role) bool { return role.Replicas > 0 })
 	}
 	if err != nil && !d.carriesOn {
-		result.Status = statusFor(err)
+		result.Status = m.statusOfError(err, w.group)
 		return result, err
 	}
 	marker.yieldsClass, marker.renewsRunID = err != nil || (w.option.keepStored && f.stored != nil), d.renewsRunID
@@ -65,10 +65,10 @@ func (m *Manager) sumUp(w wanted, f facts, d decision, done written) (Result, er
 		})
 	}
 	result.goAhead = !d.holdsPods && (d.skipsAdmission || !m.backend.DelayPodCreation(done.group))
-	result.Status = m.evidenceFor(result, f.pods).groupStatus()
+	result.Status, _ = m.inPlainWords(m.evidenceFor(result, f.pods).groupStatus(), done.group)
 	// A request that has merely failed says nothing of a gang whose pods are known.
 	if err != nil && (w.pods == nil || w.group == nil || reasonFor(err) != ReasonRequestFailed) {
-		result.Status, result.statusIsFinal = statusFor(err), true
+		result.Status, result.statusIsFinal = m.statusOfError(err, w.group), true
 	}
 	return result, err
 }

@@ -27,7 +27,7 @@ func (d Description) mostTelling(refusals []refusal) Status {
 	})
 	// Which pod of a gang is the one too many changes with each attempt, and the
 	// message should not change with it.
-	status := Status{State: StateAdmitted, Reason: ReasonUnschedulable, Message: withoutPodName(best.message, best.pod)}
+	status := Status{State: StateAdmitted, Reason: ReasonUnschedulable, Message: withoutPodName(best.message, best.pod), SchedulerMessage: best.message}
 	if best.reason == corev1.PodReasonSchedulerError {
 		status.Reason = ReasonSchedulerError
 	}

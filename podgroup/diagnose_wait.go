@@ -47,7 +47,7 @@ func (e evidence) groupStatus() Status {
 func (e evidence) awaitingPods() Status {
 	return Status{
 		State: StateAdmitted, Reason: ReasonAwaitingPods,
-		Message: fmt.Sprintf("not all of the %d pods that the gang needs exist", e.quorum.size),
+		Message: fmt.Sprintf("Waiting for pods to be created: the gang needs %d.", e.quorum.size),
 	}
 }
 
@@ -71,7 +71,7 @@ func (e evidence) status() Status {
 	case e.gated():
 		return Status{
 			State: StateAdmitted, Reason: ReasonSchedulingGated,
-			Message: "pods that the gang needs have scheduling gates, or have not been tried since those were lifted",
+			Message: "Waiting for scheduling gates: pods that the gang needs have them, or have not been tried since they were lifted.",
 		}
 	case status.waits() && (status.Reason != ReasonUnschedulable || !e.backend.namesCause(refusal.Message)):
 		return status
@@ -88,12 +88,12 @@ func (e evidence) silence(state State, subject string) Status {
 	if e.backend.UsesPlaceholders {
 		return Status{
 			State: state, Reason: ReasonAwaitingPlaceholders,
-			Message: fmt.Sprintf("the %s scheduler has not yet kept room for the gang; its placeholder pods say why, and if there are none, check that it is running", e.backend.Name),
+			Message: fmt.Sprintf("Waiting for the %s scheduler to keep room for the gang: its placeholder pods say why, and if there are none, check that it is running.", e.backend.Name),
 		}
 	}
 	return Status{
 		State: state, Reason: ReasonSchedulerNotResponding,
-		Message: fmt.Sprintf("no scheduler has looked at %s; check that the %s scheduler is running and that the pods name it", subject, e.backend.Name),
+		Message: fmt.Sprintf("Waiting for a scheduler to look at %s: check that the %s scheduler is running and that the pods name it.", subject, e.backend.Name),
 	}
 }
 

@@ -108,7 +108,11 @@ func isWait(err error) bool {
 }
 
 func statusFor(err error) Status {
-	return Status{State: StatePending, Reason: reasonFor(err), Message: truncated(err.Error())}
+	status := Status{State: StatePending, Reason: reasonFor(err), Message: truncated(err.Error())}
+	if refused, ok := errors.AsType[*RefusedError](err); ok {
+		status.SchedulerMessage = refused.Error()
+	}
+	return status
 }
 
 func reasonFor(err error) Reason {

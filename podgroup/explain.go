@@ -25,7 +25,7 @@ func (e Explanation) Condition() metav1.Condition { return e.Status.condition(e.
 
 // Explain is the part of [Manager.Reconcile] that finds out why a gang is not scheduled, from
 // the result of Ensure or Observe and the census of its pods. The Status has a stable reason and the
-// scheduler's own message. While the reason stays, the message changes at most once a
+// cause in plain words. While the reason stays, the message changes at most once a
 // minute, or to one that names the cause.
 //
 // On Volcano it needs reads, which all waiting gangs share and which are made in the background.
@@ -46,7 +46,12 @@ func (m *Manager) explain(ctx context.Context, result Result, pods Census) Expla
 	if why.evidence = m.evidenceFor(result, pods); result.statusIsFinal {
 		return why
 	}
-	why.Status = m.messages.steady(result.subject, m.askBackend(ctx, why.evidence).status(), m.description)
+	found := m.askBackend(ctx, why.evidence)
+	status, recognised := found.status(), true
+	if status != found.explained { // an Explainer chooses its own words
+		status, recognised = m.inPlainWords(status, result.Group)
+	}
+	why.Status = m.messages.steady(result.subject, status, insightOf(status, recognised, m.description))
 	if obstacle, found := obstacleToPreemption(m.description, &result.Group.Spec, why.Status); found {
 		why.Status, why.warnings = withNote(why.Status, obstacle.Message), []Warning{obstacle}
 	}

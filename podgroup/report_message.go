@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"cmp"
 	"time"
 	"unique"
 )
@@ -16,17 +17,30 @@ type heldMessage struct {
 	// Most gangs of a backlog have the same message.
 	message unique.Handle[string]
 	since   time.Time
+	insight insight
+}
+
+// An insight ranks the messages that one wait can have. A higher one replaces a lower at once.
+type insight int8
+
+func insightOf(status Status, recognised bool, backend Description) (rank insight) {
+	if recognised {
+		rank++
+	}
+	if backend.namesCause(cmp.Or(status.SchedulerMessage, status.Message)) {
+		rank += 2
+	}
+	return rank
 }
 
 // steady returns status, with the last message in place of a mere rewording.
-func (h *messageHold) steady(s subject, status Status, backend Description) Status {
+func (h *messageHold) steady(s subject, status Status, rank insight) Status {
 	h.held.update(s, func(held heldMessage) heldMessage {
 		if !status.waits() {
 			return heldMessage{}
 		}
-		tellsMore := held.reason != "" && backend.namesCause(status.Message) && !backend.namesCause(held.message.Value())
-		if held.reason == "" || status.Reason != held.reason || time.Since(held.since) >= messageHoldTime || tellsMore {
-			held = heldMessage{reason: status.Reason, message: unique.Make(truncated(status.Message)), since: time.Now()}
+		if held.reason == "" || status.Reason != held.reason || time.Since(held.since) >= messageHoldTime || rank > held.insight {
+			held = heldMessage{reason: status.Reason, message: unique.Make(truncated(status.Message)), since: time.Now(), insight: rank}
 		}
 		status.Message = held.message.Value()
 		return held

@@ -141,7 +141,7 @@ func (r *SetResult) sumUp(names []string) {
 	case running > 1 && scheduled == running:
 		r.Status.Message = "every gang's minimum is bound to nodes"
 	case running > 1:
-		r.Status = withNote(r.Status, fmt.Sprintf("pod group %s; %d of %d gangs are scheduled", names[shown], scheduled, running))
+		r.Status = withNote(r.Status, fmt.Sprintf("that is pod group %s; %d of %d gangs are scheduled", names[shown], scheduled, running))
 	}
 }
 

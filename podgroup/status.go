@@ -15,8 +15,12 @@ const ConditionType = "GangScheduled"
 type Status struct {
 	State  State
 	Reason Reason
-	// Message is for people. Where the scheduler gave one, it is the scheduler's.
+	// Message is for the job's owner. That of a waiting gang starts with the cause, in one
+	// sentence. If the backend does not recognise the scheduler's message, it is that message.
 	Message string
+	// SchedulerMessage is the scheduler's own text in full, if it gave any. It can change with
+	// every attempt, so it is for logs and tools, and not for a job's status.
+	SchedulerMessage string
 }
 
 // AdmittedStatus is for a [Backend] whose scheduler has said nothing against a group.
@@ -158,9 +162,9 @@ func shortened(text string, maxBytes int) string {
 	return strings.ToValidUTF8(text[:maxBytes-len(ellipsis)], "") + ellipsis
 }
 
-// withNote adds to a status's message, and shortens what it had if need be.
+// withNote adds a sentence to a status's message, and shortens what it had if need be.
 func withNote(status Status, note string) Status {
-	note = " (" + shortened(note, maxMessageBytes/2) + ")"
-	status.Message = shortened(status.Message, maxMessageBytes-len(note)) + note
+	note = ". " + strings.ToUpper(note[:1]) + shortened(note[1:], maxMessageBytes/2) + "."
+	status.Message = strings.TrimSuffix(shortened(status.Message, maxMessageBytes-len(note)), ".") + note
 	return status
 }

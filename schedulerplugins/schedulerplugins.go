@@ -57,6 +57,7 @@ type backend struct {
 var _ interface {
 	podgroup.Preparer
 	podgroup.Nudger
+	podgroup.Interpreter
 	podgroup.MemberReader
 } = (*backend)(nil)
 

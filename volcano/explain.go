@@ -3,7 +3,6 @@ package volcano
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
+	"github.com/gangkit/gangkit/internal/cause"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -25,8 +25,8 @@ func (b *backend) Explain(ctx context.Context, group *podgroup.PodGroup) (podgro
 	if err != nil {
 		return podgroup.Status{}, err
 	}
-	background := b.Lifetime(ctx)
-	found, queueErr := b.lookups.ask(ctx, background, question{topic{queue: cmp.Or(stored.Spec.Queue, v1beta1.DefaultQueue)}, group, queueMaxAge})
+	background, queue := b.Lifetime(ctx), cmp.Or(stored.Spec.Queue, v1beta1.DefaultQueue)
+	found, queueErr := b.lookups.ask(ctx, background, question{topic{queue: queue}, group, queueMaxAge})
 	if found.reason == "" && group.Status.Reason == podgroup.ReasonAwaitingAdmission {
 		found, err = b.lookups.ask(ctx, background, question{topic{eventsIn: group.Namespace}, group, func(known finding) time.Duration {
 			const most = 2 * time.Minute
@@ -36,14 +36,21 @@ func (b *backend) Explain(ctx context.Context, group *podgroup.PodGroup) (podgro
 			return min(max(time.Since(group.CreationTimestamp.Time)/8, 2*time.Second), most)
 		}})
 	}
+	if found.reason == "" && group.Status.Reason == podgroup.ReasonAwaitingAdmission && queueErr == nil && err == nil {
+		found = finding{podgroup.ReasonAwaitingAdmission, cause.QueueSilent(queue)}
+	}
 	if found.reason == "" {
 		return podgroup.Status{}, cmp.Or(queueErr, err)
 	}
-	state := group.Status.State
-	if state == podgroup.StateScheduled {
-		state = podgroup.StateAdmitted
+	status := podgroup.Status{State: group.Status.State, Reason: found.reason, Message: found.message}
+	if status.State == podgroup.StateScheduled {
+		status.State = podgroup.StateAdmitted
 	}
-	return podgroup.Status{State: state, Reason: found.reason, Message: found.message}, nil
+	if found.reason == podgroup.ReasonOverCapacity { // from an event, which does not name the queue
+		status.SchedulerMessage = found.message
+		status.Message = cmp.Or(b.Interpret(&podgroup.Spec{Queue: queue}, found.message, ""), found.message)
+	}
+	return status, nil
 }
 
 func queueMaxAge(known finding) time.Duration {
@@ -65,7 +72,7 @@ func (b *backend) readQueue(ctx context.Context, name string) (findings, error) 
 	queue.SetGroupVersionKind(v1beta1.SchemeGroupVersion.WithKind("Queue"))
 	err := b.Cluster().GetAPIReader().Get(ctx, client.ObjectKey{Name: name}, queue)
 	if apierrors.IsNotFound(err) {
-		return findings{"": {podgroup.ReasonQueueNotFound, fmt.Sprintf("Volcano queue %q does not exist", name)}}, nil
+		return findings{"": {podgroup.ReasonQueueNotFound, cause.QueueMissing(name)}}, nil
 	} else if err != nil {
 		return nil, err
 	}
@@ -73,7 +80,7 @@ func (b *backend) readQueue(ctx context.Context, name string) (findings, error) 
 	if err != nil || state == string(v1beta1.QueueStateOpen) {
 		return nil, err
 	}
-	return findings{"": {podgroup.ReasonQueueClosed, fmt.Sprintf("Volcano queue %q is %s, not Open", name, cmp.Or(state, "without a state"))}}, nil
+	return findings{"": {podgroup.ReasonQueueClosed, cause.QueueClosed(name, state)}}, nil
 }
 
 // readRefusals returns what an admission plugin last said of each pending group. Those events

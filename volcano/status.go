@@ -19,12 +19,12 @@ func decodeStatus(native *v1beta1.PodGroupStatus) podgroup.Status {
 	case "":
 		return podgroup.Status{
 			State: podgroup.StatePending, Reason: podgroup.ReasonAwaitingScheduler,
-			Message: "Volcano has not looked at the group; if this lasts, its scheduler is down or the queue does not exist",
+			Message: "Waiting for Volcano to look at the group: if this lasts, its scheduler is down or the queue does not exist.",
 		}
 	case v1beta1.PodGroupPending:
 		return podgroup.Status{
 			State: podgroup.StatePending, Reason: podgroup.ReasonAwaitingAdmission,
-			Message: "Volcano has not admitted the group to its queue",
+			Message: "Waiting for Volcano to admit the group to its queue.",
 		}
 	case v1beta1.PodGroupRunning, v1beta1.PodGroupCompleted:
 		// Both phases count failed pods as scheduled.
@@ -38,7 +38,7 @@ func decodeStatus(native *v1beta1.PodGroupStatus) podgroup.Status {
 		// Up to v1.11, Volcano also says this of a group that has no pods yet.
 		if condition.Type == v1beta1.PodGroupUnschedulableType && condition.Status == corev1.ConditionTrue && !strings.Contains(condition.Message, "/0 tasks") {
 			message := skippedPod.ReplaceAllString(examplePod.ReplaceAllString(condition.Message, exampleFollows+": "), "A task$1")
-			return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonUnschedulable, Message: message}
+			return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonUnschedulable, Message: message, SchedulerMessage: condition.Message}
 		}
 	}
 	return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonAdmitted, Message: "Volcano has admitted the group to its queue"}

@@ -63,6 +63,7 @@ type backend struct {
 var _ interface {
 	podgroup.Preparer
 	podgroup.Explainer
+	podgroup.Interpreter
 	podgroup.MemberReader
 	podgroup.SettingsMarker
 } = (*backend)(nil)

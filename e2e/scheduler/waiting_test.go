@@ -1,7 +1,6 @@
 package scheduler_test
 
 import (
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -73,7 +72,8 @@ func TestVolcanoQuotaKeysHoldAGangAtItsQuota(t *testing.T) {
 		_, counted, _ := unstructured.NestedMap(quota.Object, "status", "used")
 		return harness.Unless(counted, "the quota has no status: %v", err)
 	})
-	if status := j.awaitWaiting(podgroup.ReasonOverCapacity, 0); !strings.Contains(status.Message, "resource quota insufficient, requested: map[requests.") {
+	want := "Waiting for room in the namespace's quota: the gang needs 3 requests." + string(j.room) + ", and 0 of 2 are in use."
+	if status := j.awaitWaiting(podgroup.ReasonOverCapacity, 0); status.Message != want {
 		t.Errorf("got the message %q", status.Message)
 	}
 	if pods := harness.Pods(t, admin, j.owner.Namespace); len(pods) > 0 {

@@ -1,0 +1,105 @@
+package fit
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// A demand is the least that a scheduler must still place before it calls the gang scheduled.
+// Wherever there is doubt it asks for less, so that a refusal stays a proof.
+type demand struct {
+	pods     int64
+	roles    []*role
+	topology *podgroup.Topology
+}
+
+type role struct {
+	*podgroup.RoleSpec
+	existing podgroup.PodCounts
+	// requests has a pod slot too, and names lists its keys in order.
+	requests amounts
+	names    []corev1.ResourceName
+	// Of the role's unbound pods, needed must be placed whatever the other roles get.
+	needed, unbound int64
+	// obstacles has an entry for each node that the role's pods may not use.
+	obstacles map[*node]obstacle
+}
+
+func demandOf(request Request) demand {
+	spec := &request.Group.Spec
+	gang := demand{pods: int64(spec.MinMember), topology: spec.Topology}
+	allLate := !slices.ContainsFunc(spec.Roles, func(role podgroup.RoleSpec) bool { return !role.Late && role.Replicas > 0 })
+	var unbound int64
+	for i := range spec.Roles {
+		r := &role{RoleSpec: &spec.Roles[i], existing: request.Pods[spec.Roles[i].Name]}
+		placed := int64(r.existing.Bound)
+		if request.Backend.CountsSucceededPods {
+			placed += int64(r.existing.Succeeded)
+		}
+		if gang.pods -= placed; r.Replicas <= r.existing.Bound || (r.Late && !allLate && r.existing.Live == 0) {
+			continue
+		}
+		r.unbound = int64(r.Replicas - r.existing.Bound)
+		if request.Backend.Has(podgroup.FeatureRoleMinimums) && !spec.Adopted && !r.Late {
+			r.needed = min(max(int64(r.MinMember)-placed, 0), r.unbound)
+		}
+		r.requests = amountsOf(r.PodResources)
+		maps.DeleteFunc(r.requests, func(_ corev1.ResourceName, amount int64) bool { return amount == 0 })
+		r.requests[corev1.ResourcePods] = 1
+		r.names = slices.Sorted(maps.Keys(r.requests))
+		gang.roles, unbound = append(gang.roles, r), unbound+r.unbound
+	}
+	gang.pods = min(max(gang.pods, 0), unbound)
+	var needed int64
+	for _, r := range gang.roles {
+		r.needed = max(r.needed, gang.pods-(unbound-r.unbound))
+		needed += r.needed
+	}
+	gang.pods = max(gang.pods, needed)
+	return gang
+}
+
+// least is the smallest total of any choice of pods that meets the demand.
+func (d demand) least(perPod func(*role) int64) (total int64) {
+	free := d.pods
+	for _, r := range d.roles {
+		total, free = plus(total, times(perPod(r), r.needed)), free-r.needed
+	}
+	for _, r := range slices.SortedFunc(slices.Values(d.roles), func(a, b *role) int { return cmp.Compare(perPod(a), perPod(b)) }) {
+		taken := min(free, r.unbound-r.needed)
+		total, free = plus(total, times(perPod(r), taken)), free-taken
+	}
+	return total
+}
+
+// toCreate is the part of the demand whose pods do not exist yet.
+func (d demand) toCreate() demand {
+	rest := demand{pods: d.pods}
+	var needed int64
+	for _, r := range d.roles {
+		waiting, part := min(max(int64(r.existing.Live-r.existing.Bound), 0), r.unbound), *r
+		part.needed, part.unbound = max(r.needed-waiting, 0), r.unbound-waiting
+		rest.roles, rest.pods, needed = append(rest.roles, &part), rest.pods-waiting, needed+part.needed
+	}
+	rest.pods = max(rest.pods, needed)
+	return rest
+}
+
+func (d demand) resources() []corev1.ResourceName {
+	var names []corev1.ResourceName
+	for _, r := range d.roles {
+		names = append(names, r.names...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// covers reports whether a pod of r takes at least the room of a pod of other.
+func (r *role) covers(other *role) bool {
+	return !slices.ContainsFunc(other.names, func(name corev1.ResourceName) bool { return r.requests[name] < other.requests[name] })
+}

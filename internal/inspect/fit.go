@@ -1,0 +1,146 @@
+package inspect
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/fields"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/backends"
+	"github.com/gangkit/gangkit/fit"
+	"github.com/gangkit/gangkit/internal/plan"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// A Forecast is the answer for gangs that have not been submitted.
+type Forecast struct {
+	// Job is KIND/NAME.
+	Job       string `json:"job"`
+	Namespace string `json:"namespace"`
+	Backend   string `json:"backend"`
+	// Groups are gangs of the job that are alike. The report is for one of them alone.
+	Groups []string `json:"groups"`
+	*fit.Report
+}
+
+// Fit checks the gangs of every good job in the files, and reports whether all jobs were good.
+func (in *Inspector) Fit(ctx context.Context, backendName string, files *plan.Files) (_ []Forecast, ok bool, _ error) {
+	backend, err := backends.New(ctx, in.connection, backendName, backends.Options{})
+	if err != nil {
+		return nil, false, err
+	}
+	forecasts, questions := []Forecast{}, []*question{}
+	ok = files.Each(func(job *plan.Job, warn func(string)) error {
+		plans, err := in.plan(ctx, backend, job, warn)
+		var last *podgroup.PodGroup
+		for _, each := range plans {
+			switch group := each.Group; {
+			case group == nil:
+				warn("it needs no gang, so there is nothing to check")
+			case last != nil && areAlike(&last.Spec, &group.Spec):
+				forecasts[len(forecasts)-1].Groups = append(forecasts[len(forecasts)-1].Groups, group.Name)
+			default:
+				q := &question{Request: fit.Request{Backend: backend.Describe(), Group: group.DeepCopy()}, report: new(fit.Report)}
+				last, questions = group, append(questions, q)
+				forecasts = append(forecasts, Forecast{job.Object.GetKind() + "/" + job.Object.GetName(), group.Namespace, q.Backend.Name, []string{group.Name}, q.report})
+			}
+		}
+		return err
+	})
+	return forecasts, ok, in.answer(ctx, questions)
+}
+
+// plan sizes pods with the namespace's defaults, if the user may read those.
+func (in *Inspector) plan(ctx context.Context, backend podgroup.Backend, job *plan.Job, warn func(string)) (plans []podgroup.Plan, err error) {
+	for _, lookups := range []client.Reader{in.connection.GetAPIReader(), nil} {
+		var gangs *podgroup.Manager
+		if gangs, err = podgroup.NewManager(backend, podgroup.Options{Lookups: lookups}); err != nil {
+			break
+		}
+		if plans, err = job.Plan(ctx, gangs, warn); !in.isForbidden(err, "limit ranges and runtime classes") {
+			break
+		}
+	}
+	return plans, err
+}
+
+// areAlike leaves out the templates' labels, which differ from replica to replica.
+func areAlike(a, b *podgroup.Spec) bool {
+	return a.MinMember == b.MinMember && a.Queue == b.Queue && slices.EqualFunc(a.Roles, b.Roles, func(a, b podgroup.RoleSpec) bool {
+		return a.Name == b.Name && a.Replicas == b.Replicas && equality.Semantic.DeepEqual(a.Template.Spec, b.Template.Spec)
+	})
+}
+
+// A question is one gang to check.
+type question struct {
+	fit.Request
+	// assumed is what the request leaves out.
+	assumed []string
+	// unexplained is set if the scheduler holds the gang and gives no cause.
+	unexplained bool
+	// report gets the answer.
+	report *fit.Report
+}
+
+// answer reads the cluster once for all questions.
+func (in *Inspector) answer(ctx context.Context, questions []*question) error {
+	if len(questions) == 0 {
+		return nil
+	}
+	cluster, hasNodes, err := in.readNodes(ctx, questions)
+	if err != nil {
+		return err
+	}
+	quotas, queues := map[string][]corev1.ResourceQuota{}, map[string]queueTree{}
+	for _, q := range questions {
+		namespace, backend := q.Group.Namespace, q.Backend.Name
+		if _, read := quotas[namespace]; !read {
+			quotas[namespace] = nil
+			keep := func(quota *corev1.ResourceQuota) { quotas[namespace] = append(quotas[namespace], *quota) }
+			if _, err := each(ctx, in, "resource quotas", &corev1.ResourceQuotaList{}, keep, client.InNamespace(namespace)); err != nil {
+				return err
+			}
+		}
+		if _, read := queues[backend]; !read {
+			if queues[backend], err = in.readQueues(ctx, backend); err != nil {
+				return err
+			}
+		}
+		q.Quotas, q.Queues, q.IgnoreNodes = quotas[namespace], queues[backend].limitsOn(q.Group.Spec.Queue), q.IgnoreNodes || !hasNodes
+		*q.report = cluster.Check(q.Request)
+		queues[backend].judge(q)
+		q.report.NotConsidered = append(q.report.NotConsidered, q.assumed...)
+	}
+	return nil
+}
+
+func (in *Inspector) readNodes(ctx context.Context, questions []*question) (_ *fit.Cluster, allowed bool, _ error) {
+	domains, err := in.readHyperNodes(ctx, questions)
+	if err != nil {
+		return nil, false, err
+	}
+	cluster := &fit.Cluster{}
+	allowed, err = each(ctx, in, "nodes", &corev1.NodeList{}, func(node *corev1.Node) {
+		if labels := domains.labelsOf(node); len(labels) > 0 {
+			maps.Copy(labels, node.Labels)
+			node.Labels = labels
+		}
+		cluster.AddNode(node)
+	})
+	if !allowed {
+		return cluster, false, err
+	}
+	running := client.MatchingFieldsSelector{Selector: fields.ParseSelectorOrDie("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed")}
+	everywhere, err := each(ctx, in, "other namespaces' pods", &corev1.PodList{}, cluster.AddPod, running)
+	if err == nil && !everywhere { // less is known to be taken, so a refusal is still a proof
+		_, err = each(ctx, in, "the gangs' pods", &corev1.PodList{}, cluster.AddPod, running, client.InNamespace(questions[0].Group.Namespace))
+		for _, q := range questions {
+			q.assumed = append(q.assumed, "other namespaces' pods, so less may be free than is shown")
+		}
+	}
+	return cluster, true, err
+}

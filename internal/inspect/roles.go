@@ -1,0 +1,215 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	resourcehelper "k8s.io/component-helpers/resource"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/fit"
+	"github.com/gangkit/gangkit/internal/plan"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// A stored group does not say what its pods ask for. That comes from the pods or, until they exist,
+// from the job that owns the group.
+
+// shapes are pod specs, cut down to what decides where a pod fits.
+type shapes map[string]*corev1.PodSpec
+
+// slim keeps a pod's marks, owners, state and shape. Pods of one shape share its parts.
+func (s shapes) slim(pod *corev1.Pod) *corev1.Pod {
+	var whole resourcehelper.PodResourcesOptions
+	shape := &corev1.PodSpec{
+		NodeSelector: pod.Spec.NodeSelector, Tolerations: pod.Spec.Tolerations,
+		Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: resourcehelper.PodRequests(pod, whole), Limits: resourcehelper.PodLimits(pod, whole)}}},
+	}
+	if affinity := pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
+		shape.Affinity = &corev1.Affinity{NodeAffinity: affinity.NodeAffinity}
+	}
+	encoded, _ := shape.Marshal() // it cannot fail, and it sorts map keys
+	if s[string(encoded)] == nil {
+		s[string(encoded)] = shape
+	}
+	slim := &corev1.Pod{ObjectMeta: pod.ObjectMeta, Spec: *s[string(encoded)], Status: corev1.PodStatus{Phase: pod.Status.Phase}}
+	slim.ManagedFields = nil
+	slim.Spec.NodeName, slim.Spec.SchedulingGates, slim.Spec.SchedulingGroup = pod.Spec.NodeName, pod.Spec.SchedulingGates, pod.Spec.SchedulingGroup
+	if pod.Spec.NodeName == "" {
+		slim.Status.Conditions = pod.Status.Conditions
+	}
+	return slim
+}
+
+func requestsOf(slim *corev1.Pod) corev1.ResourceList {
+	return slim.Spec.Containers[0].Resources.Requests
+}
+
+func sameShape(a, b *corev1.PodSpec) bool { return &a.Containers[0] == &b.Containers[0] }
+
+// plans are those of each owner that is a kind of job which gangkit can read.
+type plans map[types.UID][]podgroup.Plan
+
+// rolesOf returns nil if the owner does not tell the group's roles.
+func (p plans) rolesOf(ctx context.Context, in *Inspector, s *scheduler, group *podgroup.PodGroup) ([]podgroup.RoleSpec, error) {
+	owner := principalOwner(group.OwnerReferences)
+	if owner == nil || !slices.Contains(plan.Kinds(), owner.Kind) {
+		return nil, nil
+	}
+	if _, read := p[owner.UID]; !read {
+		var err error
+		if p[owner.UID], err = in.planOwner(ctx, s, owner); err != nil {
+			return nil, err
+		}
+	}
+	for _, each := range p[owner.UID] {
+		// A LeaderWorkerSet's groups are all alike, and are named by a revision that no plan knows.
+		if each.Group != nil && (each.Group.Name == group.Name || owner.Kind == "LeaderWorkerSet" ||
+			(len(p[owner.UID]) == 1 && each.Group.Spec.MinMember == group.Spec.MinMember)) {
+			return each.Group.DeepCopy().Spec.Roles, nil
+		}
+	}
+	return nil, nil
+}
+
+func (in *Inspector) planOwner(ctx context.Context, s *scheduler, owner *metav1.OwnerReference) ([]podgroup.Plan, error) {
+	object := &unstructured.Unstructured{}
+	object.SetAPIVersion(owner.APIVersion)
+	object.SetKind(owner.Kind)
+	err := in.connection.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: in.namespace, Name: owner.Name}, object)
+	if in.isForbidden(err, "objects of kind "+owner.Kind) || apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	// The pods still tell of a job that cannot be planned, as one of another operator's may be.
+	job, unreadable := plan.Read(object)
+	if unreadable != nil {
+		return nil, nil
+	}
+	plans, _ := in.plan(ctx, s.Backend, job, func(string) {})
+	return plans, nil
+}
+
+// questionOf describes a stored group to package fit. roles are the owner's, or nil.
+func questionOf(s *scheduler, stored *podgroup.PodGroup, roles []podgroup.RoleSpec, pods []*corev1.Pod) *question {
+	group := stored.DeepCopy()
+	q := &question{Request: fit.Request{Backend: s.Describe(), Group: group, Pods: map[string]podgroup.PodCounts{}}}
+	known := len(roles) > 0
+	for _, pod := range pods {
+		if !isLive(pod) && pod.Status.Phase != corev1.PodSucceeded {
+			continue
+		}
+		_, named := s.ReadMember(pod)
+		i := q.roleFor(roles, known, pod, named)
+		if i < 0 {
+			i, roles = len(roles), append(roles, podgroup.RoleSpec{Name: unusedName(roles, cmp.Or(named, stemOf(pod)))})
+		}
+		role, counts := &roles[i], q.Pods[roles[i].Name]
+		if counts == (podgroup.PodCounts{}) { // a pod has been through admission, and its template has not
+			role.PodResources, role.Template = requestsOf(pod), &corev1.PodTemplateSpec{Spec: pod.Spec}
+			role.Template.Spec.NodeName = ""
+		}
+		switch {
+		case !isLive(pod):
+			counts.Succeeded++
+		case pod.Spec.NodeName != "":
+			counts.Live, counts.Bound = counts.Live+1, counts.Bound+1
+		default:
+			counts.Live++
+		}
+		q.Pods[role.Name], role.Replicas = counts, max(role.Replicas, counts.Live)
+	}
+	// What the scheduler enforces is in the stored group alone.
+	for i := range roles {
+		enforced := cmp.Or(stored.Spec.Role(roles[i].Name), &podgroup.RoleSpec{})
+		roles[i].MinMember, roles[i].Topology, roles[i].Subgroup = enforced.MinMember, enforced.Topology, enforced.Subgroup
+	}
+	if group.Spec.Roles = roles; !known {
+		q.addMissingPods()
+	}
+	return q
+}
+
+// roleFor returns the position of the pod's role, or -1 if it needs one of its own.
+func (q *question) roleFor(roles []podgroup.RoleSpec, known bool, pod *corev1.Pod, named string) int {
+	hasPlace := func(role podgroup.RoleSpec) bool {
+		return q.Pods[role.Name].Live+q.Pods[role.Name].Succeeded < role.Replicas
+	}
+	mayHold := func(role podgroup.RoleSpec) bool {
+		return q.Pods[role.Name] == (podgroup.PodCounts{}) || sameShape(&role.Template.Spec, &pod.Spec)
+	}
+	isLabelled := func(role podgroup.RoleSpec) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Values(pod.Labels)), func(value string) bool { return strings.EqualFold(value, role.Name) })
+	}
+	for _, matches := range []func(podgroup.RoleSpec) bool{
+		func(role podgroup.RoleSpec) bool { return role.Name == named },
+		func(role podgroup.RoleSpec) bool { return known && hasPlace(role) && isLabelled(role) },
+		func(role podgroup.RoleSpec) bool {
+			return known && hasPlace(role) && equality.Semantic.DeepEqual(role.PodResources, requestsOf(pod))
+		},
+		func(role podgroup.RoleSpec) bool { return known && hasPlace(role) },
+		func(role podgroup.RoleSpec) bool {
+			return q.Pods[role.Name].Live > 0 && (named == "" || strings.HasPrefix(role.Name, named+"#"))
+		},
+	} {
+		if i := slices.IndexFunc(roles, func(role podgroup.RoleSpec) bool { return matches(role) && mayHold(role) }); i >= 0 {
+			return i
+		}
+	}
+	return -1
+}
+
+// stemOf is a pod's name without its number or random suffix.
+func stemOf(pod *corev1.Pod) string {
+	return cmp.Or(strings.TrimRight(cmp.Or(pod.GenerateName, pod.Name), "-0123456789"), pod.Name)
+}
+
+func unusedName(roles []podgroup.RoleSpec, name string) string {
+	if slices.ContainsFunc(roles, func(role podgroup.RoleSpec) bool { return role.Name == name }) {
+		return fmt.Sprintf("%s#%d", name, len(roles)+1)
+	}
+	return name
+}
+
+// addMissingPods stands in for the pods of the minimum that do not exist, when no job tells of them.
+func (q *question) addMissingPods() {
+	spec := &q.Group.Spec
+	missing := spec.MinMember
+	for _, counts := range q.Pods {
+		if missing -= counts.Live; q.Backend.CountsSucceededPods {
+			missing -= counts.Succeeded
+		}
+	}
+	switch {
+	case missing <= 0:
+	case len(spec.Roles) == 1:
+		spec.Roles[0].Replicas += missing
+		q.assumed = append(q.assumed, "that the pods which do not exist yet may differ from the others")
+	case len(spec.Roles) == 0 && len(spec.MinResources) > 0:
+		// An equal share of the total is right for a queue or a quota, and says nothing of nodes.
+		share := corev1.ResourceList{}
+		for name, total := range spec.MinResources {
+			if share[name] = *resource.NewQuantity(total.Value()/int64(missing), total.Format); name == corev1.ResourceCPU {
+				share[name] = *resource.NewMilliQuantity(total.MilliValue()/int64(missing), total.Format)
+			}
+		}
+		spec.Roles, q.IgnoreNodes = []podgroup.RoleSpec{{Replicas: missing, PodResources: share}}, true
+		q.assumed = append(q.assumed, "the size of each pod, since none exists yet")
+	default:
+		spec.Roles = append(spec.Roles, podgroup.RoleSpec{Name: unusedName(spec.Roles, "uncreated"), Replicas: missing, Template: &corev1.PodTemplateSpec{}})
+		q.assumed = append(q.assumed, "the size of the pods that do not exist yet")
+	}
+}

@@ -1,0 +1,39 @@
+package schedulerplugins
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gangkit/gangkit/internal/cause"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// Interpret reads a pod's message. The plugin says how much is missing only when the gang's
+// total does not fit.
+func (*backend) Interpret(_ *podgroup.Spec, message, _ string) string {
+	_, dump, found := strings.Cut(message, "resource gap: ")
+	if !found {
+		if clauses := cause.Clauses(cause.FrameworkTallies(message), cause.FilterReason); clauses != nil {
+			return cause.Shortage{Details: clauses}.String()
+		}
+		return ""
+	}
+	gap := cause.DumpedAmounts(dump)
+	if len(gap) == 0 {
+		return ""
+	}
+	shortage := cause.Shortage{Pods: int(gap.Pods().Value())}
+	delete(gap, corev1.ResourcePods)
+	var amounts []string
+	for _, name := range slices.Sorted(maps.Keys(gap)) {
+		amounts = append(amounts, fmt.Sprintf("%s %s", new(gap[name]), name))
+	}
+	if len(amounts) > 0 {
+		shortage.Details = []string{"the cluster is short of " + cause.List(amounts)}
+	}
+	return shortage.String()
+}
