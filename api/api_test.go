@@ -23,7 +23,7 @@ var (
 	update = flag.Bool("update", false, "add what is new to exported.txt")
 
 	schedulerBackends = []string{"volcano", "schedulerplugins", "native", "kai", "yunikorn"}
-	library           = append([]string{"podgroup", "podgroup/conformance", "decorate", "fake", "backends", "workload"}, schedulerBackends...)
+	library           = append([]string{"podgroup", "podgroup/conformance", "decorate", "fake", "backends", "workload", "fit"}, schedulerBackends...)
 )
 
 func goList(t *testing.T, args ...string) []string {
@@ -137,6 +137,16 @@ func withoutNames(t types.Type) types.Type {
 		return types.NewTuple(variables...)
 	}
 	return types.NewSignatureType(nil, nil, nil, unnamed(signature.Params()), unnamed(signature.Results()), signature.Variadic())
+}
+
+func TestLibraryCompilesNothingOfThePlugin(t *testing.T) {
+	for _, name := range library {
+		for _, pkg := range goList(t, "-deps", module+name) {
+			if pkg == "github.com/spf13/cobra" || pkg == module+"internal/plugin" || pkg == module+"internal/inspect" {
+				t.Errorf("%s compiles %s", name, pkg)
+			}
+		}
+	}
 }
 
 func TestOneBackendCompilesNothingOfTheOthers(t *testing.T) {

@@ -31,7 +31,7 @@ func (r *Report) findObstacles(role *role, nodes []*node) {
 	if pod.Spec.NodeName != "" { // no scheduler sees such a pod
 		return
 	}
-	selector, affinity := labels.SelectorFromValidatedSet(pod.Spec.NodeSelector), nodeaffinity.NewRequiredNodeAffinity(nil, pod.Spec.Affinity)
+	selector, affinity := labels.SelectorFromValidatedSet(pod.Spec.NodeSelector), nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: corev1.PodSpec{Affinity: pod.Spec.Affinity}})
 	unselected := obstacle{reason: "outside the node selector " + labels.Set(pod.Spec.NodeSelector).String(), advice: "Correct the pods' node selector, or label more nodes."}
 	for _, n := range nodes {
 		if !selector.Matches(labels.Set(n.object.Labels)) {
