@@ -14,6 +14,9 @@ import (
 
 const rackLabel, zoneLabel = "example.com/rack", "example.com/zone"
 
+const kaiTopology = `{apiVersion: kai.scheduler/v1alpha1, kind: Topology, metadata: {name: ` + harness.KAITopology + `},
+	spec: {levels: [{nodeLabel: ` + zoneLabel + `}, {nodeLabel: ` + rackLabel + `}, {nodeLabel: kubernetes.io/hostname}]}}`
+
 // racks puts a job's nodes into racks, in the way of each scheduler.
 type racks struct {
 	*job
@@ -31,8 +34,7 @@ func newRacks(t *testing.T, backend string, workers int32) *racks {
 	case "volcano":
 		r.level = "rack"
 	case "kai":
-		apply(t, `{apiVersion: kai.scheduler/v1alpha1, kind: Topology, metadata: {name: %s},
-			spec: {levels: [{nodeLabel: %s}, {nodeLabel: %s}, {nodeLabel: kubernetes.io/hostname}]}}`, harness.KAITopology, zoneLabel, rackLabel)
+		apply(t, kaiTopology)
 	}
 	r.gang.OmitResources = true
 	return r

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +27,7 @@ import (
 	"github.com/gangkit/gangkit/examples/operator/controller"
 	workloads "github.com/gangkit/gangkit/examples/workloads/controller"
 	"github.com/gangkit/gangkit/internal/plan"
+	"github.com/gangkit/gangkit/internal/plugin"
 	"github.com/gangkit/gangkit/internal/podsize"
 	"github.com/gangkit/gangkit/internal/testing/localcluster"
 	"github.com/gangkit/gangkit/kai"
@@ -109,7 +112,11 @@ func (d *demo) play(ctx context.Context, backend string) error {
 		return err
 	}
 
-	heading("No pod is bound, and the job says why. Adding a node")
+	if err := d.askWhy(ctx); err != nil {
+		return err
+	}
+
+	heading("Adding a node")
 	if d.job.IsWorkload() {
 		return d.finishWorkload(ctx)
 	}
@@ -132,6 +139,23 @@ func (d *demo) play(ctx context.Context, backend string) error {
 		heading("PASS: none of the pods, then all of them, and the group was released")
 	}
 	return err
+}
+
+// askWhy runs the kubectl plugin, which must come to the scheduler's conclusion.
+func (d *demo) askWhy(ctx context.Context) error {
+	job := strings.ToLower(d.job.Object.GetKind()) + "/" + d.job.Object.GetName()
+	heading("No pod is bound, and the job says why. For the numbers: kubectl gang why %s", job)
+	var answer strings.Builder
+	args := []string{"why", job, "--namespace", d.job.Object.GetNamespace(), "--kubeconfig", d.cluster.Kubeconfig}
+	status := plugin.Run(ctx, args, plugin.Streams{Out: &answer, Err: os.Stderr})
+	fmt.Println()
+	for line := range strings.Lines(answer.String()) {
+		fmt.Println(strings.TrimRight("    "+line, " \n"))
+	}
+	if status != plugin.ExitOK || !strings.Contains(answer.String(), "can never fit") {
+		return errors.New("the plugin did not find the cause")
+	}
+	return nil
 }
 
 // finishWorkload is for a job that may have several gangs, at once or one after another.

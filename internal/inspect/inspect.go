@@ -52,7 +52,7 @@ func New(ctx context.Context, config *rest.Config, namespace string) (*Inspector
 func (in *Inspector) Backend(ctx context.Context, value string) (string, error) {
 	backend, err := backends.New(ctx, in.connection, value, backends.Options{})
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("--backend %s: %w", value, err)
 	}
 	return backend.Describe().Name, nil
 }

@@ -58,7 +58,7 @@ func (f *Files) each(name string, use func(*Job, func(string)) error) {
 		}
 		where, said := fmt.Sprintf("%s: %s %q", name, object.GetKind(), object.GetName()), map[string]bool{}
 		manifest.CompleteName(object, cmp.Or(f.Namespace, "default"))
-		job, err := read(object)
+		job, err := Read(object)
 		if err == nil {
 			err = use(job, func(message string) {
 				if !said[message] { // once for all replicas

@@ -49,7 +49,8 @@ func isJob(object *unstructured.Unstructured) bool {
 	})
 }
 
-func read(object *unstructured.Unstructured) (job *Job, err error) {
+// Read takes an object of one of the [Kinds].
+func Read(object *unstructured.Unstructured) (job *Job, err error) {
 	job = &Job{Object: object}
 	var unknown []string
 	if kubeflow.IsJob(object) {

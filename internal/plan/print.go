@@ -1,10 +1,12 @@
 package plan
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
+	"regexp"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
@@ -75,23 +77,40 @@ func (j *Job) objects(plans []podgroup.Plan) (objects []client.Object, _ error) 
 
 func write(out io.Writer, format string, objects []client.Object) error {
 	if format == "json" {
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(struct {
+		return Encode(out, format, struct {
 			APIVersion string          `json:"apiVersion"`
 			Kind       string          `json:"kind"`
 			Items      []client.Object `json:"items"`
 		}{"v1", "List", objects})
 	}
 	for _, object := range objects {
-		text, err := yaml.Marshal(object)
-		if err != nil {
-			return err
-		}
-		if _, err := fmt.Fprintf(out, "---\n%s", text); err != nil {
+		if err := Encode(out, format, object); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// terminalControls are those that JSON leaves as they are.
+var terminalControls = regexp.MustCompile(`[\x{7f}-\x{9f}]`)
+
+// Encode writes one "json" or "yaml" document, with every control character escaped.
+func Encode[Document any](out io.Writer, format string, document Document) error {
+	var buffer bytes.Buffer
+	encoder := json.NewEncoder(&buffer)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(document); err != nil {
+		return err
+	}
+	text := terminalControls.ReplaceAllFunc(buffer.Bytes(), func(control []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(control)[0]) })
+	if format != "json" {
+		converted, err := yaml.JSONToYAML(text)
+		if err != nil {
+			return err
+		}
+		text = append([]byte("---\n"), converted...)
+	}
+	_, err := out.Write(text)
+	return err
 }

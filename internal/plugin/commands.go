@@ -132,6 +132,9 @@ It is 1 for an error, and 2 for a wrong command line.`,
 			if files.Namespace, err = p.connect(ctx, false); err != nil {
 				return err
 			}
+			if backend, err = p.inspector.Backend(ctx, backend); err != nil {
+				return err
+			}
 			forecasts, ok, err := p.inspector.Fit(ctx, backend, &files)
 			if err != nil {
 				return err

@@ -49,11 +49,14 @@ func Must(t T, err error) {
 	}
 }
 
+// Patience is how long a test waits for something that must happen.
+const Patience = 90 * time.Second
+
 // Eventually ends the test unless check comes to return nil.
 func Eventually(t T, check func() error) {
 	t.Helper()
 	var last error
-	err := wait.PollUntilContextTimeout(context.Background(), 50*time.Millisecond, 90*time.Second, true, func(context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(context.Background(), 50*time.Millisecond, Patience, true, func(context.Context) (bool, error) {
 		last = check()
 		return last == nil, nil
 	})
@@ -149,23 +152,36 @@ func StartCluster(t testing.TB, options localcluster.Options) *localcluster.Clus
 // User returns a new user with exactly these rights, once they have taken effect.
 func User(t T, local *localcluster.Cluster, rules []rbacv1.PolicyRule) *rest.Config {
 	t.Helper()
+	return Tenant(t, local, "default", nil, rules)
+}
+
+// Tenant is [User] for one who has more rights in a namespace.
+func Tenant(t T, local *localcluster.Cluster, namespace string, own, clusterWide []rbacv1.PolicyRule) *rest.Config {
+	t.Helper()
 	ctx, name := context.Background(), "user-"+rand.String(8)
 	restConfig, err := local.AddUser(name)
 	Must(t, err)
-	// The authorizer's cache lags. This right tells when it has caught up, and grants nothing real.
-	probe := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"configmaps"}, ResourceNames: []string{name}, Verbs: []string{"get"}}
-	Must(t, local.Client.Create(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: append([]rbacv1.PolicyRule{probe}, rules...)}))
-	Must(t, local.Client.Create(ctx, &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: name},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: name}},
-	}))
+	// The authorizer's cache lags. These rights tell when it has caught up, and grant nothing real.
+	probe := func(resource string) []rbacv1.PolicyRule {
+		return []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{resource}, ResourceNames: []string{name}, Verbs: []string{"get"}}}
+	}
+	global, namespaced, user := metav1.ObjectMeta{Name: name}, metav1.ObjectMeta{Namespace: namespace, Name: name}, []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: name}}
+	for _, object := range []client.Object{
+		&rbacv1.ClusterRole{ObjectMeta: global, Rules: append(probe("configmaps"), clusterWide...)},
+		&rbacv1.ClusterRoleBinding{ObjectMeta: global, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: name}, Subjects: user},
+		&rbacv1.Role{ObjectMeta: namespaced, Rules: append(probe("services"), own...)},
+		&rbacv1.RoleBinding{ObjectMeta: namespaced, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: name}, Subjects: user},
+	} {
+		Must(t, local.Client.Create(ctx, object))
+	}
 	asUser, err := client.New(restConfig, client.Options{})
 	Must(t, err)
-	Eventually(t, func() error {
-		err := asUser.Get(ctx, client.ObjectKey{Namespace: "default", Name: name}, &corev1.ConfigMap{})
-		return Unless(apierrors.IsNotFound(err), "the user's rights have not taken effect: %v", err)
-	})
+	for _, object := range []client.Object{&corev1.ConfigMap{}, &corev1.Service{}} {
+		Eventually(t, func() error {
+			err := asUser.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, object)
+			return Unless(apierrors.IsNotFound(err), "the user's rights have not taken effect: %v", err)
+		})
+	}
 	return restConfig
 }
 

@@ -29,6 +29,8 @@ type Options struct {
 	Schedulers []string
 	// Preemption turns on Volcano's, which is off by default.
 	Preemption bool
+	// HierarchicalQueues gives Volcano the capacity plugin in place of the default, proportion.
+	HierarchicalQueues bool
 	// GarbageCollector runs kube-controller-manager.
 	GarbageCollector bool
 	// Workloads are the kinds whose controllers run: Job, JobSet, LeaderWorkerSet or StatefulSet. With

@@ -27,7 +27,7 @@ tiers:
       - name: resourcequota
       - name: drf
       - name: predicates
-      - name: proportion
+      - %s
       - name: nodeorder
       - name: network-topology-aware
 `
@@ -46,7 +46,11 @@ func (c *Cluster) startVolcano(ctx context.Context) (*Process, error) {
 	if c.options.Preemption {
 		preemption = "gangpreempt,"
 	}
-	if err := os.WriteFile(config, fmt.Appendf(nil, volcanoConfig, preemption), 0o600); err != nil {
+	queues := "{name: proportion}"
+	if c.options.HierarchicalQueues {
+		queues = "{name: capacity, enableHierarchy: true}"
+	}
+	if err := os.WriteFile(config, fmt.Appendf(nil, volcanoConfig, preemption, queues), 0o600); err != nil {
 		return nil, err
 	}
 	for _, queue := range []string{"root", "default"} {
@@ -58,18 +62,26 @@ func (c *Cluster) startVolcano(ctx context.Context) (*Process, error) {
 		"--scheduler-conf="+config, "--disable-default-scheduler-config", "--schedule-period=300ms")
 }
 
-// SetVolcanoQueue creates a queue if need be and sets its state, as Volcano's controller manager would on a command.
+// SetVolcanoQueue creates a queue if need be, and sets its state.
 func (c *Cluster) SetVolcanoQueue(ctx context.Context, name, state string) error {
-	queue, err := c.Apply(ctx, fmt.Sprintf("{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: %q}, spec: {weight: 1}}", name))
-	if err != nil {
+	if _, err := c.Apply(ctx, fmt.Sprintf("{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: %q}, spec: {weight: 1}}", name)); err != nil {
 		return err
 	}
+	return c.SetVolcanoQueueState(ctx, name, state)
+}
+
+// SetVolcanoQueueState does what Volcano's controller manager would on a command.
+func (c *Cluster) SetVolcanoQueueState(ctx context.Context, name, state string) error {
+	queue := &unstructured.Unstructured{}
+	queue.SetAPIVersion("scheduling.volcano.sh/v1beta1")
+	queue.SetKind("Queue")
+	queue.SetName(name)
 	setState := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status":{"state":%q}}`, state))
 	if !c.hasVolcanoManagers {
 		return c.Client.Status().Patch(ctx, queue, setState)
 	}
 	// The controller opens a new queue, and would undo an earlier write.
-	err = c.await(ctx, "Volcano's queue controller", func() error {
+	err := c.await(ctx, "Volcano's queue controller", func() error {
 		err := c.Client.Get(ctx, client.ObjectKeyFromObject(queue), queue)
 		if held, _, _ := unstructured.NestedString(queue.Object, "status", "state"); err == nil && held == "" {
 			return fmt.Errorf("the queue %s has no state", name)
