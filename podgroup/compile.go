@@ -22,7 +22,7 @@ type request struct {
 	follows bool
 	// observed is the group given to Observe, which has no owner and no gang.
 	observed types.NamespacedName
-	// updateErr is why an earlier pass could not write what the job wants.
+	// updateErr is why the gang could not be split, or an earlier pass could not write it.
 	updateErr error
 	// warnings are from splitting the gang, and isSpare is set for a part that needs no event of its own.
 	warnings []Warning
@@ -96,7 +96,7 @@ func (m *Manager) compile(ctx context.Context, request request) wanted {
 		w.key.Name, w.stopped = m.groupName(request), gang.stopped()
 		if !gang.Finished {
 			w.compiled, w.err = m.compileRequest(ctx, request)
-			w.err, w.warnings = cmp.Or(w.err, request.updateErr), append(w.warnings, request.warnings...)
+			w.err, w.warnings = cmp.Or(request.updateErr, w.err), append(w.warnings, request.warnings...)
 		}
 		if w.mode != ModeGang && m.stores && !w.follows {
 			asGang, _ := m.compileGroup(ctx, request, nil) // an opted-out job need not be valid

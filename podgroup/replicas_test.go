@@ -173,7 +173,7 @@ func (l *life) reconcileSet(gangs []podgroup.Gang) podgroup.SetResult {
 func TestSetHasOneConditionAndAResultForEachGang(t *testing.T) {
 	l, gangs := newLife(t), gangsNamed("a", "b", "c")
 	gangs[2].Suspended = true
-	for i, want := range []string{"False AwaitingPods (pod group b; 1 of 2 gangs are scheduled)", "True Scheduled to nodes"} {
+	for i, want := range []string{"False AwaitingPods That is pod group b; 1 of 2 gangs are scheduled.", "True Scheduled to nodes"} {
 		pod, err := l.reconcileSet(gangs).Results[i].NewPod("worker")
 		must(t, err)
 		pod.Spec.NodeName, l.pods = "node", append(l.pods, pod)
