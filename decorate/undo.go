@@ -3,8 +3,10 @@ package decorate
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 )
 
 // undoKey is the annotation that holds an undoRecord. Clusters store it, so it can never change.
@@ -19,6 +21,8 @@ type undoRecord struct {
 	PriorityClassName *change            `json:"priorityClassName,omitempty"`
 	Priority          *int32             `json:"priority,omitempty"`
 	SchedulingGroup   bool               `json:"schedulingGroup,omitempty"`
+	// PodAffinity has the required terms that were added.
+	PodAffinity []corev1.PodAffinityTerm `json:"podAffinity,omitempty"`
 }
 
 type change struct {
@@ -30,7 +34,8 @@ type change struct {
 // calls mark, and notes in an annotation how to [Undo] that. It changes the template wholly or not at
 // all, and gives the same result when it is repeated.
 //
-// mark may set labels, annotations, the scheduler name, the priority class and the scheduling group.
+// mark may set labels, annotations, the scheduler name, the priority class and the scheduling group,
+// and may add terms to the required pod affinity.
 func Renew(template *corev1.PodTemplateSpec, mark func(*corev1.PodTemplateSpec) error) error {
 	before := template.DeepCopy()
 	if err := Undo(before); err != nil {
@@ -45,6 +50,9 @@ func Renew(template *corev1.PodTemplateSpec, mark func(*corev1.PodTemplateSpec) 
 		SchedulerName:     changeOf(before.Spec.SchedulerName, after.Spec.SchedulerName),
 		PriorityClassName: changeOf(before.Spec.PriorityClassName, after.Spec.PriorityClassName),
 		SchedulingGroup:   before.Spec.SchedulingGroup == nil && after.Spec.SchedulingGroup != nil,
+	}
+	if had, has := requiredAffinity(before), requiredAffinity(after); len(has) > len(had) {
+		record.PodAffinity = has[len(had):]
 	}
 	if record.PriorityClassName != nil {
 		record.Priority = before.Spec.Priority
@@ -83,8 +91,32 @@ func Undo(template *corev1.PodTemplateSpec) error {
 		if record.SchedulingGroup {
 			t.Spec.SchedulingGroup = nil
 		}
+		removeAffinity(t, record.PodAffinity)
 		return nil
 	}})
+}
+
+func requiredAffinity(template *corev1.PodTemplateSpec) []corev1.PodAffinityTerm {
+	if affinity := template.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil {
+		return affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	return nil
+}
+
+func removeAffinity(template *corev1.PodTemplateSpec, added []corev1.PodAffinityTerm) {
+	if len(added) == 0 || len(requiredAffinity(template)) == 0 {
+		return
+	}
+	affinity := template.Spec.Affinity.DeepCopy()
+	affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution = slices.DeleteFunc(slices.Clone(requiredAffinity(template)), func(held corev1.PodAffinityTerm) bool {
+		return slices.ContainsFunc(added, func(term corev1.PodAffinityTerm) bool { return equality.Semantic.DeepEqual(held, term) })
+	})
+	if equality.Semantic.DeepEqual(affinity.PodAffinity, &corev1.PodAffinity{}) {
+		affinity.PodAffinity = nil
+	}
+	if template.Spec.Affinity = affinity; *affinity == (corev1.Affinity{}) {
+		template.Spec.Affinity = nil
+	}
 }
 
 func changeOf(from, to string) *change {
