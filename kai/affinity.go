@@ -28,10 +28,14 @@ func keepInDomain(template *corev1.PodTemplateSpec, member podgroup.Member) {
 	if spec == nil || spec.Adopted || !slices.ContainsFunc(spec.Roles, listsReplicas) || spec.Role(member.Role) == nil {
 		return
 	}
-	// One term is enough, since a role's domain lies within the gang's.
+	// There can be only one term, since a pod counts only if it matches all. A role's domain lies within the gang's.
 	topology, siblings := spec.Topology, map[string]string{gangLabel: podgroup.GroupName(member.Group.Name)}
 	if role := spec.Role(member.Role); listsReplicas(*role) && role.Topology != nil && role.Topology.Required {
-		topology, siblings[replicasLabel] = role.Topology, strings.ToLower(cmp.Or(role.Subgroup.Name, role.Name))
+		name := strings.ToLower(cmp.Or(role.Subgroup.Name, role.Name))
+		metav1.SetMetaDataLabel(&template.ObjectMeta, replicasLabel, name)
+		if len(role.SubgroupIndexes) > 1 { // a sole replica that is recreated has only other roles to go by
+			topology, siblings[replicasLabel] = role.Topology, name
+		}
 	}
 	requireAffinity(template, topology, siblings)
 }
