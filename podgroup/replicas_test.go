@@ -68,6 +68,8 @@ func TestSplitGangsWholeLife(t *testing.T) {
 	l.gang.Roles[0] = pairs(3, "a", "b", "c")
 	if state := l.wantGroups("a spare has become needed", 4, 2); state.Status.State == podgroup.StateScheduled {
 		t.Errorf("with two of three replicas bound, got %+v", state.Status)
+	} else if len(state.Warnings) != 1 {
+		t.Errorf("a minimum in two groups gave the warnings %v", state.Warnings)
 	}
 	l.gang.Roles[0] = pairs(1, "a", "b", "c")
 	if state := l.wantGroups("a needed one has become spare", 2, 2); len(state.Warnings) != 1 {
@@ -77,6 +79,40 @@ func TestSplitGangsWholeLife(t *testing.T) {
 	l.wantGroups("a spare is no longer wanted, and has pods", 4, 2)
 	l.pods = slices.DeleteFunc(l.pods, func(pod *corev1.Pod) bool { return pod.Labels["replica"] == "c" })
 	l.wantGroups("its pods are gone", 4)
+}
+
+func TestSpareIsNeverMarkedForTheMinimumsGroup(t *testing.T) {
+	for name, edit := range map[string]func(*life){
+		"suspended": func(l *life) { l.gang.Suspended = true },
+		"refused":   func(l *life) { l.gang.Queue = "not a name" },
+		"a request has failed": func(l *life) {
+			l.gang.Labels = map[string]string{"changed": "true"}
+			l.backend.Inject(fake.Fault{Verb: fake.VerbUpdate, Err: errors.New("lost")})
+		},
+	} {
+		l := newLife(t, podgroup.FeatureUpdate)
+		l.gang.Roles[0] = pairs(1, "a", "b")
+		l.addPods("node", "a")
+		l.wantGroups(name, 2, 2)
+		edit(l)
+		state, _ := l.try()
+		template := &corev1.PodTemplateSpec{}
+		template.Labels = map[string]string{"replica": "b"}
+		if err := state.Decorate(template, "worker"); err != nil || !strings.Contains(template.Annotations[fake.GroupAnnotation], "-spare-") {
+			t.Errorf("%s: got %v and %v", name, template.Annotations, err)
+		}
+	}
+}
+
+func TestRoleThatStopsListingItsReplicasDoesNotWaitForItsBoundSpares(t *testing.T) {
+	l := newLife(t, podgroup.FeatureUpdate)
+	l.gang.Roles[0] = pairs(1, "a", "b")
+	l.addPods("node", "a", "b")
+	l.wantGroups("both are bound", 2, 2)
+	l.gang.Roles[0] = testjob.Role("worker", 4, "cpu", "1")
+	if state := l.wantGroups("all four pods are needed", 2, 2); state.Status.State != podgroup.StateScheduled {
+		t.Errorf("got %+v", state.Status)
+	}
 }
 
 func TestSplitRefusesWhatItCannotKeep(t *testing.T) {

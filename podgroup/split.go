@@ -96,6 +96,12 @@ func (m *Manager) splitGang(gang *Gang, name string, homes map[replicaKey]string
 		for _, role := range subgroup.Roles {
 			s.minimum.Roles[positions[role]] = flattened(gang.Roles[positions[role]], staying, needed)
 		}
+		if needed*subgroup.Size < subgroup.MinMember {
+			s.warnings = append(s.warnings, Warning{
+				Reason: WarningStoredKept, Field: fmt.Sprintf("roles[%d].minMember", positions[subgroup.Roles[0]]), Feature: FeatureReplicas,
+				Message: "some replicas of the minimum have pods from when they were spare, and start on their own until those are deleted",
+			})
+		}
 		if staying > needed {
 			s.minimum.OmitRoleMinimums = !m.description.Has(FeatureRoleMinimums) && !slices.ContainsFunc(spec.Roles, hasUnlistedSubgroups)
 			s.warnings = append(s.warnings, Warning{

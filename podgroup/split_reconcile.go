@@ -77,44 +77,73 @@ func (m *Manager) reconcileWithSpares(ctx context.Context, request request) (Res
 func (m *Manager) reconcileGang(ctx context.Context, request request, spares map[string]holding) (Result, error) {
 	whole := request
 	var parts split
-	if m.splits(request.gang) && !isNil(request.owner) && request.gang.stopped().Reason == "" {
+	if m.splits(request.gang) && !isNil(request.owner) {
 		var err error
 		name := m.groupName(request)
 		if parts, err = m.splitGang(request.gang, name, m.homesOf(request, name, spares)); err == nil && spares == nil && len(parts.spares) > 0 {
 			err = errSplitNeedsPods
 		}
-		if request.updateErr = cmp.Or(err, request.updateErr); err == nil {
+		if request.gang.stopped().Reason != "" {
+			parts.spares = nil // only its marks are needed
+		} else if request.updateErr = cmp.Or(err, request.updateErr); err == nil {
 			request.gang, request.warnings = &parts.minimum, parts.warnings
 		}
 	}
+	if strays := strayPods(whole, spares); len(strays) > 0 {
+		request.pods = request.pods.only(slices.AppendSeq(strays, request.pods.list))
+	}
 	result, err := m.reconcileAndReport(ctx, request)
-	if len(spares)+len(parts.spares) == 0 && request.gang == whole.gang {
+	if len(spares)+len(parts.groupOf) == 0 && request.gang == whole.gang {
 		return result, err
 	}
-	result.marker.roles, result.marker.spares = whole.gang.Roles, parts.groupOf
-	if err != nil { // the spares stay as they are, and their replicas stay in them
-		result.marker.spares = m.homesOf(whole, "", spares)
+	if result.marker.roles, result.marker.spares = whole.gang.Roles, parts.groupOf; parts.groupOf == nil {
+		result.marker.spares = m.storedSpares(whole, spares)
+	}
+	if err != nil { // the spares stay as they are
 		return result, err
 	}
 	return m.reconcileSpares(ctx, whole, result, parts.spares, spares)
 }
 
-// homesOf returns the group that the live pods of each listed replica name: the gang's own, or a spare.
-func (m *Manager) homesOf(request request, own string, spares map[string]holding) map[replicaKey]string {
-	homes, roles := map[replicaKey]string{}, map[string]Role{}
-	if spares == nil {
-		return homes
+// rolesOfPods returns a function that gives a pod's role, or the zero Role.
+func rolesOfPods(request request) func(*corev1.Pod) Role {
+	if request.pods.roleLabel == "" && len(request.gang.Roles) == 1 {
+		return func(*corev1.Pod) Role { return request.gang.Roles[0] }
 	}
+	roles := map[string]Role{}
 	for _, role := range request.gang.Roles {
 		roles[strings.ToLower(role.Name)] = role
 	}
+	return func(pod *corev1.Pod) Role { return roles[strings.ToLower(pod.Labels[request.pods.roleLabel])] }
+}
+
+// strayPods are in spare groups although their role no longer lists its replicas. The gang's own
+// group must count them, or it would wait for as many more.
+func strayPods(request request, spares map[string]holding) (strays []*corev1.Pod) {
+	if len(spares) == 0 {
+		return nil
+	}
+	roleOf := rolesOfPods(request)
+	for _, held := range spares {
+		for _, pod := range held.pods {
+			if role := roleOf(pod); role.Name != "" && !role.isListed() {
+				strays = append(strays, pod)
+			}
+		}
+	}
+	return strays
+}
+
+// homesOf returns the group that the live pods of each listed replica name: the gang's own, or a spare.
+func (m *Manager) homesOf(request request, own string, spares map[string]holding) map[replicaKey]string {
+	homes := map[replicaKey]string{}
+	if spares == nil {
+		return homes
+	}
+	roleOf := rolesOfPods(request)
 	note := func(group string, pods []*corev1.Pod) {
 		for _, pod := range pods {
-			role := roles[strings.ToLower(pod.Labels[request.pods.roleLabel])]
-			if request.pods.roleLabel == "" && len(request.gang.Roles) == 1 {
-				role = request.gang.Roles[0]
-			}
-			if role.Subgroup != nil && isLive(pod) {
+			if role := roleOf(pod); role.Subgroup != nil && isLive(pod) {
 				homes[replicaKey{role.Subgroup.nameIn(role.Name), pod.Labels[role.Subgroup.IndexLabel]}] = group
 			}
 		}
@@ -122,10 +151,25 @@ func (m *Manager) homesOf(request request, own string, spares map[string]holding
 	for _, name := range slices.Sorted(maps.Keys(spares)) {
 		note(name, spares[name].pods)
 	}
-	if own != "" {
-		note(own, m.holdingsOf(nil, request.pods)[own].pods)
-	}
+	note(own, m.holdingsOf(nil, request.pods)[own].pods)
 	return homes
+}
+
+// storedSpares is for a gang that cannot be split as it is now. Its replicas stay in the spare groups that they have.
+func (m *Manager) storedSpares(request request, spares map[string]holding) map[replicaKey]string {
+	groupOf, prefix := map[replicaKey]string{}, sparePrefix(m.groupName(request))
+	for _, role := range request.gang.Roles {
+		if !role.isListed() {
+			continue
+		}
+		for _, index := range role.SubgroupIndexes {
+			key := replicaKey{role.Subgroup.nameIn(role.Name), index}
+			if held := spares[spareName(prefix, key)]; held.stored || held.has(isLive) {
+				groupOf[key] = spareName(prefix, key)
+			}
+		}
+	}
+	return groupOf
 }
 
 // reconcileSpares stores a spare's group once the minimum is bound, and keeps it while it has pods.
