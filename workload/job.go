@@ -61,20 +61,24 @@ func (j *job) planned(w *Workload) ([]podgroup.Gang, error) {
 	return []podgroup.Gang{j.gang(w, 0)}, nil
 }
 
-func (j *job) current(w *Workload, pods []corev1.Pod) ([]podgroup.Gang, string, error) {
-	// The status lags behind the pods, and succeeded pods can be deleted.
-	succeeded := j.status.Succeeded + int32(len(ptr.Deref(j.status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{}).Succeeded))
+func (j *job) current(w *Workload, children Children) ([]podgroup.Gang, string, error) {
 	var seen int32
-	for i := range pods {
-		if pods[i].Status.Phase == corev1.PodSucceeded {
+	for i := range children.Pods {
+		if children.Pods[i].Status.Phase == corev1.PodSucceeded {
 			seen++
 		}
 	}
-	gang := j.gang(w, max(succeeded, seen)+countIndexes(ptr.Deref(j.status.FailedIndexes, "")))
+	gang := j.gang(w, completionsDone(&j.status, seen))
 	gang.Finished = slices.ContainsFunc(j.status.Conditions, func(c batchv1.JobCondition) bool {
 		return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
 	})
 	return []podgroup.Gang{gang}, "", nil
+}
+
+// completionsDone also takes the succeeded pods that exist, since the status lags behind them.
+func completionsDone(status *batchv1.JobStatus, succeededPods int32) int32 {
+	succeeded := status.Succeeded + int32(len(ptr.Deref(status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{}).Succeeded))
+	return max(succeeded, succeededPods) + countIndexes(ptr.Deref(status.FailedIndexes, ""))
 }
 
 // countIndexes takes a list such as "1,3-5".

@@ -19,7 +19,7 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-// JobSet sets these on each pod.
+// JobSet sets these on each Job and pod.
 const (
 	jobSetNameLabel    = "jobset.sigs.k8s.io/jobset-name"
 	replicatedJobLabel = "jobset.sigs.k8s.io/replicatedjob-name"
@@ -115,11 +115,11 @@ func (s *jobSet) startsInSteps() bool {
 	return s.StartupPolicy.Order == "InOrder" || slices.ContainsFunc(s.ReplicatedJobs, func(job replicatedJob) bool { return len(job.DependsOn) > 0 })
 }
 
-// gangs takes the succeeded pods by replicated job and job index.
-func (s *jobSet) gangs(w *Workload, succeeded map[string]map[string]int32) (gangs []podgroup.Gang) {
+// gangs takes the completions that are done, by replicated job and job index.
+func (s *jobSet) gangs(w *Workload, done map[string]map[string]int32) (gangs []podgroup.Gang) {
 	var roles []podgroup.Role
 	for i := range s.ReplicatedJobs {
-		roles = append(roles, s.role(w, i, succeeded[s.ReplicatedJobs[i].Name]))
+		roles = append(roles, s.role(w, i, done[s.ReplicatedJobs[i].Name]))
 	}
 	if !s.startsInSteps() {
 		gangs = append(gangs, w.newGang("", roles...))
@@ -135,24 +135,25 @@ func (s *jobSet) gangs(w *Workload, succeeded map[string]map[string]int32) (gang
 }
 
 // role counts Job by Job, since each has its own completions.
-func (s *jobSet) role(w *Workload, i int, succeeded map[string]int32) podgroup.Role {
+func (s *jobSet) role(w *Workload, i int, doneByJob map[string]int32) podgroup.Role {
 	job := &s.ReplicatedJobs[i]
 	spec := &job.Template.Spec
 	role := podgroup.Role{Name: job.Name, Replicas: job.jobs() * podsToRun(spec, 0), Template: w.templates[i].without}
+	var finished int32
 	if spec.Completions != nil {
-		unseen := s.countsOf(job.Name).Succeeded // Jobs whose pods have been deleted since
-		for _, done := range succeeded {
+		for _, done := range doneByJob {
 			if role.Replicas -= podsToRun(spec, 0) - podsToRun(spec, done); podsToRun(spec, done) == 0 {
-				unseen--
+				finished++
 			}
 		}
-		role.Replicas = max(role.Replicas-max(unseen, 0)*podsToRun(spec, 0), 0)
+		unseen := max(s.countsOf(job.Name).Succeeded-finished, 0) // Jobs that have been deleted since
+		role.Replicas, finished = max(role.Replicas-unseen*podsToRun(spec, 0), 0), finished+unseen
 		role.Remaining = new(role.Replicas)
 	}
 	// With exclusive placement, JobSet refuses a Job's other pods until its first is bound.
 	for _, annotations := range []map[string]string{w.object.GetAnnotations(), job.Template.Annotations} {
 		if _, byNodeSelector := annotations["alpha.jobset.sigs.k8s.io/node-selector"]; annotations["alpha.jobset.sigs.k8s.io/exclusive-topology"] != "" && !byNodeSelector {
-			role.MinMember = new(min(job.jobs(), role.Replicas))
+			role.MinMember = new(min(max(job.jobs()-finished, 0), role.Replicas))
 		}
 	}
 	return role
@@ -184,22 +185,30 @@ func (s *jobSet) planned(w *Workload) ([]podgroup.Gang, error) {
 	return (&jobSet{jobSetSpec: s.jobSetSpec}).gangs(w, nil), nil
 }
 
-func (s *jobSet) current(w *Workload, pods []corev1.Pod) ([]podgroup.Gang, string, error) {
-	succeeded, hasPods := map[string]map[string]int32{}, map[string]bool{}
-	for i := range pods {
-		pod := &pods[i]
-		name := pod.Labels[replicatedJobLabel]
-		if attempt, _ := strconv.Atoi(pod.Labels[attemptLabel]); attempt < s.Restarts || pod.DeletionTimestamp != nil {
-			continue
-		}
-		if hasPods[name] = true; pod.Status.Phase == corev1.PodSucceeded {
-			if succeeded[name] == nil {
-				succeeded[name] = map[string]int32{}
+func (s *jobSet) current(w *Workload, children Children) ([]podgroup.Gang, string, error) {
+	done, hasPods := map[string]map[string]int32{}, map[string]bool{}
+	for _, job := range s.ReplicatedJobs {
+		done[job.Name] = map[string]int32{}
+	}
+	isCurrent := func(child *metav1.ObjectMeta) bool {
+		attempt, _ := strconv.Atoi(child.Labels[attemptLabel])
+		return attempt >= s.Restarts && child.DeletionTimestamp == nil && done[child.Labels[replicatedJobLabel]] != nil
+	}
+	for i := range children.Pods {
+		if pod := &children.Pods[i]; isCurrent(&pod.ObjectMeta) {
+			name := pod.Labels[replicatedJobLabel]
+			if hasPods[name] = true; pod.Status.Phase == corev1.PodSucceeded {
+				done[name][pod.Labels[jobIndexLabel]]++
 			}
-			succeeded[name][pod.Labels[jobIndexLabel]]++
 		}
 	}
-	gangs, inSteps := s.gangs(w, succeeded), s.startsInSteps()
+	for i := range children.Jobs {
+		if job := &children.Jobs[i]; isCurrent(&job.ObjectMeta) {
+			byIndex, index := done[job.Labels[replicatedJobLabel]], job.Labels[jobIndexLabel]
+			byIndex[index] = completionsDone(&job.Status, byIndex[index])
+		}
+	}
+	gangs, inSteps := s.gangs(w, done), s.startsInSteps()
 	for i := range gangs {
 		gangs[i].Finished = meta.IsStatusConditionTrue(s.Conditions, "Completed") || meta.IsStatusConditionTrue(s.Conditions, "Failed")
 		gangs[i].Suspended = gangs[i].Suspended || (inSteps && !hasPods[s.ReplicatedJobs[i].Name] && !s.isDue(i))

@@ -71,6 +71,7 @@ func (s *leaderWorkerSet) size() int32 { return ptr.Deref(s.Template.Size, 1) }
 type replica struct {
 	size           int32
 	leader, worker *corev1.PodTemplateSpec
+	leaderIsBound  bool
 }
 
 func (s *leaderWorkerSet) asSpecified(w *Workload) replica {
@@ -82,8 +83,8 @@ func (s *leaderWorkerSet) asSpecified(w *Workload) replica {
 }
 
 func (s *leaderWorkerSet) gang(w *Workload, part string, r replica) podgroup.Gang {
-	// With either, the workers are created only once their leader is placed.
-	late := s.StartupPolicy == "LeaderReady" || w.object.GetAnnotations()["leaderworkerset.sigs.k8s.io/exclusive-topology"] != ""
+	// With either, the workers are created only once their leader is placed. From then on the gang waits for all of them.
+	late := !r.leaderIsBound && (s.StartupPolicy == "LeaderReady" || w.object.GetAnnotations()["leaderworkerset.sigs.k8s.io/exclusive-topology"] != "")
 	if r.leader == nil {
 		return w.newGang(part, podgroup.Role{Name: "worker", Replicas: r.size, Template: r.worker, Late: late})
 	}
@@ -103,8 +104,10 @@ func (s *leaderWorkerSet) planned(w *Workload) (gangs []podgroup.Gang, _ error) 
 
 // current goes by the pods. The object has neither its revision nor the templates of older
 // ones, and does not tell which replicas a rollout has added.
-func (s *leaderWorkerSet) current(w *Workload, pods []corev1.Pod) (gangs []podgroup.Gang, _ string, _ error) {
-	replicas, indexes := map[string]replica{}, map[string]bool{}
+func (s *leaderWorkerSet) current(w *Workload, children Children) (gangs []podgroup.Gang, _ string, _ error) {
+	pods, replicas, indexes := children.Pods, map[string]replica{}, map[string]bool{}
+	// A webhook may have sized the workers differently, and the total must not change with the order of a list.
+	slices.SortFunc(pods, func(a, b corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
 	for i := range pods {
 		pod := &pods[i]
 		if pod.DeletionTimestamp != nil || pod.Annotations[ownerAnnotation] != w.identity() {
@@ -119,6 +122,7 @@ func (s *leaderWorkerSet) current(w *Workload, pods []corev1.Pod) (gangs []podgr
 		if size, err := strconv.ParseInt(pod.Annotations[sizeAnnotation], 10, 32); err == nil && (!seen || pod.Labels[workerIndexLabel] != "0") {
 			r.size = int32(size)
 		}
+		r.leaderIsBound = r.leaderIsBound || (pod.Labels[workerIndexLabel] == "0" && pod.Spec.NodeName != "")
 		switch {
 		case pod.Labels[roleLabel] == "leader":
 			r.leader = template

@@ -38,12 +38,13 @@ func (w *Workload) Mark(ctx context.Context, gangs *podgroup.Manager) (warnings 
 	if w.object.GetName() == "" || w.object.GetNamespace() == "" {
 		return nil, contract.Invalid(field.Required(field.NewPath("metadata"), "a group is named after the workload's name and namespace"))
 	}
-	var wanted []podgroup.Gang
+	wanted, err := w.Gangs()
+	if err != nil {
+		return nil, err
+	}
 	set, differsByReplica := w.kind.(*leaderWorkerSet)
 	if differsByReplica {
-		wanted = append(wanted, set.gang(w, anyReplica, set.asSpecified(w)))
-	} else if wanted, err = w.Gangs(); err != nil {
-		return nil, err
+		wanted = []podgroup.Gang{set.gang(w, anyReplica, set.asSpecified(w))}
 	}
 	marked := map[string]*corev1.PodTemplateSpec{}
 	for _, gang := range wanted {

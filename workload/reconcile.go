@@ -6,9 +6,12 @@ import (
 	"slices"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gangkit/gangkit/internal/manifest"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -22,13 +25,22 @@ type State struct {
 	RequeueAfter time.Duration
 }
 
-// OwnerOf returns the kind and name of the workload that a pod belongs to, or "" for both.
-func OwnerOf(pod *corev1.Pod) (kind, name string) {
-	switch controller := metav1.GetControllerOfNoCopy(pod); {
-	case pod.Labels[jobSetNameLabel] != "":
-		return jobSetKind, pod.Labels[jobSetNameLabel]
-	case pod.Labels[setNameLabel] != "":
-		return leaderWorkerSetKind, pod.Labels[setNameLabel]
+// Children are what a workload's controller has created for it. Find them by [OwnerOf].
+type Children struct {
+	// Pods include the finished and terminating ones.
+	Pods []corev1.Pod
+	// Jobs are a JobSet's. They count the completions whose pods have been deleted, which
+	// the gang would otherwise wait for.
+	Jobs []batchv1.Job
+}
+
+// OwnerOf returns the kind and name of the workload that a pod or a Job belongs to, or "" for both.
+func OwnerOf(child metav1.Object) (kind, name string) {
+	switch labels, controller := child.GetLabels(), metav1.GetControllerOfNoCopy(child); {
+	case labels[jobSetNameLabel] != "":
+		return jobSetKind, labels[jobSetNameLabel]
+	case labels[setNameLabel] != "":
+		return leaderWorkerSetKind, labels[setNameLabel]
 	case controller != nil && (controller.Kind == jobKind || controller.Kind == statefulSetKind):
 		return controller.Kind, controller.Name
 	default:
@@ -36,35 +48,42 @@ func OwnerOf(pod *corev1.Pod) (kind, name string) {
 	}
 }
 
-// Reconcile keeps the groups of a stored workload, which owns them. Pass all of its pods, by [OwnerOf]. For
-// a workload that is not marked, it only deletes the groups that its pods have left.
+// Reconcile keeps the groups of a stored workload, which owns them. For a workload that has lost
+// its marks, it only deletes the groups that its pods have left.
 //
-// The controller must watch the workload, its pods, and its groups through [podgroup.Manager.Source].
-func (w *Workload) Reconcile(ctx context.Context, gangs *podgroup.Manager, pods []corev1.Pod, options ...podgroup.EnsureOption) (State, error) {
-	// Finished pods of an earlier workload of this name await the garbage collector, and are no completions.
+// The controller must watch the workload, its children, and its groups through [podgroup.Manager.Source].
+func (w *Workload) Reconcile(ctx context.Context, gangs *podgroup.Manager, children Children, options ...podgroup.EnsureOption) (State, error) {
+	// What an earlier workload of this name has finished awaits the garbage collector, and is no completion.
 	created := w.object.GetCreationTimestamp()
-	pods = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
+	pods := slices.DeleteFunc(slices.Clone(children.Pods), func(pod corev1.Pod) bool {
 		return pod.Status.Phase == corev1.PodSucceeded && pod.CreationTimestamp.Before(&created)
 	})
-	wanted, roleLabel, fault := w.kind.current(w, pods)
+	jobs := slices.DeleteFunc(slices.Clone(children.Jobs), func(job batchv1.Job) bool { return job.CreationTimestamp.Before(&created) })
+	wanted, roleLabel, fault := w.kind.current(w, Children{pods, jobs})
 	if _, isSet := w.kind.(*leaderWorkerSet); !isSet && !w.Marked() {
 		for i := range wanted {
 			wanted[i].Mode = podgroup.ModeOff
 		}
 	}
+	// A group's name has a hash of the workload's, so one without an owner is from before a delete with --cascade=orphan.
+	options = append(slices.Clip(options), podgroup.ClaimOrphan())
 	if w.object.GetKind() != jobKind { // their controllers cannot be held
-		options = append(slices.Clip(options), podgroup.WithoutDelay())
+		options = append(options, podgroup.WithoutDelay())
 	}
 
 	var state State
 	var results []podgroup.Result
 	var err error
-	if w.object.GetKind() != leaderWorkerSetKind && len(wanted) == 1 {
+	switch isSet := w.object.GetKind() == leaderWorkerSetKind || len(wanted) != 1; {
+	case isSet && !w.hasHadGangs(pods): // a set would delete the groups that someone else keeps for it
+		state.Condition = podgroup.Result{Status: withoutGang}.Condition()
+		state.Condition.ObservedGeneration = w.object.GetGeneration()
+	case !isSet:
 		// Unlike a set, this also counts the pods from before the workload opted in.
 		var result podgroup.Result
 		result, err = gangs.Reconcile(ctx, w.object, wanted[0], podgroup.PodsOf(pods, roleLabel), options...)
 		state, results = State{result.Condition(), result.DelayPodCreation(), result.RequeueAfter}, []podgroup.Result{result}
-	} else {
+	default:
 		var set podgroup.SetResult
 		set, err = gangs.ReconcileSet(ctx, w.object, wanted, podgroup.PodsOf(pods, roleLabel), options...)
 		state, results = State{Condition: set.Condition(), RequeueAfter: set.RequeueAfter}, set.Results
@@ -81,14 +100,26 @@ func (w *Workload) Reconcile(ctx context.Context, gangs *podgroup.Manager, pods 
 	return state, err
 }
 
+var withoutGang = podgroup.Status{
+	State: podgroup.StateScheduled, Reason: podgroup.ReasonNotRequired,
+	Message: "the pod templates were not marked when the workload was created, so it has no gang",
+}
+
+// hasHadGangs goes by the condition once the last marked pod is gone.
+func (w *Workload) hasHadGangs(pods []corev1.Pod) bool {
+	if w.Marked() || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Annotations[ownerAnnotation] == w.identity() }) {
+		return true
+	}
+	conditions, _, _ := manifest.Field[[]metav1.Condition](w.object, "status", "conditions")
+	ours := meta.FindStatusCondition(conditions, podgroup.ConditionType)
+	return ours != nil && ours.Message != withoutGang.Message
+}
+
 // statusInPlaceOf returns what only the workload can tell, or the zero Status.
 func (w *Workload) statusInPlaceOf(gangs metav1.Condition, fault error) podgroup.Status {
 	switch {
 	case !w.Marked() && w.OptedIn():
-		return podgroup.Status{
-			State: podgroup.StateScheduled, Reason: podgroup.ReasonNotRequired,
-			Message: "the pod templates were not marked when the workload was created, so it has no gang",
-		}
+		return withoutGang
 	case !w.Marked() || fault == nil:
 		return podgroup.Status{}
 	case errors.Is(fault, podgroup.ErrInvalid):

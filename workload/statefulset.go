@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
@@ -33,7 +32,7 @@ func (s *statefulSet) planned(w *Workload) ([]podgroup.Gang, error) {
 		"must be Parallel: pods that start one after another can never fill a gang"))
 }
 
-func (s *statefulSet) current(w *Workload, _ []corev1.Pod) ([]podgroup.Gang, string, error) {
+func (s *statefulSet) current(w *Workload, _ Children) ([]podgroup.Gang, string, error) {
 	gangs, err := s.planned(w)
 	return gangs, "", err
 }

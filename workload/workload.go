@@ -70,7 +70,7 @@ type kind interface {
 	// planned returns every gang that the workload will need, as it starts.
 	planned(w *Workload) ([]podgroup.Gang, error)
 	// current returns the gangs that it needs now, and the pod label that holds a role.
-	current(w *Workload, pods []corev1.Pod) (_ []podgroup.Gang, roleLabel string, _ error)
+	current(w *Workload, children Children) (_ []podgroup.Gang, roleLabel string, _ error)
 }
 
 // A template is the pods of one role.

@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gangkit/gangkit/backends"
-	"github.com/gangkit/gangkit/fake"
 	"github.com/gangkit/gangkit/podgroup"
 	"github.com/gangkit/gangkit/workload"
 )
@@ -166,23 +165,6 @@ func TestOnlyAJobThatIsNotStoredIsHeld(t *testing.T) {
 	must(t, err)
 	if changed, err := w.Hold(false); changed || err != nil {
 		t.Errorf("a Job that its owner suspended was resumed: %v", err)
-	}
-}
-
-func TestJobSetCountsTheCompletionsOfEachJob(t *testing.T) {
-	object, backend := parse(t, "JobSet", twoJobs+"}]"), fake.New(fake.Options{})
-	gangs, err := podgroup.NewManager(backend, podgroup.Options{})
-	must(t, err)
-	w := read(t, object)
-	_, err = w.Mark(t.Context(), gangs)
-	must(t, err)
-	// One of b's Jobs is done, and the other has all three completions to run, two at a time.
-	done := corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodSucceeded}}
-	done.Labels = map[string]string{"jobset.sigs.k8s.io/replicatedjob-name": "b", "jobset.sigs.k8s.io/job-index": "0"}
-	_, err = w.Reconcile(t.Context(), gangs, []corev1.Pod{done, done, done})
-	must(t, err)
-	if groups, err := backend.List(t.Context(), podgroup.ListRequest{}); err != nil || groups[0].Spec.MinMember != 3 {
-		t.Errorf("got %+v and %v", groups, err)
 	}
 }
 

@@ -33,6 +33,8 @@ type deployed struct {
 	scheduler harness.Scheduler
 	object    *unstructured.Unstructured
 	nodes     int
+	// leaderRunsAlone allows a group to be partly bound.
+	leaderRunsAlone bool
 }
 
 func onEachScheduler(t *testing.T, test func(*deployed)) {
@@ -122,7 +124,7 @@ func (d *deployed) settles(running, groups int, reasons ...podgroup.Reason) (pod
 			}
 		}
 		for group := range bound {
-			if !bound[group] || !waiting[group] || partlySince[group].IsZero() {
+			if d.leaderRunsAlone || !bound[group] || !waiting[group] || partlySince[group].IsZero() {
 				partlySince[group] = time.Now()
 			} else if time.Since(partlySince[group]) > 20*time.Second {
 				d.t.Fatalf("the group %q has started partly", group)
@@ -209,6 +211,20 @@ func TestJobSetRestartsAfterAFailure(t *testing.T) {
 	})
 }
 
+func TestJobSetGetsAReplacementAfterItsSucceededPodsAreDeleted(t *testing.T) {
+	onEachScheduler(t, func(d *deployed) {
+		d.addRoom(3)
+		d.submit("jobset.x-k8s.io/v1alpha2", "JobSet", "replicatedJobs: [{name: workers, template: {spec: {parallelism: 3, completions: 3, template: POD}}}]")
+		pods := d.runs(3, 1)
+		d.end(corev1.PodSucceeded, pods[0])
+		d.runs(2, 1)
+		harness.Must(d.t, admin.Delete(d.t.Context(), &pods[0]))
+		d.end(corev1.PodFailed, pods[1])
+		d.replaced(pods[:2])
+		d.runs(2, 1)
+	})
+}
+
 func TestJobSetStartsInSteps(t *testing.T) {
 	onEachScheduler(t, func(d *deployed) {
 		d.addRoom(3)
@@ -229,6 +245,10 @@ func TestLeaderWorkerSetScalesRollsAndRecreates(t *testing.T) {
 		d.addRoom(8)
 		d.submit("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "replicas: 2, leaderWorkerTemplate: {size: 3, leaderTemplate: POD, workerTemplate: POD}")
 		d.runs(6, 2)
+		version := d.object.GetResourceVersion()
+		if d.runs(6, 2); d.object.GetResourceVersion() != version {
+			d.t.Error("the two controllers keep rewriting the status")
+		}
 		d.patch(`{"spec":{"replicas":3}}`)
 		d.waits(6, 3)
 		d.patch(`{"spec":{"replicas":2}}`)
@@ -256,8 +276,15 @@ func TestLeaderWorkerSetScalesRollsAndRecreates(t *testing.T) {
 
 func TestLeaderWorkerSetWhoseLeaderStartsFirst(t *testing.T) {
 	onEachScheduler(t, func(d *deployed) {
-		d.addRoom(3)
+		d.addRoom(2)
 		d.submit("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "startupPolicy: LeaderReady, leaderWorkerTemplate: {size: 3, workerTemplate: POD}")
+		if d.scheduler.Backend == "volcano" || d.scheduler.Backend == "scheduler-plugins" { // they check the total
+			d.waits(0, 1)
+		} else {
+			d.leaderRunsAlone = true
+			d.waits(1, 1)
+		}
+		d.addRoom(1)
 		d.runs(3, 1)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -26,10 +27,13 @@ const ownerIndex = "workload"
 func Setup(ctx context.Context, mgr ctrl.Manager, gangs *podgroup.Manager) error {
 	mgr.GetWebhookServer().Register("/workloads", &admission.Webhook{Handler: workload.Handler(gangs)})
 	mgr.GetWebhookServer().Register("/pods", &admission.Webhook{Handler: workload.PodHandler()})
-	err := mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, ownerIndex, func(pod client.Object) []string {
-		kind, name := workload.OwnerOf(pod.(*corev1.Pod))
-		return []string{kind + "/" + name}
-	})
+	var err error
+	for _, child := range []client.Object{&corev1.Pod{}, &batchv1.Job{}} {
+		err = errors.Join(err, mgr.GetFieldIndexer().IndexField(ctx, child, ownerIndex, func(child client.Object) []string {
+			kind, name := workload.OwnerOf(child)
+			return []string{kind + "/" + name}
+		}))
+	}
 	for _, kind := range workload.Kinds() {
 		if _, unserved := mgr.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version); meta.IsNoMatchError(unserved) {
 			continue
@@ -37,6 +41,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, gangs *podgroup.Manager) error
 		r := &reconciler{Manager: mgr, kind: kind, gangs: gangs}
 		err = errors.Join(err, ctrl.NewControllerManagedBy(mgr).For(r.newObject()).
 			Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(r.ownerOf)).
+			Watches(&batchv1.Job{}, handler.EnqueueRequestsFromMapFunc(r.ownerOf)).
 			WatchesRawSource(gangs.Source(r.newObject())).Complete(r))
 	}
 	return err
@@ -54,19 +59,20 @@ func (r *reconciler) newObject() *unstructured.Unstructured {
 	return object
 }
 
-func (r *reconciler) ownerOf(_ context.Context, pod client.Object) []ctrl.Request {
-	if kind, name := workload.OwnerOf(pod.(*corev1.Pod)); kind == r.kind.Kind {
-		return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: pod.GetNamespace(), Name: name}}}
+func (r *reconciler) ownerOf(_ context.Context, child client.Object) []ctrl.Request {
+	if kind, name := workload.OwnerOf(child); kind == r.kind.Kind {
+		return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: child.GetNamespace(), Name: name}}}
 	}
 	return nil
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-	object, pods := r.newObject(), &corev1.PodList{}
+	object, pods, jobs := r.newObject(), &corev1.PodList{}, &batchv1.JobList{}
 	if err := r.GetCache().Get(ctx, request.NamespacedName, object); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err) // its groups are garbage-collected
 	}
-	if err := r.GetCache().List(ctx, pods, client.InNamespace(request.Namespace), client.MatchingFields{ownerIndex: r.kind.Kind + "/" + request.Name}); err != nil {
+	children := []client.ListOption{client.InNamespace(request.Namespace), client.MatchingFields{ownerIndex: r.kind.Kind + "/" + request.Name}}
+	if err := errors.Join(r.GetCache().List(ctx, pods, children...), r.GetCache().List(ctx, jobs, children...)); err != nil {
 		return ctrl.Result{}, err
 	}
 	before := object.DeepCopy()
@@ -76,7 +82,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	}
 
 	// Also without the label: a workload that has lost it may still have pods in a group.
-	state, err := w.Reconcile(ctx, r.gangs, pods.Items)
+	state, err := w.Reconcile(ctx, r.gangs, workload.Children{Pods: pods.Items, Jobs: jobs.Items})
 	resumed, writeErr := w.Hold(state.Delayed)
 	if resumed && writeErr == nil {
 		writeErr = r.GetClient().Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))

@@ -39,7 +39,9 @@ func (r *reconciler) report(ctx context.Context, object *unstructured.Unstructur
 	if previous != nil {
 		ours = append(ours, *previous)
 	}
-	condition.ObservedGeneration = 0 // Job and StatefulSet have no such field, and would drop it
+	if r.kind.Kind == "Job" || r.kind.Kind == "StatefulSet" {
+		condition.ObservedGeneration = 0 // their conditions have no such field, and would drop it
+	}
 	if !meta.SetStatusCondition(&ours, condition) {
 		return nil
 	}

@@ -1,0 +1,111 @@
+package workload_test
+
+import (
+	"slices"
+	"testing"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/gangkit/gangkit/fake"
+	"github.com/gangkit/gangkit/podgroup"
+	"github.com/gangkit/gangkit/workload"
+)
+
+// A stored workload is marked, and has its groups on the fake.
+type stored struct {
+	*testing.T
+	object  *unstructured.Unstructured
+	backend *fake.Backend
+	gangs   *podgroup.Manager
+}
+
+func store(t *testing.T, kind, spec string) stored {
+	s := stored{T: t, object: parse(t, kind, spec), backend: fake.New(fake.Options{})}
+	var err error
+	s.gangs, err = podgroup.NewManager(s.backend, podgroup.Options{})
+	must(t, err)
+	_, err = read(t, s.object).Mark(t.Context(), s.gangs)
+	must(t, err)
+	return s
+}
+
+func (s stored) wantMinimums(children workload.Children, want ...int32) []*podgroup.PodGroup {
+	s.Helper()
+	_, err := read(s.T, s.object).Reconcile(s.Context(), s.gangs, children)
+	must(s.T, err)
+	groups, err := s.backend.List(s.Context(), podgroup.ListRequest{})
+	must(s.T, err)
+	var got []int32
+	for _, group := range groups {
+		got = append(got, group.Spec.MinMember)
+	}
+	if !slices.Equal(got, want) {
+		s.Fatalf("got groups with the minimums %v, want %v", got, want)
+	}
+	return groups
+}
+
+var firstJobOfB = metav1.ObjectMeta{Labels: map[string]string{"jobset.sigs.k8s.io/replicatedjob-name": "b", "jobset.sigs.k8s.io/job-index": "0"}}
+
+func succeededPods(count int) workload.Children {
+	return workload.Children{Pods: slices.Repeat([]corev1.Pod{{ObjectMeta: firstJobOfB, Status: corev1.PodStatus{Phase: corev1.PodSucceeded}}}, count)}
+}
+
+func TestJobSetCountsTheCompletionsOfEachJob(t *testing.T) {
+	s := store(t, "JobSet", twoJobs+"}]")
+	// One of b's Jobs is done, and the other has all three completions to run, two at a time.
+	s.wantMinimums(succeededPods(3), 3)
+}
+
+func TestJobSetDoesNotWaitForCompletionsWhosePodsAreGone(t *testing.T) {
+	s := store(t, "JobSet", twoJobs+"}]")
+	job := batchv1.Job{ObjectMeta: firstJobOfB, Status: batchv1.JobStatus{Succeeded: 1, FailedIndexes: new("2")}}
+	s.wantMinimums(workload.Children{Jobs: []batchv1.Job{job}}, 4)
+	must(t, unstructured.SetNestedField(s.object.Object, int64(1), "status", "restarts"))
+	s.wantMinimums(workload.Children{Jobs: []batchv1.Job{job}}, 5)
+}
+
+func TestExclusiveJobSetWaitsForOnePodOfEachUnfinishedJob(t *testing.T) {
+	s := store(t, "JobSet", `replicatedJobs: [{name: b, replicas: 2, template: {
+		metadata: {annotations: {alpha.jobset.sigs.k8s.io/exclusive-topology: rack}}, spec: {parallelism: 4, completions: 4, template: POD}}}]`)
+	s.wantMinimums(succeededPods(4), 1)
+}
+
+func leaderOn(node string) workload.Children {
+	return workload.Children{Pods: []corev1.Pod{{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: "w-0", Annotations: map[string]string{"gangkit.github.io/workload": "LeaderWorkerSet/w"},
+			Labels: map[string]string{"leaderworkerset.sigs.k8s.io/worker-index": "0", "gangkit.github.io/role": "worker"},
+		},
+		Spec: corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{}}},
+	}}}
+}
+
+func TestWorkersThatFollowTheirLeaderStartTogether(t *testing.T) {
+	s := store(t, "LeaderWorkerSet", "startupPolicy: LeaderReady, leaderWorkerTemplate: {size: 4, workerTemplate: POD}")
+	s.wantMinimums(leaderOn(""), 1)
+	s.wantMinimums(leaderOn("node"), 4)
+}
+
+func TestRecreatedWorkloadTakesOverItsOrphanedGroup(t *testing.T) {
+	s := store(t, "StatefulSet", "template: POD")
+	must(t, s.backend.Edit(s.wantMinimums(workload.Children{}, 1)[0].Key(), func(group *podgroup.PodGroup) { group.OwnerReferences = nil }))
+	s.object.SetUID("recreated")
+	if group := s.wantMinimums(workload.Children{}, 1)[0]; !group.OwnedBy("recreated") {
+		t.Errorf("got the owners %v", group.OwnerReferences)
+	}
+}
+
+func TestWorkloadThatNeverOptedInKeepsOthersGroups(t *testing.T) {
+	for _, c := range samples {
+		s := store(t, c.kind, c.spec)
+		s.object = parse(t, c.kind, c.spec)
+		s.object.SetLabels(nil)
+		_, err := s.gangs.Ensure(t.Context(), s.object, podgroup.Gang{Roles: []podgroup.Role{{Name: "a", Replicas: 7, PodResources: corev1.ResourceList{}}}})
+		must(t, err)
+		s.wantMinimums(workload.Children{}, 7)
+	}
+}
