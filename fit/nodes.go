@@ -135,11 +135,12 @@ func isOrAre(count int) string {
 func (s supply) mainObstacle(found shortfall) (main obstacle, nodes int, pods int64) {
 	counts, rooms := map[obstacle]int{}, map[obstacle]int64{}
 	for _, n := range s.nodes {
-		if s.allows(found.smallest, n) {
+		// A gang that only has to wait for its own nodes is not told to change its selector or tolerations.
+		blocking := found.smallest.obstacles[n]
+		if s.allows(found.smallest, n) || (!s.empty && !blocking.passing) {
 			continue
 		}
 		room, _ := s.room(found.smallest, n)
-		blocking := found.smallest.obstacles[n]
 		counts[blocking], rooms[blocking], pods = counts[blocking]+1, plus(rooms[blocking], room), plus(pods, room)
 		if nodes == 0 || blocking == main || rooms[blocking] > rooms[main] {
 			main, nodes = blocking, counts[blocking]

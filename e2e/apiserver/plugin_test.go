@@ -49,6 +49,7 @@ func newForeignGang(t *testing.T, message string) *foreignGang {
 		harness.Must(t, local.Client.Status().Patch(t.Context(), pod, client.RawPatch("application/merge-patch+json", patch)))
 	}
 	harness.Must(t, local.AddNode(t.Context(), g.namespace, map[string]string{"test": g.namespace}, testjob.Amounts("cpu", "8")))
+	harness.Must(t, local.AddNode(t.Context(), g.namespace+"-unselected", nil, testjob.Amounts("cpu", "8")))
 	elsewhere := &corev1.Pod{Spec: testjob.Template("cpu", "4").Spec}
 	elsewhere.Namespace, elsewhere.Name, elsewhere.Spec.NodeName = harness.Namespace(t, local.Client), "other", g.namespace
 	harness.Must(t, local.Client.Create(t.Context(), elsewhere))
