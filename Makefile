@@ -96,7 +96,8 @@ bench: programs ## Measure the library beside a hand-written baseline, and a bac
 	for round in 1 2 3 4 5 6 7; do "$$dir/bench" -test.bench 'Reconcile|Baseline' -test.benchtime 300ms || exit 1; done && \
 	for round in 1 2 3; do "$$dir/bench" -test.bench 'Scale/^1000$$' -test.benchtime 1x || exit 1; done && \
 	"$$dir/bench" -test.bench 'Scale/^10000$$' -test.benchtime 1x && "$$dir/bench" -test.bench 'Admission|Among' -test.benchtime 1x && \
-	"$$dir/bench" -test.bench Backlog -test.benchtime 1x
+	"$$dir/bench" -test.bench 'Plugin|Backlog' -test.benchtime 1x
+	go test -run '^$$' -bench LargestCluster ./fit
 
 .PHONY: generate
 generate: programs ## Bring the API listing and the README's support table up to date
