@@ -12,6 +12,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/gangkit/gangkit/internal/ability"
 	"github.com/gangkit/gangkit/kai"
 	"github.com/gangkit/gangkit/native"
 	"github.com/gangkit/gangkit/podgroup"
@@ -116,7 +117,7 @@ func discover(ctx context.Context, cluster podgroup.Cluster, options Options) (p
 		if err != nil {
 			return nil, err
 		}
-		checker, ok := backend.(podgroup.Checker)
+		checker, ok := ability.Of[podgroup.Checker](backend)
 		if !ok {
 			continue
 		}

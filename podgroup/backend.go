@@ -22,6 +22,12 @@ import (
 // This interface will never gain a method. Further abilities are the optional
 // interfaces [Preparer], [Renderer], [Explainer], [Interpreter], [Nudger], [MemberReader],
 // [Resizer], [Claimer], [SettingsMarker], [Checker] and [ClusterProvider].
+//
+// A type that wraps a Backend, as for tracing, keeps those abilities by having the method
+//
+//	Unwrap() Backend
+//
+// The Manager uses each ability of the outermost Backend that has it.
 type Backend interface {
 	// Describe returns the same description on every call.
 	Describe() Description

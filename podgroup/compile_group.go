@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gangkit/gangkit/internal/ability"
 	"github.com/gangkit/gangkit/internal/keys"
 )
 
@@ -57,7 +58,7 @@ func (m *Manager) compileGroup(ctx context.Context, request request, lookups cli
 		group.Spec.RunID = gang.defaultRunID(owner, group.Name)
 	}
 	var backends []Warning
-	if preparer, ok := m.backend.(Preparer); ok {
+	if preparer, ok := ability.Of[Preparer](m.backend); ok {
 		if backends, err = preparer.Prepare(group); err != nil {
 			return compiled{}, err
 		}

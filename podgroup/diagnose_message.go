@@ -1,8 +1,10 @@
 package podgroup
 
+import "github.com/gangkit/gangkit/internal/ability"
+
 // inPlainWords rewords a status that quotes the scheduler, and reports whether the backend could.
 func (m *Manager) inPlainWords(status Status, group *PodGroup) (_ Status, recognised bool) {
-	interpreter, ok := m.backend.(Interpreter)
+	interpreter, ok := ability.Of[Interpreter](m.backend)
 	if !ok || group == nil || status.SchedulerMessage == "" || status.Reason == ReasonSchedulerError {
 		return status, false
 	}

@@ -6,6 +6,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
+
+	"github.com/gangkit/gangkit/internal/ability"
 )
 
 // An Explanation says why a gang waits.
@@ -67,7 +69,7 @@ func (m *Manager) evidenceFor(result Result, pods Census) evidence {
 
 // askBackend adds what an Explainer knows of a gang that is not scheduled.
 func (m *Manager) askBackend(ctx context.Context, e evidence) evidence {
-	explainer, ok := m.backend.(Explainer)
+	explainer, ok := ability.Of[Explainer](m.backend)
 	if !ok || e.scheduled() {
 		return e
 	}

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/recorder"
 
 	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/ability"
 )
 
 // Options configure a [Manager]. The zero value suits a controller-runtime operator.
@@ -92,7 +93,7 @@ func NewManager(backend Backend, options Options) (*Manager, error) {
 	if kind := options.OwnerKind; !kind.Empty() && (kind.Kind == "" || kind.Version == "") {
 		return nil, fmt.Errorf("options.OwnerKind: %q needs a version and a kind", kind)
 	}
-	if provider, ok := backend.(ClusterProvider); ok && provider.Cluster() != nil {
+	if provider, ok := ability.Of[ClusterProvider](backend); ok && provider.Cluster() != nil {
 		if options.Scheme == nil {
 			options.Scheme = provider.Cluster().GetClient().Scheme()
 		}
@@ -104,7 +105,7 @@ func NewManager(backend Backend, options Options) (*Manager, error) {
 
 	m := &Manager{backend: backend, description: backend.Describe(), options: options}
 	m.options.IgnoredResources, m.options.TopologyLevels = slices.Clone(options.IgnoredResources), maps.Clone(options.TopologyLevels)
-	m.settingsMarker, _ = backend.(SettingsMarker)
+	m.settingsMarker, _ = ability.Of[SettingsMarker](backend)
 	m.convention = options.Conventions[m.description.Name]
 	if err := m.convention.validate(); err != nil {
 		return nil, fmt.Errorf("options.Conventions[%s].%w", m.description.Name, err)
@@ -117,10 +118,10 @@ func NewManager(backend Backend, options Options) (*Manager, error) {
 	m.events.reported.lease, m.messages.held.lease, m.endedRuns.lease = warningLease, waitLease, waitLease
 	m.blocked.lease, m.blocked.shared = warningLease, true // a job that gets errors backs off for longer
 	m.sweeps.Interval = sweepInterval
-	_, m.off = backend.(off)
+	_, m.off = ability.Of[off](backend)
 	m.off = m.off || m.convention.modeOf(&Gang{}) == ModeOff
 	m.stores = m.description.Has(FeatureStorage)
-	_, readsMarks := m.backend.(MemberReader)
+	_, readsMarks := ability.Of[MemberReader](m.backend)
 	m.splitsReplicas = m.stores && readsMarks && !m.description.Has(FeatureReplicas)
 	for _, s := range settings {
 		if !m.description.Has(s.feature) {
@@ -167,7 +168,7 @@ func (m *Manager) Describe() Description {
 // which apierrors.IsForbidden holds and which lists the missing verbs, or nil. It
 // cannot tell whether a scheduler is running.
 func (m *Manager) Check(ctx context.Context, request CheckRequest) error {
-	if checker, ok := m.backend.(Checker); ok {
+	if checker, ok := ability.Of[Checker](m.backend); ok {
 		return checker.Check(ctx, request)
 	}
 	return nil

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"time"
+
+	"github.com/gangkit/gangkit/internal/ability"
 )
 
 // Nudge is the part of [Manager.Reconcile] that keeps a scheduler trying a gang whose pods it
@@ -23,7 +25,7 @@ func (m *Manager) Nudge(ctx context.Context, why Explanation) (time.Duration, er
 
 // nudge returns the time until the next one, or zero if none is needed.
 func (m *Manager) nudge(ctx context.Context, e evidence) (time.Duration, error) {
-	nudger, ok := m.backend.(Nudger)
+	nudger, ok := ability.Of[Nudger](m.backend)
 	if !ok || e.group == nil || !e.awaitsPlacement() {
 		return 0, nil
 	}

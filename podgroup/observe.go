@@ -6,6 +6,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/gangkit/gangkit/internal/ability"
 )
 
 // facts are what exists of a gang.
@@ -53,7 +55,7 @@ func (m *Manager) countPods(w wanted) Census {
 		return censusOfRoles(w.roles)
 	}
 	counter := podCounter{owner: w.owner, failureReasons: m.description.FailureReasons, indexLabels: indexLabels(w.roles)}
-	counter.marks, _ = m.backend.(MemberReader)
+	counter.marks, _ = ability.Of[MemberReader](m.backend)
 	if m.stores {
 		counter.group = w.key.Name
 	}

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/internal/ability"
 )
 
 // A Plan is the group that a gang gets when it runs.
@@ -101,7 +103,7 @@ func (p Plan) Objects() ([]*unstructured.Unstructured, error) {
 		return nil, nil
 	}
 	manager := p.marker.manager
-	renderer, ok := manager.backend.(Renderer)
+	renderer, ok := ability.Of[Renderer](manager.backend)
 	if !ok {
 		return nil, fmt.Errorf("%w: the %s backend cannot render its objects", errors.ErrUnsupported, manager.description.Name)
 	}
@@ -131,7 +133,7 @@ func (m *Manager) Validate(ctx context.Context, owner client.Object, gang Gang, 
 	if err != nil {
 		return nil, err
 	}
-	if renderer, ok := m.backend.(Renderer); ok && c.quorum.size > 0 && c.group.Name != "" {
+	if renderer, ok := ability.Of[Renderer](m.backend); ok && c.quorum.size > 0 && c.group.Name != "" {
 		if _, err := renderer.Render(c.group); err != nil { // only that tells whether it all fits in the object
 			return nil, err
 		}

@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gangkit/gangkit/internal/ability"
 )
 
 // A scheduler that stores no group knows a gang by its run id. It reads the gang from a run's
@@ -73,7 +75,7 @@ func (m *Manager) runIDOfTemplates(w wanted) string {
 
 // ownRunID returns the id on a template, if gangkit chose it for that owner.
 func (m *Manager) ownRunID(template *corev1.PodTemplateSpec, owner types.UID) string {
-	marks, ok := m.backend.(MemberReader)
+	marks, ok := ability.Of[MemberReader](m.backend)
 	if !ok || template == nil {
 		return ""
 	}

@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/internal/ability"
 )
 
 const maxGangsInSet = 5000
@@ -98,7 +100,7 @@ func (m *Manager) ReconcileSet(ctx context.Context, owner client.Object, gangs [
 
 // namesOf returns the name of each gang's group, or what is wrong with the set as a whole.
 func (m *Manager) namesOf(whole request, gangs []Gang) ([]string, error) {
-	_, readsMarks := m.backend.(MemberReader)
+	_, readsMarks := ability.Of[MemberReader](m.backend)
 	switch {
 	case len(gangs) > maxGangsInSet:
 		return nil, invalid(field.TooMany(field.NewPath("gangs"), len(gangs), maxGangsInSet))

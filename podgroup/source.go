@@ -12,6 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/gangkit/gangkit/internal/ability"
 )
 
 type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
@@ -64,7 +66,7 @@ var _ source.SyncingSource = groupSource{}
 func (s groupSource) Start(ctx context.Context, queue workQueue) error { return s.start(ctx, queue) }
 
 func (s groupSource) WaitForSync(ctx context.Context) error {
-	syncing, ok := s.backend.(interface{ WaitForSync(context.Context) error })
+	syncing, ok := ability.Of[interface{ WaitForSync(context.Context) error }](s.backend)
 	if !ok {
 		return nil
 	}

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gangkit/gangkit/internal/ability"
 )
 
 // A holding is what an owner has under one group's name.
@@ -42,7 +44,7 @@ func (m *Manager) holdingsOf(groups []*PodGroup, pods *Pods) map[string]holding 
 	for _, group := range groups {
 		holdings[group.Name] = holding{stored: true}
 	}
-	if marks, ok := m.backend.(MemberReader); ok && pods.list != nil {
+	if marks, ok := ability.Of[MemberReader](m.backend); ok && pods.list != nil {
 		for pod := range pods.list {
 			name, _ := marks.ReadMember(pod)
 			holdings[name] = holding{holdings[name].stored, append(holdings[name].pods, pod)}

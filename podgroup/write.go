@@ -7,6 +7,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gangkit/gangkit/internal/ability"
 )
 
 // written is the state of the group once a decision has been carried out.
@@ -24,7 +26,7 @@ func (m *Manager) write(ctx context.Context, w wanted, d decision) written {
 	if !d.claims {
 		return m.call(ctx, w, d)
 	}
-	claimer, ok := m.backend.(Claimer)
+	claimer, ok := ability.Of[Claimer](m.backend)
 	if !ok {
 		return written{err: fmt.Errorf("%w: the %s backend cannot claim a group that has no owner", errors.ErrUnsupported, m.description.Name)}
 	}
@@ -51,7 +53,7 @@ func (m *Manager) call(ctx context.Context, w wanted, d decision) written {
 		return afterWrite(*d.group, reply, OperationUpdated, err)
 	case verbResize:
 		done := written{group: d.group, markAs: d.markAs}
-		if resizer, ok := m.backend.(Resizer); ok {
+		if resizer, ok := ability.Of[Resizer](m.backend); ok {
 			if done.err = resizer.Resize(ctx, d.group); done.err == nil {
 				done.operation = OperationUpdated
 			}

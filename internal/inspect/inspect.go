@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/backends"
+	"github.com/gangkit/gangkit/internal/ability"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -71,7 +72,7 @@ func (in *Inspector) schedulers(ctx context.Context) (served []*scheduler, _ err
 		if err != nil {
 			return nil, err
 		}
-		members, ok := backend.(podgroup.MemberReader)
+		members, ok := ability.Of[podgroup.MemberReader](backend)
 		if !ok || !backend.Describe().Has(podgroup.FeatureStorage) {
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/ability"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -46,7 +47,7 @@ func marksRole(e *env) {
 }
 
 func readsItsMarks(e *env) {
-	reader, ok := e.backend.(podgroup.MemberReader)
+	reader, ok := ability.Of[podgroup.MemberReader](e.backend)
 	if !ok {
 		e.Skip("the backend is no MemberReader")
 	}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gangkit/gangkit/internal/ability"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -85,7 +86,7 @@ func (e *env) groupNames() (names []string) {
 func replicasFeature(e *env) {
 	gang := service(podTemplate("1"))
 	result := e.reconcile(gang, nil)
-	if _, readsMarks := e.backend.(podgroup.MemberReader); !e.has(podgroup.FeatureReplicas) && (!e.has(podgroup.FeatureStorage) || !readsMarks) {
+	if _, readsMarks := ability.Of[podgroup.MemberReader](e.backend); !e.has(podgroup.FeatureReplicas) && (!e.has(podgroup.FeatureStorage) || !readsMarks) {
 		e.check(warnsOf(result, podgroup.FeatureReplicas), "the loss is not reported: %v", result.Warnings)
 		return
 	}
@@ -123,7 +124,7 @@ func setCases() []testCase[*env] {
 }
 
 func setKeepsOldGroup(e *env) {
-	if _, readsMarks := e.backend.(podgroup.MemberReader); !readsMarks {
+	if _, readsMarks := ability.Of[podgroup.MemberReader](e.backend); !readsMarks {
 		e.Skip("sets need a MemberReader")
 	}
 	keep := func(pods []*corev1.Pod, names ...string) podgroup.SetResult {

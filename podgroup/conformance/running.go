@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gangkit/gangkit/internal/ability"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -160,7 +161,7 @@ func waves(w *world) {
 
 // needMemberReader skips a case in which the Manager must tell the pods' marks.
 func (w *world) needMemberReader() {
-	if _, ok := w.cluster.Backend.(podgroup.MemberReader); !ok {
+	if _, ok := ability.Of[podgroup.MemberReader](w.cluster.Backend); !ok {
 		w.Skip("the backend is no MemberReader")
 	}
 }
@@ -263,7 +264,7 @@ func invalidEdit(w *world) {
 }
 
 func invalidEditAndSuccess(w *world) {
-	if _, ok := w.cluster.Backend.(podgroup.Resizer); !ok {
+	if _, ok := ability.Of[podgroup.Resizer](w.cluster.Backend); !ok {
 		w.Skip("the backend is no Resizer")
 	}
 	w.setRoom(slot, 3)
