@@ -1,5 +1,6 @@
 // Package fake is an in-memory [podgroup.Backend] for the unit tests of operators. It
-// passes the same conformance suite as the real backends.
+// passes the same conformance suite as the real backends. [Like] makes one that behaves like a
+// given scheduler's backend, and [New] one with the features that you choose.
 //
 // The test plays the scheduler: a new group stays pending until [Backend.Admit].
 // Nothing places pods or collects the groups of deleted owners, reads never lag, and
@@ -25,6 +26,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/ability"
 	"github.com/gangkit/gangkit/internal/contract"
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -42,8 +44,8 @@ var resource = schema.GroupResource{Group: "fake.gangkit.github.io", Resource: "
 
 // Options configure the backend. The zero value has every feature.
 type Options struct {
-	// Features are the features to claim. Nil means all. Copy a real backend's from
-	// its Describe to test how the operator behaves on it.
+	// Features are the features to claim. Nil means all, which matches no real
+	// scheduler. To test how the operator behaves on one, use [Like].
 	Features []podgroup.Feature
 	// SchedulerName defaults to "fake".
 	SchedulerName string
@@ -54,6 +56,8 @@ type Options struct {
 // A Backend holds groups in memory. It is safe for concurrent use.
 type Backend struct {
 	description podgroup.Description
+	// model and borrowed are set by Like.
+	model, borrowed podgroup.Backend
 
 	mu       sync.Mutex
 	groups   map[types.NamespacedName]*entry
@@ -86,6 +90,9 @@ func New(options Options) *Backend {
 
 // Describe implements [podgroup.Backend].
 func (b *Backend) Describe() podgroup.Description {
+	if b.model != nil {
+		return b.model.Describe()
+	}
 	description := b.description
 	description.Features = slices.Clone(description.Features)
 	return description
@@ -121,6 +128,9 @@ func (b *Backend) Update(ctx context.Context, group *podgroup.PodGroup) (result 
 		if err := stored.mustBe(group.Name, group.UID); err != nil {
 			return nil, err
 		}
+		if err := contract.KeepsListedRoles(&stored.group.Spec, &group.Spec); err != nil {
+			return nil, err
+		}
 		next := newEntry(group)
 		spec := next.group.Spec
 		spec.Queue, spec.Adopted = cmp.Or(spec.Queue, stored.group.Spec.Queue), stored.group.Spec.Adopted
@@ -131,7 +141,8 @@ func (b *Backend) Update(ctx context.Context, group *podgroup.PodGroup) (result 
 		next.group.Spec = spec
 		next.group.Labels = replaced(next.group.Labels, stored.labels, next.labels)
 		next.group.Annotations = replaced(next.group.Annotations, stored.annotations, next.annotations)
-		result = podgroup.WriteResult{UID: group.UID, Status: stored.group.Status, Adopted: spec.Adopted, Changed: !equality.Semantic.DeepEqual(next.group, stored.group)}
+		result = podgroup.WriteResult{UID: group.UID, Status: stored.group.Status, Adopted: spec.Adopted, Unkept: slices.Clone(stored.group.Unkept)}
+		result.Changed = !equality.Semantic.DeepEqual(next.group, stored.group)
 		if !result.Changed {
 			return stored, nil
 		}
@@ -193,7 +204,7 @@ func (b *Backend) Get(ctx context.Context, request podgroup.GetRequest) (*podgro
 	if stored == nil {
 		return nil, apierrors.NewNotFound(resource, request.Key.Name)
 	}
-	return stored.group.DeepCopy(), nil
+	return b.read(stored, request.Brief), nil
 }
 
 // List implements [podgroup.Backend].
@@ -207,7 +218,7 @@ func (b *Backend) List(_ context.Context, request podgroup.ListRequest) ([]*podg
 	for key, stored := range b.groups {
 		hasOwner := slices.ContainsFunc(stored.group.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == request.OwnerUID })
 		if (request.Namespace == "" || request.Namespace == key.Namespace) && (request.OwnerUID == "" || hasOwner) {
-			groups = append(groups, stored.group.DeepCopy())
+			groups = append(groups, b.read(stored, request.Brief))
 		}
 	}
 	slices.SortFunc(groups, func(a, b *podgroup.PodGroup) int {
@@ -223,6 +234,9 @@ func (b *Backend) DelayPodCreation(group *podgroup.PodGroup) bool {
 
 // Decorate implements [podgroup.Backend].
 func (b *Backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Member) error {
+	if b.model != nil {
+		return b.model.Decorate(template, member)
+	}
 	if member.Spec != nil {
 		if err := b.description.Supports(member.Spec); err != nil {
 			return err
@@ -240,6 +254,9 @@ func (b *Backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 
 // ReadMember implements [podgroup.MemberReader].
 func (b *Backend) ReadMember(pod *corev1.Pod) (group, role string) {
+	if marks, ok := ability.Of[podgroup.MemberReader](b.model); ok {
+		return marks.ReadMember(pod)
+	}
 	if !b.description.Has(podgroup.FeatureStorage) {
 		return "", pod.Annotations[RoleAnnotation] // Decorate writes no run id
 	}

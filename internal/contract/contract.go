@@ -34,6 +34,23 @@ func Delays(backend podgroup.Description, group *podgroup.PodGroup) bool {
 	return !admitted && backend.Has(podgroup.FeatureAdmission)
 }
 
+// KeepsListedRoles refuses an update after which the marks of a role's pods would name nothing.
+func KeepsListedRoles(stored, next *podgroup.Spec) error {
+	before := map[string]*podgroup.Subgroup{}
+	for _, role := range stored.Roles {
+		if len(role.SubgroupIndexes) > 0 {
+			before[role.Name] = role.Subgroup
+		}
+	}
+	for i, role := range next.Roles {
+		was := before[role.Name]
+		if was != nil && role.Replicas > 0 && (len(role.SubgroupIndexes) == 0 || role.Subgroup == nil || role.Subgroup.Name != was.Name || role.Subgroup.IndexLabel != was.IndexLabel) {
+			return fmt.Errorf("%w: roles[%d].subgroup: a role that lists its replicas must go on doing so, with the same name and index label", podgroup.ErrImmutable, i)
+		}
+	}
+	return nil
+}
+
 // Name refuses the name in the gang's field at path, unless it is empty or passes check.
 func Name(path, name string, check func(string) []string) error {
 	if problems := names.Problems(name, check); len(problems) > 0 {

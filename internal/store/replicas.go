@@ -1,7 +1,6 @@
 package store
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/gangkit/gangkit/podgroup"
@@ -53,22 +52,4 @@ func restoreListedRoles(spec *podgroup.Spec, listed []listedRole) {
 			Subgroup: &podgroup.Subgroup{Name: role.Subgroup, Size: role.Size, IndexLabel: role.IndexLabel, Topology: (*podgroup.Topology)(role.Each)},
 		})
 	}
-}
-
-// keepsListedRoles refuses a change after which the marks of a role's pods would name nothing.
-func keepsListedRoles(previous *record, spec *podgroup.Spec) error {
-	if previous == nil || len(previous.Replicas) == 0 {
-		return nil
-	}
-	before := map[string]listedRole{}
-	for _, role := range previous.Replicas {
-		before[role.Role] = role
-	}
-	for i, role := range spec.Roles {
-		was, listed := before[role.Name]
-		if listed && role.Replicas > 0 && (len(role.SubgroupIndexes) == 0 || role.Subgroup == nil || role.Subgroup.Name != was.Subgroup || role.Subgroup.IndexLabel != was.IndexLabel) {
-			return fmt.Errorf("%w: roles[%d].subgroup: a role that lists its replicas must go on doing so, with the same name and index label", podgroup.ErrImmutable, i)
-		}
-	}
-	return nil
 }

@@ -84,7 +84,7 @@ func (s *Store[Spec, Status]) Update(ctx context.Context, group *podgroup.PodGro
 		return podgroup.WriteResult{}, fmt.Errorf("%w: a newer gangkit has written %s: annotation %s has version %d",
 			errors.ErrUnsupported, group.Key(), keys.Owned, previous.Version)
 	}
-	if err := keepsListedRoles(previous, &group.Spec); err != nil {
+	if err := contract.KeepsListedRoles(&storedSpec, &group.Spec); err != nil {
 		return podgroup.WriteResult{}, err
 	}
 	want, owned, err := s.encode(group, storedSpec.Adopted)
