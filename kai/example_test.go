@@ -1,9 +1,15 @@
 package kai_test
 
 import (
+	"context"
+	"fmt"
 	"log"
 
-	"github.com/gangkit/gangkit/internal/testing/testjob"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
 	"github.com/gangkit/gangkit/kai"
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -13,12 +19,27 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	testjob.PrintSpec(backend, podgroup.Gang{
-		Roles: []podgroup.Role{testjob.Role("Worker", 4, "cpu", "2")},
-		Extensions: []podgroup.Extension{kai.Customize(func(spec *kai.PodGroupSpec) {
-			spec.Preemptibility = "non-preemptible"
-		})},
+	gangs, err := podgroup.NewManager(backend, podgroup.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	job := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: "ml", Name: "mnist"}}
+	plan, err := gangs.Plan(context.Background(), job, podgroup.Gang{
+		Roles:       []podgroup.Role{{Name: "Worker", Replicas: 4, PodResources: corev1.ResourceList{"cpu": resource.MustParse("2")}}},
+		Preemptible: new(false),
 	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	objects, err := plan.Objects()
+	if err != nil {
+		log.Fatal(err)
+	}
+	spec, err := yaml.Marshal(objects[0].Object["spec"])
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Print(string(spec))
 	// Output:
 	// minMember: 4
 	// preemptibility: non-preemptible

@@ -1,9 +1,15 @@
 package native_test
 
 import (
+	"context"
+	"fmt"
 	"log"
 
-	"github.com/gangkit/gangkit/internal/testing/testjob"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
 	"github.com/gangkit/gangkit/native"
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -13,13 +19,28 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	testjob.PrintSpec(backend, podgroup.Gang{
-		Roles:             []podgroup.Role{testjob.Role("Worker", 4, "cpu", "2")},
+	gangs, err := podgroup.NewManager(backend, podgroup.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	job := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: "ml", Name: "mnist"}}
+	plan, err := gangs.Plan(context.Background(), job, podgroup.Gang{
+		Roles:             []podgroup.Role{{Name: "Worker", Replicas: 4, PodResources: corev1.ResourceList{"cpu": resource.MustParse("2")}}},
 		PriorityClassName: "high",
-		Extensions: []podgroup.Extension{native.Customize(func(spec *native.PodGroupSpec) {
-			spec.DisruptionMode = &native.DisruptionMode{All: &struct{}{}}
-		})},
+		DisruptionMode:    podgroup.DisruptAll,
 	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	objects, err := plan.Objects()
+	if err != nil {
+		log.Fatal(err)
+	}
+	spec, err := yaml.Marshal(objects[0].Object["spec"])
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Print(string(spec))
 	// Output:
 	// disruptionMode:
 	//   all: {}

@@ -5,24 +5,31 @@ import (
 	"fmt"
 	"log"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/gangkit/gangkit/fake"
-	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
 	"github.com/gangkit/gangkit/schedulerplugins"
 )
 
 func Example() {
-	ctx, job := context.Background(), testjob.New("mnist")
+	ctx := context.Background()
+	job := &metav1.PartialObjectMetadata{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "example.com/v1", Kind: "Job"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ml", Name: "mnist", UID: "1234"},
+	}
 	backend := fake.New(fake.Options{}) // in an operator: volcano.New(mgr, volcano.Options{})
 	gangs, err := podgroup.NewManager(backend, podgroup.Options{})
 	if err != nil {
 		log.Fatal(err)
 	}
 	gang := podgroup.Gang{Roles: []podgroup.Role{
-		{Name: "master", Replicas: 1, Template: testjob.Template("cpu", "1")},
-		{Name: "worker", Replicas: 2, Template: testjob.Template("cpu", "8")},
+		{Name: "master", Replicas: 1, Template: &corev1.PodTemplateSpec{}},
+		{Name: "worker", Replicas: 2, Template: &corev1.PodTemplateSpec{}},
 	}}
 
 	var pods []*corev1.Pod
@@ -66,13 +73,17 @@ func ExampleManager_Explain() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	roles := []podgroup.Role{testjob.Role("worker", 1)}
+	roles := []podgroup.Role{{Name: "worker", Replicas: 1, Template: &corev1.PodTemplateSpec{}}}
 	pods := []corev1.Pod{{Status: corev1.PodStatus{Conditions: []corev1.PodCondition{
 		{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "0/4 nodes are available: 4 Insufficient cpu."},
 	}}}}
 
+	job := &metav1.PartialObjectMetadata{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "example.com/v1", Kind: "Job"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ml", Name: "mnist", UID: "1234"},
+	}
 	census := podgroup.CountPods(roles, pods, "role")
-	gang, err := gangs.Ensure(ctx, testjob.New("mnist"), podgroup.Gang{Roles: roles})
+	gang, err := gangs.Ensure(ctx, job, podgroup.Gang{Roles: roles})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -86,8 +97,12 @@ func ExampleManager_Explain() {
 	// 2s <nil>
 }
 
-func offline() *podgroup.Manager {
-	backend, err := schedulerplugins.New(nil, schedulerplugins.Options{})
+func ExampleManager_Source() {
+	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	backend, err := schedulerplugins.New(mgr, schedulerplugins.Options{})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -95,23 +110,47 @@ func offline() *podgroup.Manager {
 	if err != nil {
 		log.Fatal(err)
 	}
-	return gangs
+	err = ctrl.NewControllerManagedBy(mgr).For(&batchv1.Job{}).Owns(&corev1.Pod{}).WatchesRawSource(gangs.Source(&batchv1.Job{})).
+		Complete(reconcile.Func(func(context.Context, ctrl.Request) (ctrl.Result, error) {
+			return ctrl.Result{}, nil // call gangs.Reconcile here
+		}))
+	if err != nil {
+		log.Fatal(err)
+	}
 }
 
 func ExampleManager_Validate() {
-	gangs, gang := offline(), podgroup.Gang{Roles: []podgroup.Role{testjob.Role("worker", 2)}, Queue: "team-a"}
-	fmt.Println(gangs.Validate(context.Background(), testjob.New("mnist"), gang))
+	backend, err := schedulerplugins.New(nil, schedulerplugins.Options{}) // a webhook needs no cluster
+	if err != nil {
+		log.Fatal(err)
+	}
+	gangs, err := podgroup.NewManager(backend, podgroup.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	job := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: "ml", Name: "mnist"}}
+	gang := podgroup.Gang{Roles: []podgroup.Role{{Name: "worker", Replicas: 2, Template: &corev1.PodTemplateSpec{}}}, Queue: "team-a"}
+	fmt.Println(gangs.Validate(context.Background(), job, gang))
 
 	gang.MinMember = new(int32(3))
-	fmt.Println(gangs.Validate(context.Background(), testjob.New("mnist"), gang))
+	fmt.Println(gangs.Validate(context.Background(), job, gang))
 	// Output:
 	// [queue: the scheduler-plugins backend does not support Queue] <nil>
 	// [] invalid gang: minMember: Invalid value: 3: must not exceed the 2 pods that start together
 }
 
 func ExampleManager_DecoratePod() {
+	backend, err := schedulerplugins.New(nil, schedulerplugins.Options{}) // a webhook needs no cluster
+	if err != nil {
+		log.Fatal(err)
+	}
+	gangs, err := podgroup.NewManager(backend, podgroup.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	job := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: "ml", Name: "mnist"}}
 	var pod corev1.Pod
-	err := offline().DecoratePod(&pod, podgroup.MemberOf(testjob.New("mnist"), "worker"))
+	err = gangs.DecoratePod(&pod, podgroup.MemberOf(job, "worker"))
 	fmt.Println(pod.Spec.SchedulerName, pod.Labels, err)
 	// Output: scheduler-plugins-scheduler map[scheduling.x-k8s.io/pod-group:mnist] <nil>
 }

@@ -1,15 +1,13 @@
-// Package testjob makes the owners, templates and amounts that tests and examples need.
+// Package testjob makes the owners, templates and amounts that tests need.
 package testjob
 
 import (
 	"context"
-	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/yaml"
 
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -57,17 +55,4 @@ func Plan(backend podgroup.Backend, gang podgroup.Gang) podgroup.Plan {
 		panic(err)
 	}
 	return plan
-}
-
-// PrintSpec prints the spec of the object that a backend would create for a gang.
-func PrintSpec(backend podgroup.Backend, gang podgroup.Gang) {
-	objects, err := Plan(backend, gang).Objects()
-	if err != nil {
-		panic(err)
-	}
-	text, err := yaml.Marshal(objects[0].Object["spec"])
-	if err != nil {
-		panic(err)
-	}
-	fmt.Print(string(text))
 }
