@@ -36,11 +36,7 @@ func goList(t *testing.T, args ...string) []string {
 }
 
 func TestAPIOnlyGrows(t *testing.T) {
-	listing, err := os.ReadFile("exported.txt")
-	if err != nil {
-		t.Fatal(err)
-	}
-	promised, present := sets.New(strings.Split(string(listing), "\n")...).Delete(""), sets.New[string]()
+	promised, present := linesOf(t, "exported.txt"), sets.New[string]()
 	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
 		return os.Open(goList(t, "-export", "-f", "{{.Export}}", path)[0])
 	})
@@ -65,6 +61,30 @@ func TestAPIOnlyGrows(t *testing.T) {
 	}
 	for _, line := range sets.List(present.Difference(promised)) {
 		t.Errorf("not listed; make generate promises it for good: %s", line)
+	}
+}
+
+// released.txt is the listing of the first release, and nothing rewrites it.
+func TestListingKeepsEveryReleasedLine(t *testing.T) {
+	for _, line := range sets.List(linesOf(t, "released.txt").Difference(linesOf(t, "exported.txt"))) {
+		t.Errorf("the first release promised: %s", line)
+	}
+}
+
+func linesOf(t *testing.T, path string) sets.Set[string] {
+	t.Helper()
+	listing, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return sets.New(strings.Split(string(listing), "\n")...).Delete("")
+}
+
+func TestExamplesCanBePastedIntoAnotherModule(t *testing.T) {
+	for _, name := range library {
+		if text, _ := os.ReadFile("../" + name + "/example_test.go"); strings.Contains(string(text), module+"internal/") {
+			t.Errorf("the examples of %s import an internal package", name)
+		}
 	}
 }
 

@@ -19,17 +19,17 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-func buildExample(t *testing.T, name string) string {
+func buildProgram(t *testing.T, directory string) string {
 	t.Helper()
-	binary := filepath.Join(t.TempDir(), name)
-	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, "../../examples/"+name).CombinedOutput(); err != nil {
+	binary := filepath.Join(t.TempDir(), filepath.Base(directory))
+	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, "../../"+directory).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	return binary
 }
 
-// TestExamplesRecover runs the README's code, and its client-go twin, as programs. It has a
-// cluster of its own, and one job at a time for each scheduler: on coscheduling, a write to
+// TestExamplesRecover runs the README's code, its client-go twin, and an operator of the first release, as programs.
+// It has a cluster of its own, and one job at a time for each scheduler: on coscheduling, a write to
 // any other group would do the work of a missing nudge.
 func TestExamplesRecover(t *testing.T) {
 	needLocal(t, "native")
@@ -41,7 +41,9 @@ func TestExamplesRecover(t *testing.T) {
 	harness.Must(t, err)
 	harness.Must(t, own.AddNode(t.Context(), "node", nil, nil))
 
-	binaries := map[string]string{"minimal": buildExample(t, "minimal"), "clientgo": buildExample(t, "clientgo")}
+	binaries := map[string]string{
+		"minimal": buildProgram(t, "examples/minimal"), "clientgo": buildProgram(t, "examples/clientgo"), "released": buildProgram(t, "e2e/released"),
+	}
 	for _, backend := range tested {
 		namespaces := map[string]string{}
 		for example, binary := range binaries {
@@ -57,10 +59,12 @@ func TestExamplesRecover(t *testing.T) {
 					scenario(&exampleJob{t: t, cluster: own, key: client.ObjectKey{Namespace: namespace, Name: namespace + "-" + name}})
 				})
 			}
-			run("minimal", "room-appears", roomAppears)
-			run("minimal", "lost-while-running", func(j *exampleJob) { j.start(false).loseOne() })
-			run("minimal", "lost-before-any-runs", func(j *exampleJob) { j.start(true).loseOne() })
-			run("minimal", "lost-after-a-success", lostAfterASuccess)
+			for _, example := range []string{"minimal", "released"} {
+				run(example, "room-appears", roomAppears)
+				run(example, "lost-while-running", func(j *exampleJob) { j.start(false).loseOne() })
+				run(example, "lost-before-any-runs", func(j *exampleJob) { j.start(true).loseOne() })
+				run(example, "lost-after-a-success", lostAfterASuccess)
+			}
 			run("clientgo", "room-appears", roomAppears)
 			run("clientgo", "lost-after-a-success", lostAfterASuccess)
 			if backend == "volcano" {
