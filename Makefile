@@ -9,6 +9,9 @@ ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 NEXT_LIBRARIES := sigs.k8s.io/controller-runtime@v0.25.3 \
 	$(foreach module,api apiextensions-apiserver apimachinery client-go component-helpers,k8s.io/$(module)@v0.37.2)
 
+# These go through controller-runtime's cache, queue and client, or through Kubernetes' sums of a pod's requests.
+LIBRARY_BOUND_TESTS := TestConformance|TestOlderCluster|TestSizesMatch|Restart|Cache|Operator|Watch|Goroutine|Request
+
 # The flags that internal/testing/localcluster builds with. They save a third of the time, and
 # what has been compiled with them once is not compiled again.
 QUICK_BUILD := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) '-gcflags=all=-l -dwarf=false'"
@@ -61,11 +64,12 @@ test: programs ## Run the unit and API-server tiers with the race detector
 	GANGKIT_TIER=apiserver RAPID_CHECKS=40 $(GO_TEST) -race $$(go list ./... | grep -Ev '/e2e/(scheduler|bench)$$')
 
 .PHONY: test-next
-test-next: programs ## Run those tiers against the next Kubernetes libraries
+test-next: programs ## Run what a library's version can change, against the next Kubernetes libraries
 	@dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && cp go.mod go.sum "$$dir" && \
 	export GOFLAGS="$$GOFLAGS -modfile=$$dir/go.mod" && set -x && \
 	go get $(NEXT_LIBRARIES) && go mod tidy && \
-	GANGKIT_TIER=apiserver RAPID_CHECKS=10 $(GO_TEST) -skip TestInstallFromOutside $$(go list ./... | grep -Ev '/e2e/(scheduler|bench)$$')
+	export $(QUICK_BUILD) && $(GO_TEST) ./... && \
+	GANGKIT_TIER=apiserver $(GO_TEST) -run '$(LIBRARY_BOUND_TESTS)' ./e2e/apiserver
 
 .PHONY: e2e
 e2e: ## Run the scheduler tier on the local cluster
@@ -99,7 +103,13 @@ bench: programs ## Measure the library beside a hand-written baseline, and a bac
 	"$$dir/bench" -test.bench 'Plugin|Backlog' -test.benchtime 1x
 	go test -run '^$$' -bench LargestCluster ./fit
 
+.PHONY: reports
+reports: ## Run the scheduler tier and rewrite its committed reports [VC_VERSION=v...] [KAI_VERSION=v...]
+	GANGKIT_TIER=scheduler E2E_KUBECONFIG= $(GO_TEST) -v -parallel 16 ./e2e/scheduler -update
+	go test ./e2e -run TestSupportTable -update
+
 .PHONY: generate
-generate: programs ## Bring the API listing and the README's support table up to date
+generate: programs ## Bring the API listing, the API-server tier's reports and the README's support table up to date
 	go test ./api -update
 	GANGKIT_TIER=apiserver $(GO_TEST) -run TestConformance ./e2e/apiserver -update
+	go test ./e2e -run TestSupportTable -update

@@ -1,4 +1,4 @@
-// Package e2e_test checks the steps of kind.sh against stand-ins for the programs that it runs.
+// Package e2e_test checks the README's support table, and the steps of kind.sh against stand-ins for the programs that it runs.
 package e2e_test
 
 import (

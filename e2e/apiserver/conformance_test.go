@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"flag"
 	"os"
-	"path/filepath"
-	"regexp"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
 	"github.com/gangkit/gangkit/podgroup"
@@ -18,18 +18,28 @@ import (
 )
 
 var (
-	update     = flag.Bool("update", false, "rewrite the support tables")
+	update     = flag.Bool("update", false, "rewrite the committed reports")
 	reportPath = flag.String("report", "", "write the conformance reports to this file, as JSON")
 )
 
 func TestConformance(t *testing.T) {
 	apply(t, "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: conformance}, value: 10}")
+	version, err := discovery.NewDiscoveryClientForConfigOrDie(local.Config).ServerVersion()
+	harness.Must(t, err)
 	var reports []conformance.Report
 	for _, scheduler := range harness.Schedulers() {
 		t.Run(scheduler.Backend, func(t *testing.T) {
 			report := conformance.Run(t.Context(), t, targetOf(t, scheduler))
+			report.Against = "kube-apiserver " + version.GitVersion + ", with no scheduler"
 			t.Log(report)
-			reports = append(reports, report)
+			if reports = append(reports, report); *update {
+				harness.Must(t, harness.WriteReport(t.Context(), "apiserver", report))
+			}
+			committed, err := harness.ReadReport(t.Context(), "apiserver", scheduler.Backend)
+			harness.Must(t, err)
+			if diff := cmp.Diff(committed.Cases, report.Cases); diff != "" {
+				t.Errorf("the committed report differs; make generate rewrites it:\n%s", diff)
+			}
 		})
 	}
 	if *reportPath != "" {
@@ -37,7 +47,6 @@ func TestConformance(t *testing.T) {
 		harness.Must(t, err)
 		harness.Must(t, os.WriteFile(*reportPath, text, 0o644))
 	}
-	t.Run("SupportTableIsCurrent", func(t *testing.T) { checkSupportTable(t, conformance.Table(reports...)) })
 }
 
 func targetOf(t *testing.T, scheduler harness.Scheduler) conformance.Target {
@@ -57,25 +66,11 @@ func targetOf(t *testing.T, scheduler harness.Scheduler) conformance.Target {
 		SetMinMember: func(ctx context.Context, key types.NamespacedName, minMember int32) error {
 			return scheduler.SetMinMember(ctx, local.Client, key, minMember)
 		},
+		ReadGroup: func(ctx context.Context, key types.NamespacedName) (podgroup.Spec, error) {
+			return scheduler.ReadGroup(ctx, local.Client, key)
+		},
 		Admit: func(ctx context.Context, key types.NamespacedName) error {
 			return scheduler.PatchStatus(ctx, local.Client, key, `{"phase":"Inqueue"}`)
 		},
-	}
-}
-
-var generatedTable = regexp.MustCompile(`(?s)(<!-- support table: make generate -->\n).*?(<!-- end of support table -->)`)
-
-func checkSupportTable(t *testing.T, table string) {
-	path := filepath.Join("..", "..", "README.md")
-	page, err := os.ReadFile(path)
-	harness.Must(t, err)
-	if !generatedTable.Match(page) {
-		t.Fatalf("%s has no support table", path)
-	}
-	current := generatedTable.ReplaceAllString(string(page), "${1}"+table+"${2}")
-	if *update {
-		harness.Must(t, os.WriteFile(path, []byte(current), 0o644))
-	} else if current != string(page) {
-		t.Errorf("the support table in %s is stale; run make generate to get:\n%s", path, table)
 	}
 }

@@ -23,11 +23,11 @@ func TestTakeOverInPlace(t *testing.T) {
 		t.Run(legacy.String(), func(t *testing.T) {
 			o := newOperator(t, legacy.Backend)
 			o.key.Name = legacy.Name
-			var options []client.CreateOption
-			if legacy.Operator == "trainer-v2" {
-				options = append(options, client.FieldOwner("trainer"))
+			if object := legacy.Object(t, o.job); legacy.Operator == "trainer-v2" {
+				harness.Must(t, local.Client.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("trainer")))
+			} else {
+				harness.Must(t, local.Client.Create(t.Context(), object))
 			}
-			harness.Must(t, local.Client.Create(t.Context(), legacy.Object(t, o.job), options...))
 			o.setStatus(`{"phase":"Running","running":3}`)
 			before := o.live()
 

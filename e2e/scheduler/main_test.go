@@ -79,7 +79,11 @@ func onLocalCluster(ctx context.Context, tests func() int) (_ int, err error) {
 	if err := local.AddNode(ctx, "node", nil, nil); err != nil {
 		return 1, err
 	}
-	return tests(), errors.Join(local.Err(), local.Stop())
+	code := tests()
+	if *update {
+		err = writeReports(ctx)
+	}
+	return code, errors.Join(err, local.Err(), local.Stop())
 }
 
 func onExistingCluster(path string, tests func() int) (int, error) {
@@ -114,6 +118,7 @@ func TestConformance(t *testing.T) {
 				Client: admin, Backend: backend, Queue: os.Getenv("E2E_QUEUE"), Image: os.Getenv("E2E_IMAGE"),
 			})
 			summarize("%s", report)
+			recordSuite(report)
 		})
 	}
 }
@@ -127,5 +132,6 @@ func needLocal(t *testing.T, backend string) {
 	if missing := localcluster.MissingScheduler(backend); missing != "" {
 		t.Skip(missing)
 	}
+	t.Cleanup(func() { recordTest(t, backend) })
 	t.Parallel()
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -19,7 +20,7 @@ type testCase[E any] struct {
 
 // runCases runs all cases at once, since they mostly wait.
 func runCases[E any](t *testing.T, description podgroup.Description, cases []testCase[E], newEnv func(testing.TB) E) Report {
-	report := Report{Backend: description.Name, Cases: make([]CaseResult, len(cases))}
+	report := Report{Backend: description.Name, Date: time.Now().UTC().Format(time.DateOnly), Cases: make([]CaseResult, len(cases))}
 	var running sync.WaitGroup
 	for i, c := range cases {
 		result := &report.Cases[i]

@@ -180,10 +180,15 @@ func (e *env) marksOf(result podgroup.Result, role string) Marks {
 // specOf returns what the scheduler would read of the job's gang.
 func (e *env) specOf(result podgroup.Result) podgroup.Spec {
 	e.Helper()
-	if e.has(podgroup.FeatureStorage) {
+	if !e.has(podgroup.FeatureStorage) {
+		return e.marksOf(result, "worker").Spec
+	}
+	if e.target.ReadGroup == nil {
 		return e.stored().Spec
 	}
-	return e.marksOf(result, "worker").Spec
+	spec, err := e.target.ReadGroup(e.ctx, e.key)
+	e.must(err)
+	return spec
 }
 
 func podTemplate(cpu string) *corev1.PodTemplateSpec {

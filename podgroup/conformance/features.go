@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -119,6 +120,9 @@ func (p probe) run(e *env) {
 		spec := e.specOf(result)
 		e.check(len(result.Warnings) == 0, "got warnings: %v", result.Warnings)
 		e.check(spec.MinMember == 4 && p.shows(e, spec), "the setting did not reach the scheduler: %+v", spec)
+		if e.has(podgroup.FeatureStorage) {
+			e.check(p.shows(e, e.stored().Spec), "Get does not read the setting back: %+v", e.stored().Spec)
+		}
 		return
 	}
 
@@ -174,10 +178,11 @@ func updateFeature(e *env) {
 		e.check(errors.Is(err, errors.ErrUnsupported) && !e.has(podgroup.FeatureUpdate), "Update without storage gave %v", err)
 		return
 	}
-	for _, p := range probes() {
-		if !e.has(p.feature) {
-			continue
-		}
+	claimed := slices.DeleteFunc(probes(), func(p probe) bool { return !e.has(p.feature) })
+	if len(claimed) == 0 {
+		e.Skip("the backend claims no setting that could be updated")
+	}
+	for _, p := range claimed {
 		plain, changed := workers(4), workers(4)
 		p.use(e, &changed)
 		e.ensure(plain)
@@ -188,7 +193,7 @@ func updateFeature(e *env) {
 			continue
 		}
 		e.must(err)
-		e.check(p.shows(e, e.stored().Spec), "%s was not added: %+v", p.feature, e.stored().Spec)
+		e.check(p.shows(e, e.specOf(result)), "%s was not added: %+v", p.feature, e.specOf(result))
 	}
 }
 

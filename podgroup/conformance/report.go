@@ -10,7 +10,11 @@ import (
 
 // A Report is the outcome of one run. It can be stored as JSON.
 type Report struct {
-	Backend string       `json:"backend"`
+	Backend string `json:"backend"`
+	// Date is the day of the run in UTC, as in 2006-01-02.
+	Date string `json:"date,omitempty"`
+	// Against names the scheduler or API server, with its version. The suite cannot find that out, so the caller sets it.
+	Against string       `json:"against,omitempty"`
 	Cases   []CaseResult `json:"cases"`
 }
 

@@ -36,6 +36,10 @@ type Target struct {
 	// storage for a namespace.
 	Writes func(namespace string) int
 
+	// ReadGroup reads a stored group as the scheduler would, and must not share code with the
+	// backend. It needs the minimum, and whatever the claimed features set. If it is nil, the suite
+	// uses the backend's Get, and passes an encoder and a decoder that agree on a wrong field.
+	ReadGroup func(ctx context.Context, key types.NamespacedName) (podgroup.Spec, error)
 	// Admit writes the status that the scheduler gives an admitted group. It is needed
 	// only with FeatureAdmission.
 	Admit func(ctx context.Context, key types.NamespacedName) error

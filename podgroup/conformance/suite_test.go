@@ -32,6 +32,13 @@ func fakeTarget(storage *fake.Backend, backend podgroup.Backend) Target {
 		SetMinMember: func(_ context.Context, key types.NamespacedName, minMember int32) error {
 			return storage.Edit(key, func(group *podgroup.PodGroup) { group.Spec.MinMember = minMember })
 		},
+		ReadGroup: func(ctx context.Context, key types.NamespacedName) (podgroup.Spec, error) {
+			group, err := storage.Get(ctx, podgroup.GetRequest{Key: key})
+			if err != nil {
+				return podgroup.Spec{}, err
+			}
+			return group.Spec, nil
+		},
 		Admit: func(_ context.Context, key types.NamespacedName) error { return storage.Admit(key) },
 		Writes: func(namespace string) int {
 			return len(slices.DeleteFunc(storage.Writes(), func(call fake.Call) bool { return call.Key.Namespace != namespace }))
@@ -76,6 +83,7 @@ type broken struct {
 	watch    func(context.Context, *broken, func(podgroup.Event)) error
 	delay    func(*podgroup.PodGroup) bool
 	decorate func(*broken, *corev1.PodTemplateSpec, podgroup.Member) error
+	read     func(*podgroup.PodGroup)
 	misreads bool
 }
 
@@ -104,6 +112,14 @@ func (b *broken) Update(ctx context.Context, group *podgroup.PodGroup) (podgroup
 		b.updated(b, group.Key())
 	}
 	return written, err
+}
+
+func (b *broken) Get(ctx context.Context, request podgroup.GetRequest) (*podgroup.PodGroup, error) {
+	group, err := b.Backend.Get(ctx, request)
+	if err == nil && b.read != nil {
+		b.read(group)
+	}
+	return group, err
 }
 
 func (b *broken) Delete(ctx context.Context, request podgroup.DeleteRequest) error {
@@ -159,6 +175,10 @@ func onWrite(edit func(*podgroup.PodGroup)) broken {
 	return broken{write: func(_ context.Context, _ *broken, group *podgroup.PodGroup) { edit(group) }}
 }
 
+func swapQueueAndClass(group *podgroup.PodGroup) {
+	group.Spec.Queue, group.Spec.PriorityClassName = group.Spec.PriorityClassName, group.Spec.Queue
+}
+
 func afterUpdate(edit func(*podgroup.PodGroup)) broken {
 	return broken{updated: func(b *broken, key types.NamespacedName) { _ = b.Edit(key, edit) }}
 }
@@ -194,6 +214,9 @@ func TestBrokenBackendsAreCaught(t *testing.T) {
 		{"never removes a label", "DroppedMetadataGoes", afterUpdate(func(g *podgroup.PodGroup) { g.Labels["example.com/dropped"] = "1" })},
 		{"writes on every pass", "UnchangedWritesNothing", onWrite(func(g *podgroup.PodGroup) { g.Labels = map[string]string{"at": rand.String(10)} })},
 		{"claims a queue and drops it", "FeatureQueue", onWrite(func(g *podgroup.PodGroup) { g.Spec.Queue = "" })},
+		{"writes and reads the queue in the wrong field", "FeatureQueue", broken{
+			write: func(_ context.Context, _ *broken, g *podgroup.PodGroup) { swapQueueAndClass(g) }, read: swapQueueAndClass,
+		}},
 		{"lets any gang be preempted", "FeaturePreemptibility", onWrite(func(g *podgroup.PodGroup) { g.Spec.Preemptible = nil })},
 		{"always preempts pod by pod", "FeatureDisruptionMode", onWrite(func(g *podgroup.PodGroup) { g.Spec.DisruptionMode = podgroup.DisruptSingle })},
 		{"softens a required topology", "FeatureRequiredTopology", onWrite(func(g *podgroup.PodGroup) { g.Spec.Topology = &podgroup.Topology{Level: "zone"} })},
