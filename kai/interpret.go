@@ -60,6 +60,10 @@ func interpretPlacement(spec *podgroup.Spec, message string) string {
 	if shortage.Details == nil {
 		return ""
 	}
+	if spec.Topology != nil && spec.Topology.Required {
+		// The message has numbers for each domain that was tried.
+		return cause.Shortage{Within: spec.Topology.Level}.String()
+	}
 	// With several subgroups, the count is that of one of them, and the others may lack room too.
 	if m := shortOfGang.FindStringSubmatch(message); m != nil && len(spec.Roles) <= 1 && len(spec.Subgroups()) == 0 {
 		shortage.Pods = cause.Number(cmp.Or(m[2], m[3])) - cause.Number(m[1])

@@ -28,7 +28,7 @@ func (e Explanation) Condition() metav1.Condition { return e.Status.condition(e.
 // Explain is the part of [Manager.Reconcile] that finds out why a gang is not scheduled, from
 // the result of Ensure or Observe and the census of its pods. The Status has a stable reason and the
 // cause in plain words. While the reason stays, the message changes at most once a
-// minute, or to one that names the cause.
+// minute, or to one that says more.
 //
 // On Volcano it needs reads, which all waiting gangs share and which are made in the background.
 // Until they have answered, or if they fail, it gives the general reason of the result.

@@ -2,6 +2,7 @@ package podgroup
 
 import (
 	"cmp"
+	"strings"
 	"time"
 	"unique"
 )
@@ -27,8 +28,12 @@ func insightOf(status Status, recognised bool, backend Description) (rank insigh
 	if recognised {
 		rank++
 	}
+	// The number of pods can come from the group, a moment after a pod has given the cause.
+	if what, _, _ := strings.Cut(status.Message, ":"); recognised && strings.ContainsAny(what, "123456789") {
+		rank++
+	}
 	if backend.namesCause(cmp.Or(status.SchedulerMessage, status.Message)) {
-		rank += 2
+		rank += 3
 	}
 	return rank
 }

@@ -3,6 +3,7 @@ package schedulerplugins
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +13,8 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
+var tooFewSiblings = regexp.MustCompile(`current pods number: (\d+), minMember of group: (\d+)`)
+
 // Interpret reads a pod's message. The plugin says how much is missing only when the gang's
 // total does not fit.
 func (*backend) Interpret(_ *podgroup.Spec, message, _ string) string {
@@ -20,7 +23,7 @@ func (*backend) Interpret(_ *podgroup.Spec, message, _ string) string {
 		if clauses := cause.Clauses(cause.FrameworkTallies(message), cause.FilterReason); clauses != nil {
 			return cause.Shortage{Details: clauses}.String()
 		}
-		return ""
+		return interpretSibling(message)
 	}
 	gap := cause.DumpedAmounts(dump)
 	if len(gap) == 0 {
@@ -36,4 +39,15 @@ func (*backend) Interpret(_ *podgroup.Spec, message, _ string) string {
 		shortage.Details = []string{"the cluster is short of " + cause.List(amounts)}
 	}
 	return shortage.String()
+}
+
+// interpretSibling is for a pod that was turned back for the sake of the others.
+func interpretSibling(message string) string {
+	if counts := tooFewSiblings.FindStringSubmatch(message); counts != nil {
+		return cause.Sentence("Waiting for the scheduler to see all of the gang's pods", fmt.Sprintf("at its last try it found %s of %s", counts[1], counts[2]))
+	}
+	if strings.Contains(message, "rejection in") {
+		return cause.Shortage{Details: []string{"another of its pods did not fit"}}.String()
+	}
+	return ""
 }

@@ -119,7 +119,7 @@ func TestOwnerIsToldTheCause(t *testing.T) {
 
 func addQueues(t *testing.T, own *localcluster.Cluster, backend string) bool {
 	for _, queue := range [][2]string{{"limited", ""}, {"parent", ""}, {"child", "parent"}} {
-		var limit corev1.ResourceList
+		limit := corev1.ResourceList{}
 		if queue[0] == "limited" {
 			limit = testjob.Amounts(gpu, "16")
 		}
@@ -166,7 +166,12 @@ func (c stuckJob) run(t *testing.T, own *localcluster.Cluster, backend string) {
 		jaxReplicaSpecs: {Worker: {replicas: 4, template: {spec: {%s containers: [{name: main, image: main, resources: {limits: {nvidia.com/gpu: 8}}}]}}}}}}`, namespace, c.queue, c.podSpec)
 	manifest = "---\n" + strings.ReplaceAll(manifest, "\t", " ")
 	kubectl := harness.PluginFor(t, own.Config, namespace)
-	harness.Must(t, kubectl.Run("fit -f - --backend "+backend, manifest).Want(c.status, append(c.numbers, c.cause)...))
+	if forecast := kubectl.Run("fit -f - --backend "+backend, manifest); backend == "volcano" && c.queue == "parent" {
+		// No object says whether Volcano's queues are hierarchical, so only a gang that waits can show it.
+		harness.Must(t, forecast.Want(plugin.ExitOK, `queue "parent" is a parent`))
+	} else {
+		harness.Must(t, forecast.Want(c.status, append(c.numbers, c.cause)...))
+	}
 
 	job, err := own.Apply(ctx, manifest)
 	harness.Must(t, err)

@@ -21,7 +21,7 @@ func TestJobsSurviveCrashes(t *testing.T) {
 	if *crashJobs == 0 {
 		t.Skip("make soak runs it")
 	}
-	binary := buildExample(t, "operator")
+	binary := buildProgram(t, "examples/operator")
 	for _, backend := range []string{"scheduler-plugins", "volcano"} {
 		t.Run(backend, func(t *testing.T) {
 			if missing := localcluster.MissingScheduler(backend); missing != "" {

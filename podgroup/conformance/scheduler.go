@@ -161,10 +161,10 @@ func (w *world) staysFor(duration time.Duration, state string, check func()) {
 // staysExplainedAlike allows one change, to the message that names the cause.
 func (w *world) staysExplainedAlike(j *job, duration time.Duration) {
 	w.Helper()
-	changes, last := 0, j.state.Status
+	changes, last := 0, j.state.Condition()
 	w.staysFor(duration, "explained alike", func() {
-		if j.state.Status != last {
-			changes, last = changes+1, j.state.Status
+		if j.state.Condition() != last {
+			changes, last = changes+1, j.state.Condition()
 		}
 		w.check(changes <= 1, "the explanation keeps changing: %v", j)
 	})
