@@ -13,11 +13,14 @@ import (
 // A Backend speaks to one gang scheduler. Operators use it through a [Manager];
 // package conformance checks an implementation.
 //
-// A Backend is safe for concurrent use. It changes no argument but Decorate's
-// template, keeps none, and returns nothing that it keeps. Its reads may lag behind
-// other writers, but never behind its own writes, not even those that failed in a
-// way that leaves their outcome open. It refuses a spec that needs a feature it
-// lacks; see [Description.Supports]. Whose a group is, the Manager decides.
+// A Backend must:
+//   - be safe for concurrent use;
+//   - leave its arguments unchanged, except for the template that it decorates;
+//   - keep no reference to an argument or to a result;
+//   - show its own writes in later reads, also a write whose reply was lost;
+//   - refuse a spec that needs a feature it lacks, as [Description.Supports] does.
+//
+// Its reads may lag behind other writers. It may assume that the Manager has checked who owns a group.
 //
 // This interface will never gain a method. Further abilities are the optional
 // interfaces [Preparer], [Renderer], [Explainer], [Interpreter], [Nudger], [MemberReader],
@@ -80,7 +83,7 @@ type Description struct {
 	// PreemptionNeeds, if set, is a clause that says what the scheduler needs in order to
 	// preempt for a gang. The Manager passes it on while a gang with a priority class waits.
 	PreemptionNeeds string
-	// Rules are the rights that the backend uses.
+	// Rules are the RBAC permissions that the backend uses.
 	Rules []rbacv1.PolicyRule
 }
 

@@ -73,7 +73,7 @@ func lookupFailed(what string, err error) error {
 	case apierrors.IsNotFound(err):
 		return errors.New(what + ": " + err.Error()) // not wrapped: callers ignore NotFound
 	case apierrors.IsTimeout(err):
-		return fmt.Errorf("%w: %s: the cache has not synced, and needs the rights to list and watch: %w", ErrUnavailable, what, err)
+		return fmt.Errorf("%w: %s: the cache has not synced, and needs the RBAC permissions to list and watch: %w", ErrUnavailable, what, err)
 	default:
 		return fmt.Errorf("%s: %w", what, err)
 	}

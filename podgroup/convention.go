@@ -15,7 +15,7 @@ type Convention struct {
 	// result is not shortened. [MemberOf] does not know of them.
 	NamePrefix, NameSuffix string
 	// Mode, if set, replaces every [Gang.Mode] but ModeOff. If it is not ModeGang, the Manager
-	// never reads, watches or deletes a group, and needs no right to.
+	// never reads, watches or deletes a group, and needs no RBAC permission to.
 	Mode *Mode
 }
 

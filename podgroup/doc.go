@@ -17,9 +17,20 @@
 // call for a job whose pods join another object's group, and [Manager.ReconcileSet] for an owner
 // with many gangs.
 //
+// An operator needs little else: [Options] for the Manager, [Role] for each kind of pod, and
+// [Manager.Plan] or [Manager.Validate] in a webhook.
+//
+// # Low-level calls
+//
 // [CountPods], [Manager.Ensure], [Manager.Explain], [Manager.Nudge] and [Manager.Release] are
 // the parts of Reconcile, for an operator that needs them one by one.
 //
+// # Backends
+//
 // Backends live in their own packages: volcano, schedulerplugins, native, kai,
 // yunikorn and, for unit tests, fake. Package backends picks one by a flag's value.
+//
+// These names are only for the authors of backends: [Backend] and the optional interfaces that it
+// lists, [Description], [Spec], [RoleSpec], [SubgroupSpec], [Settings], [GetRequest], [ListRequest],
+// [DeleteRequest], [WriteResult], [UnkeptField], [Objectless], [AdmittedStatus] and [ScheduledStatus].
 package podgroup

@@ -137,7 +137,7 @@ func NewManager(backend Backend, options Options) (*Manager, error) {
 	return m, nil
 }
 
-// Describe returns the backend's description. Its Rules also hold the rights
+// Describe returns the backend's description. Its Rules also hold the RBAC permissions
 // that the Manager uses for events and look-ups.
 func (m *Manager) Describe() Description {
 	description := m.description
@@ -164,7 +164,7 @@ func (m *Manager) Describe() Description {
 }
 
 // Check tells whether the backend will work, and needs no running cache and no
-// right to read CRDs. It returns [ErrNotInstalled], [ErrUnavailable], an error for
+// permission to read CRDs. It returns [ErrNotInstalled], [ErrUnavailable], an error for
 // which apierrors.IsForbidden holds and which lists the missing verbs, or nil. It
 // cannot tell whether a scheduler is running.
 func (m *Manager) Check(ctx context.Context, request CheckRequest) error {

@@ -150,7 +150,7 @@ func TestStartWakesTheJobAndNamesWhatIsMissing(t *testing.T) {
 	options.Enqueue = func(job cache.ObjectName) { woken <- job }
 	wantError("options.Manager.OwnerKind")
 	options.Manager.OwnerKind = o.job.GroupVersionKind()
-	wantError("missing the right to list")
+	wantError("missing the RBAC permission to list")
 
 	_, err := backends.Start(t.Context(), userOf(t, "volcano"), "volcano", options)
 	harness.Must(t, err)

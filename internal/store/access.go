@@ -32,7 +32,7 @@ func (a api) check(ctx context.Context, namespace string) error {
 		}
 	}
 	if len(denied) > 0 {
-		return apierrors.NewForbidden(a.resource(), "", fmt.Errorf("missing the right to %s", strings.Join(denied, ", ")))
+		return apierrors.NewForbidden(a.resource(), "", fmt.Errorf("missing the RBAC permission to %s", strings.Join(denied, ", ")))
 	}
 	return nil
 }
