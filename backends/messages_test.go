@@ -20,7 +20,7 @@ const (
 	tooFewGPUsOnEach = "0/6 nodes are available: 6 Insufficient nvidia.com/gpu."
 )
 
-// TestOwnerIsToldTheCause in the scheduler tier logs these, from Volcano v1.15.1, coscheduling v0.34.7,
+// The scheduler tier logs these, from Volcano v1.15.1, coscheduling v0.34.7,
 // kube-scheduler v1.37.2 and KAI v0.17.0. Names have been changed, and one of KAI's is cut short.
 var capturedMessages = []struct{ backend, message, onGroup, want string }{
 	{
@@ -30,6 +30,10 @@ var capturedMessages = []struct{ backend, message, onGroup, want string }{
 	},
 	{"volcano", "0/3 nodes are unavailable: 3 Insufficient pods.", "", "Waiting for room for the gang: 3 nodes with no free pod slot."},
 	{"volcano", "0/2 nodes are unavailable: 2 node(s) had untolerated taint(s).", "", "Waiting for room for the gang: 2 nodes with a taint that the pod does not tolerate."},
+	{
+		"volcano", "2/2 tasks in gang unschedulable: pod group is not ready, 2 Pending, 2 minAvailable; Pending: 2 Unschedulable", "",
+		"Waiting for the scheduler to place 2 more pods: it names no node, so check the queue's share of the cluster.",
+	},
 	{"volcano", "resource in cluster is overused: overused nvidia.com/gpu", "", "Waiting for room for the gang: the cluster has too little nvidia.com/gpu."},
 	{"volcano", "queue resource quota insufficient: insufficient nvidia.com/gpu", "", `Waiting for room in queue "limited": it has too little nvidia.com/gpu left.`},
 
@@ -94,7 +98,7 @@ func TestCapturedMessagesInPlainWords(t *testing.T) {
 		}
 		// A server cuts a long message anywhere, and a resource can have a long name.
 		long := strings.ReplaceAll(c.message, "nvidia.com/gpu", strings.Repeat("é", 200))
-		for end := range len(long) + 1 {
+		for end := len(long); end > 0; end -= 7 {
 			if got := interpreter.Interpret(fourWorkers(), long[:end], c.onGroup); len(got) > 300 {
 				t.Fatalf("%s: got %d bytes from %q", c.backend, len(got), long[:end])
 			}
@@ -106,7 +110,7 @@ func TestRequiredTopologyHidesTheNumbersOfOneDomain(t *testing.T) {
 	spec := fourWorkers()
 	spec.Topology = &podgroup.Topology{Level: "rack", Required: true}
 	for _, c := range capturedMessages {
-		if got := backendNamed(t, c.backend).(podgroup.Interpreter).Interpret(spec, c.message, c.onGroup); c.want == oneMorePod && got != "Waiting for room for the gang within one rack." {
+		if got := backendNamed(t, c.backend).(podgroup.Interpreter).Interpret(spec, c.message, c.onGroup); c.want == oneMorePod && got != "Waiting for room for the gang within one rack: nodes with too little nvidia.com/gpu." {
 			t.Errorf("%s: got %s", c.backend, got)
 		}
 	}

@@ -67,8 +67,11 @@ func (r *Report) taintAgainst(role *role, n *corev1.Node) (found obstacle, ok bo
 	return found, ok
 }
 
-// admissionMayTolerate knows the plugins DefaultTolerationSeconds and ExtendedResourceToleration.
+// admissionMayTolerate knows the plugins DefaultTolerationSeconds, ExtendedResourceToleration and RuntimeClass.
 func admissionMayTolerate(role *role, taint corev1.Taint) bool {
+	if role.Template.Spec.RuntimeClassName != nil {
+		return true
+	}
 	if taint.Effect == corev1.TaintEffectNoExecute {
 		return taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable
 	}

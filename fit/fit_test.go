@@ -71,6 +71,9 @@ func TestCheck(t *testing.T) {
 			s.pods = append(s.pods, podOn("a", "cpu", "1"))
 			s.pods[0].Status.Phase = corev1.PodSucceeded
 		}, fit.MayFit, "preemption"},
+		"a runtime class may tolerate a taint": {
+			func(s *setting) { s.taint("sandbox"); s.worker().Template.Spec.RuntimeClassName = new("gvisor") }, fit.MayFit, "the taint sandbox:NoSchedule, for which admission may add a toleration",
+		},
 		"the minimum is lower": {func(s *setting) { s.worker().Replicas, s.worker().MinMember = 9, new(int32(4)) }, fit.MayFit, "preemption"},
 		"a late role is not waited for": {func(s *setting) {
 			s.gang.Roles = append(s.gang.Roles, testjob.Role("launcher", 1, "cpu", "1"))

@@ -32,6 +32,7 @@ func keepInDomain(template *corev1.PodTemplateSpec, member podgroup.Member) {
 	topology, siblings := spec.Topology, map[string]string{gangLabel: podgroup.GroupName(member.Group.Name)}
 	if role := spec.Role(member.Role); listsReplicas(*role) && role.Topology != nil && role.Topology.Required {
 		name := strings.ToLower(cmp.Or(role.Subgroup.Name, role.Name))
+		metav1.SetMetaDataLabel(&template.ObjectMeta, gangLabel, siblings[gangLabel])
 		metav1.SetMetaDataLabel(&template.ObjectMeta, replicasLabel, name)
 		if len(role.SubgroupIndexes) > 1 { // a sole replica that is recreated has only other roles to go by
 			topology, siblings[replicasLabel] = role.Topology, name

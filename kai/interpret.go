@@ -56,13 +56,14 @@ func interpretPlacement(spec *podgroup.Spec, message string) string {
 	for _, m := range tally.FindAllStringSubmatch(message, -1) {
 		tallies = append(tallies, cause.Tally{Nodes: cause.Number(m[1]), Reason: m[2]})
 	}
-	shortage := cause.Shortage{Details: cause.Clauses(tallies, func(reason string) string { return nodeReason(spec, reason) })}
+	reword := func(reason string) string { return nodeReason(spec, reason) }
+	shortage := cause.Shortage{Details: cause.Clauses(tallies, reword)}
 	if shortage.Details == nil {
 		return ""
 	}
 	if spec.Topology != nil && spec.Topology.Required {
 		// The message has numbers for each domain that was tried.
-		return cause.Shortage{Within: spec.Topology.Level}.String()
+		return cause.Shortage{Within: spec.Topology.Level, Details: cause.Uncounted(tallies, reword)}.String()
 	}
 	// With several subgroups, the count is that of one of them, and the others may lack room too.
 	if m := shortOfGang.FindStringSubmatch(message); m != nil && len(spec.Roles) <= 1 && len(spec.Subgroups()) == 0 {

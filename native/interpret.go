@@ -16,7 +16,7 @@ func (*backend) Interpret(spec *podgroup.Spec, message, groupMessage string) str
 	shortage := cause.Shortage{Details: cause.Clauses(cause.FrameworkTallies(message), cause.FilterReason)}
 	if strings.Contains(cmp.Or(groupMessage, message), "placements are available") && spec.Topology != nil {
 		// The numbers are those of the first domain that was tried, not of the best.
-		return cause.Shortage{Within: spec.Topology.Level}.String()
+		return cause.Shortage{Within: spec.Topology.Level, Details: cause.Uncounted(cause.FrameworkTallies(message), cause.FilterReason)}.String()
 	}
 	counts := shortOfMinimum.FindStringSubmatch(cmp.Or(groupMessage, message))
 	if shortage.Details == nil && (counts == nil || !shortOfMinimum.MatchString(message)) {

@@ -12,6 +12,7 @@ import (
 
 var (
 	shortOfMinimum = regexp.MustCompile(`^(\d+)/\d+ tasks in gang unschedulable`)
+	withoutCause   = regexp.MustCompile(`^(\d+)/\d+ tasks in gang unschedulable: pod group is not ready, [\w ,]+; Pending: \d+ Unschedulable$`)
 	overQuota      = regexp.MustCompile(`^resource quota insufficient, requested: (.*), used: (.*), limited: (.*)$`)
 	missingQueue   = regexp.MustCompile(`unable to find queue: .*?"([^"]+)" not found`)
 	closedQueue    = regexp.MustCompile("queue `([^`]+)` status is `([^`]*)`")
@@ -54,6 +55,9 @@ func interpretQuota(requestedDump, usedDump, hardDump string) string {
 
 func interpretPlacement(spec *podgroup.Spec, message, groupMessage string) string {
 	shortage := cause.Shortage{Details: cause.Clauses(cause.FrameworkTallies(message), nodeReason)}
+	if counts := withoutCause.FindStringSubmatch(message); counts != nil {
+		return cause.Sentence("Waiting for the scheduler to place "+cause.Count(cause.Number(counts[1]), "more pod"), "it names no node, so check the queue's share of the cluster")
+	}
 	if shortage.Details == nil {
 		return ""
 	}
@@ -63,7 +67,7 @@ func interpretPlacement(spec *podgroup.Spec, message, groupMessage string) strin
 		if cause.Number(level) > 0 {
 			level = "domain of tier " + level
 		}
-		return cause.Shortage{Within: level}.String()
+		return cause.Shortage{Within: level, Details: cause.Uncounted(cause.FrameworkTallies(message), nodeReason)}.String()
 	}
 	if counts := shortOfMinimum.FindStringSubmatch(groupMessage); counts != nil {
 		// Volcano gives up on a role, or on a replica, at its first pod that does not fit.

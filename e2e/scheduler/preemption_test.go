@@ -59,7 +59,7 @@ func TestGangThatIsNotPreemptibleKeepsItsPods(t *testing.T) {
 			needLocal(t, backend)
 			victim, urgent := fullCluster(t, backend, 2, func(gang *podgroup.Gang) { gang.Preemptible = new(false) })
 			urgent.gang.OmitResources = true
-			if status := urgent.awaitWaiting(podgroup.ReasonUnschedulable, 0); !strings.Contains(status.Message, "to preempt") || victim.stillBound() != 3 {
+			if status := urgent.awaitWaiting(podgroup.ReasonUnschedulable, 0); !strings.Contains(status.Message, "To preempt") || victim.stillBound() != 3 {
 				t.Errorf("got the message %q, with %d of the other gang's pods left", status.Message, victim.stillBound())
 			}
 		})

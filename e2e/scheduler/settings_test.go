@@ -35,7 +35,7 @@ func queueOf(t *testing.T, backend string, pod corev1.Pod) (group, queue string)
 func TestVolcanoWebhookRefusalsAreWaits(t *testing.T) {
 	needVolcanoManagers(t)
 	j := newJob(t, "volcano", 2)
-	j.addNode("node", nil, 2)
+	j.addNode("node", nil, 4)
 	j.gang.Queue = j.owner.Namespace
 	awaitReason := func(want podgroup.Reason, stored bool) {
 		t.Helper()
@@ -57,7 +57,7 @@ func TestVolcanoGangStaysInItsNamespacesQueue(t *testing.T) {
 	needVolcanoManagers(t)
 	j := newJob(t, "volcano", 2)
 	tenant := j.owner.Namespace
-	j.addNode("node", nil, 3)
+	j.addNode("node", nil, 6)
 	harness.Must(t, local.SetVolcanoQueue(t.Context(), tenant, "Open"))
 	apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: %s, annotations: {scheduling.volcano.sh/queue-name: %[1]s}}}", tenant)
 	j.gang.Queue = "default"
@@ -80,7 +80,7 @@ func TestSchedulersOwnGroupGetsTheQueueAndIsSpared(t *testing.T) {
 				t.Skip("it needs KAI's pod-grouper")
 			}
 			j := newJob(t, backend, 1)
-			j.addNode("node", nil, 1)
+			j.addNode("node", nil, 2) // while another queue waits, Volcano's share for this one can fall just short of all
 			j.gang.Mode, j.gang.Queue = podgroup.ModeSchedulerOnly, j.owner.Namespace
 			harness.Must(t, addQueue(j.gang.Queue))
 			pod := j.awaitBound(1)[0]

@@ -104,6 +104,17 @@ func Clauses(tallies []Tally, reword func(string) string) (clauses []string) {
 	return clauses
 }
 
+// Uncounted returns what rules nodes out, for tallies that are only those of some topology domains.
+func Uncounted(tallies []Tally, reword func(string) string) (clauses []string) {
+	for _, tally := range tallies {
+		if why := reword(tally.Reason); why != "" {
+			clauses = append(clauses, "nodes "+why)
+		}
+	}
+	slices.Sort(clauses)
+	return slices.Compact(clauses)
+}
+
 // Number reads digits, and gives zero for anything else.
 func Number(digits string) int {
 	number, err := strconv.ParseInt(digits, 10, 32)

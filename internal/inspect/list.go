@@ -122,6 +122,10 @@ func summarize(ctx context.Context, key groupKey, pods members) (Gang, *podgroup
 	}
 	result, _ := key.scheduler.manager.Observe(ctx, key.NamespacedName) // an error is in the status too
 	status := key.scheduler.manager.Explain(ctx, result, census).Status
+	// A group with no minMember, such as KAI's with minSubGroup, says nothing of how many pods it needs.
+	if result.Group != nil && result.Group.Spec.MinMember == 0 && gang.Bound != nil && *gang.Bound == 0 {
+		status = result.Status
+	}
 	gang.Reason, gang.Message, gang.SchedulerMessage = status.Reason, status.Message, status.SchedulerMessage
 
 	group := result.Group

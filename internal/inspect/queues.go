@@ -63,7 +63,8 @@ func decodeVolcanoQueue(object *unstructured.Unstructured) queue {
 	var native v1beta1.Queue
 	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &native)
 	maps.DeleteFunc(native.Spec.Capability, func(name corev1.ResourceName, limit resource.Quantity) bool {
-		return limit.Sign() <= 0 && (name == corev1.ResourceCPU || name == corev1.ResourceMemory) // Volcano's way to say no limit
+		// Volcano does not enforce a limit on pods, and takes no CPU or memory as no limit.
+		return name == corev1.ResourcePods || (limit.Sign() <= 0 && (name == corev1.ResourceCPU || name == corev1.ResourceMemory))
 	})
 	decoded := queue{Queue: fit.Queue{Name: object.GetName(), Limit: native.Spec.Capability, Used: native.Status.Allocated}, parent: native.Spec.Parent}
 	if native.Status.State != v1beta1.QueueStateOpen {

@@ -108,6 +108,8 @@ func questionOf(s *scheduler, stored *podgroup.PodGroup, roles []podgroup.RoleSp
 	group := stored.DeepCopy()
 	q := &question{Request: fit.Request{Backend: s.Describe(), Group: group, Pods: map[string]podgroup.PodCounts{}}}
 	known := len(roles) > 0
+	// reshaped counts each role's pods that differ from its first, and so are taken as another role.
+	reshaped := map[string]int32{}
 	for _, pod := range pods {
 		if !isLive(pod) && pod.Status.Phase != corev1.PodSucceeded {
 			continue
@@ -118,6 +120,9 @@ func questionOf(s *scheduler, stored *podgroup.PodGroup, roles []podgroup.RoleSp
 			i, roles = len(roles), append(roles, podgroup.RoleSpec{Name: unusedName(roles, cmp.Or(named, stemOf(pod)))})
 		}
 		role, counts := &roles[i], q.Pods[roles[i].Name]
+		if base, _, isSplit := strings.Cut(role.Name, "#"); isSplit {
+			reshaped[base]++
+		}
 		if counts == (podgroup.PodCounts{}) { // a pod has been through admission, and its template has not
 			role.PodResources, role.Template = requestsOf(pod), &corev1.PodTemplateSpec{Spec: pod.Spec}
 			role.Template.Spec.NodeName = ""
@@ -133,9 +138,19 @@ func questionOf(s *scheduler, stored *podgroup.PodGroup, roles []podgroup.RoleSp
 		q.Pods[role.Name], role.Replicas = counts, max(role.Replicas, counts.Live)
 	}
 	// What the scheduler enforces is in the stored group alone.
+	var roleMinimums int64
+	for _, role := range stored.Spec.Roles {
+		roleMinimums += int64(role.MinMember)
+	}
 	for i := range roles {
-		enforced := cmp.Or(stored.Spec.Role(roles[i].Name), &podgroup.RoleSpec{})
-		roles[i].MinMember, roles[i].Topology, roles[i].Subgroup = enforced.MinMember, enforced.Topology, enforced.Subgroup
+		role := &roles[i]
+		enforced := cmp.Or(stored.Spec.Role(role.Name), &podgroup.RoleSpec{})
+		role.MinMember, role.Topology, role.Subgroup = max(enforced.MinMember-reshaped[role.Name], 0), enforced.Topology, enforced.Subgroup
+		role.Replicas = max(role.Replicas-reshaped[role.Name], q.Pods[role.Name].Live)
+		// Volcano then ignores them, and a KAI group with minSubGroup needs only some of its roles.
+		if roleMinimums > int64(stored.Spec.MinMember) {
+			role.MinMember = 0
+		}
 	}
 	if group.Spec.Roles = roles; !known {
 		q.addMissingPods()
@@ -195,9 +210,6 @@ func (q *question) addMissingPods() {
 	}
 	switch {
 	case missing <= 0:
-	case len(spec.Roles) == 1:
-		spec.Roles[0].Replicas += missing
-		q.assumed = append(q.assumed, "that the pods which do not exist yet may differ from the others")
 	case len(spec.Roles) == 0 && len(spec.MinResources) > 0:
 		// An equal share of the total is right for a queue or a quota, and says nothing of nodes.
 		share := corev1.ResourceList{}

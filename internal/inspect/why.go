@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/fit"
 	"github.com/gangkit/gangkit/podgroup"
@@ -48,6 +50,8 @@ func (in *Inspector) Why(ctx context.Context, kind, name string) ([]Diagnosis, e
 	switch {
 	case err != nil:
 		return nil, err
+	case len(schedulers) == 0 && (object == nil || conditionOf(object) == nil):
+		return nil, fmt.Errorf("cannot tell why %s/%s waits without the RBAC permission to list pod groups", kind, name)
 	case len(keys) == 0 && object == nil:
 		return nil, fmt.Errorf("pod group %q not found in namespace %q", name, in.namespace)
 	case len(keys) == 0:
@@ -59,7 +63,8 @@ func (in *Inspector) Why(ctx context.Context, kind, name string) ([]Diagnosis, e
 	for i, key := range keys {
 		gang, group := summarize(ctx, key, pods)
 		all[i] = Diagnosis{Gang: gang, Cause: gang.Message, Advice: adviceFor[gang.Reason]}
-		if group == nil || !slices.Contains(waitsForRoom, gang.Reason) {
+		// Without its pods, a gang would be charged again for what they have taken.
+		if group == nil || pods == nil || !slices.Contains(waitsForRoom, gang.Reason) {
 			continue
 		}
 		roles, err := planned.rolesOf(ctx, in, key.scheduler, group)
@@ -68,7 +73,7 @@ func (in *Inspector) Why(ctx context.Context, kind, name string) ([]Diagnosis, e
 		}
 		q := questionOf(key.scheduler, group, roles, pods[key])
 		// Volcano says nothing of a gang in a parent queue, and refuses it only if it is set up for hierarchy.
-		q.unexplained, q.report = gang.Reason == podgroup.ReasonAwaitingAdmission, new(fit.Report)
+		q.unexplained, q.report = gang.Reason == podgroup.ReasonAwaitingAdmission && in.mayListEvents(ctx), new(fit.Report)
 		all[i].Fit, waiting = q.report, append(waiting, q)
 	}
 	if err := in.answer(ctx, waiting); err != nil {
@@ -82,15 +87,25 @@ func (in *Inspector) Why(ctx context.Context, kind, name string) ([]Diagnosis, e
 	return all, nil
 }
 
-// diagnoseByCondition is for a job whose group was refused or released.
-func diagnoseByCondition(object *unstructured.Unstructured) ([]Diagnosis, error) {
+// mayListEvents is needed because a Manager gives the general reason, and no error, if it may not.
+func (in *Inspector) mayListEvents(ctx context.Context) bool {
+	err := in.connection.GetAPIReader().List(ctx, &corev1.EventList{}, client.InNamespace(in.namespace), client.Limit(1))
+	return !in.isForbidden(err, "events") && err == nil
+}
+
+func conditionOf(object *unstructured.Unstructured) *metav1.Condition {
 	var job struct {
 		Status struct {
 			Conditions []metav1.Condition `json:"conditions"`
 		} `json:"status"`
 	}
 	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &job) // a status of another shape has no such condition
-	condition := meta.FindStatusCondition(job.Status.Conditions, podgroup.ConditionType)
+	return meta.FindStatusCondition(job.Status.Conditions, podgroup.ConditionType)
+}
+
+// diagnoseByCondition is for a job whose group was refused or released.
+func diagnoseByCondition(object *unstructured.Unstructured) ([]Diagnosis, error) {
+	condition := conditionOf(object)
 	if condition == nil {
 		return nil, fmt.Errorf("%s %q has no gang: no pod group belongs to it, and no pod of its own names one", object.GetKind(), object.GetName())
 	}
