@@ -3,10 +3,10 @@ package decorate
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 )
 
 // undoKey is the annotation that holds an undoRecord. Clusters store it, so it can never change.
@@ -109,9 +109,9 @@ func removeAffinity(template *corev1.PodTemplateSpec, added []corev1.PodAffinity
 	}
 	affinity := template.Spec.Affinity.DeepCopy()
 	affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution = slices.DeleteFunc(slices.Clone(requiredAffinity(template)), func(held corev1.PodAffinityTerm) bool {
-		return slices.ContainsFunc(added, func(term corev1.PodAffinityTerm) bool { return equality.Semantic.DeepEqual(held, term) })
+		return slices.ContainsFunc(added, func(term corev1.PodAffinityTerm) bool { return reflect.DeepEqual(held, term) })
 	})
-	if equality.Semantic.DeepEqual(affinity.PodAffinity, &corev1.PodAffinity{}) {
+	if pods := affinity.PodAffinity; len(pods.RequiredDuringSchedulingIgnoredDuringExecution)+len(pods.PreferredDuringSchedulingIgnoredDuringExecution) == 0 {
 		affinity.PodAffinity = nil
 	}
 	if template.Spec.Affinity = affinity; *affinity == (corev1.Affinity{}) {

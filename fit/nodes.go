@@ -104,9 +104,10 @@ func (s supply) countThatFits(found shortfall) string {
 		noun = podOf(found.smallest)
 	}
 	text := fmt.Sprintf("Only %d of %s fit", found.fit, cause.Count(int(found.needed), noun))
-	if found.fit == 0 {
+	switch found.fit {
+	case 0:
 		text = fmt.Sprintf("None of %s fits", cause.Count(int(found.needed), noun))
-	} else if found.fit == 1 {
+	case 1:
 		text += "s"
 	}
 	if s.empty {

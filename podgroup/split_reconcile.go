@@ -189,7 +189,7 @@ func (m *Manager) reconcileSpares(ctx context.Context, whole request, result Res
 		isDue := result.Status.State == StateScheduled
 		for _, part := range wanted {
 			own := held[part.gang.Name]
-			if part.needed != needed || !(isDue || own.has(isBound) || (own.stored && own.has(isLive))) {
+			if isInUse := own.has(isBound) || (own.stored && own.has(isLive)); part.needed != needed || (!isDue && !isInUse) {
 				continue
 			}
 			if delete(unwanted, part.gang.Name); result.Group != nil { // its pods are marked with that class

@@ -167,7 +167,7 @@ func TestPluginWatchPrintsEachChange(t *testing.T) {
 	output, input := io.Pipe()
 	status := make(chan int, 1)
 	go func() {
-		defer input.Close()
+		defer func() { _ = input.Close() }()
 		status <- kubectl.Stream(ctx, "list --watch", nil, input, input)
 	}()
 	lines := bufio.NewScanner(output)

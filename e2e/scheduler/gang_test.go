@@ -40,11 +40,10 @@ func newJob(t *testing.T, backend string, workers int32) *job {
 	return j
 }
 
-func (j *job) addNode(name string, labels map[string]string, room int64) string {
+func (j *job) addNode(name string, labels map[string]string, room int64) {
 	j.t.Helper()
 	name = j.owner.Namespace + "-" + name
 	harness.Must(j.t, local.AddNode(j.t.Context(), name, labels, corev1.ResourceList{j.room: *resource.NewQuantity(room, resource.DecimalSI)}))
-	return name
 }
 
 // reconcile creates the missing pods if it may, and returns the pods from before and why they wait.

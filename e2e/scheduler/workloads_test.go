@@ -141,9 +141,9 @@ func (d *deployed) settles(running, groups int, reasons ...podgroup.Reason) (pod
 	return pods
 }
 
-func (d *deployed) waits(running, groups int) []corev1.Pod {
+func (d *deployed) waits(running, groups int) {
 	d.t.Helper()
-	return d.settles(running, groups, podgroup.ReasonUnschedulable, podgroup.ReasonOverCapacity)
+	d.settles(running, groups, podgroup.ReasonUnschedulable, podgroup.ReasonOverCapacity)
 }
 
 func (d *deployed) runs(running, groups int) []corev1.Pod {

@@ -176,6 +176,6 @@ func (c *Cluster) awaitVolcanoWebhook(ctx context.Context, queue, refusal string
 		if (err == nil) == (refusal == "") && strings.Contains(fmt.Sprint(err), refusal) {
 			return nil
 		}
-		return fmt.Errorf("a group in the queue %s got %v", queue, err)
+		return fmt.Errorf("a group in the queue %s got %q, want %q", queue, fmt.Sprint(err), refusal)
 	})
 }
