@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -114,9 +115,11 @@ func TestConformance(t *testing.T) {
 			connection, _ := harness.Connect(t, restConfig)
 			backend := harness.Backend(t, connection, name)
 			harness.Must(t, harness.Manager(t, backend, podgroup.Options{}).Check(t.Context(), podgroup.CheckRequest{}))
-			report := conformance.RunScheduler(interrupted, t, conformance.Cluster{
-				Client: admin, Backend: backend, Queue: os.Getenv("E2E_QUEUE"), Image: os.Getenv("E2E_IMAGE"),
-			})
+			cluster := conformance.Cluster{Client: admin, Backend: backend, Queue: os.Getenv("E2E_QUEUE"), Image: os.Getenv("E2E_IMAGE")}
+			if name == "kai" { // it looks for victims among all cases' pods, and on two shared cores can answer after over a minute
+				cluster.Timeout = 5 * time.Minute
+			}
+			report := conformance.RunScheduler(interrupted, t, cluster)
 			summarize("%s", report)
 			recordSuite(report)
 		})

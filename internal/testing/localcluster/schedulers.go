@@ -115,8 +115,7 @@ func (c *Cluster) startKAI(ctx context.Context) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Each cycle queues a write for every waiting pod that has not had one, and the default 50 a second fall behind.
-	return c.Run("kai-scheduler", path, "--listen-address=127.0.0.1:0", "--plugin-server-port=0", "--schedule-period=300ms", "--qps=500", "--burst=1000", "--v=1")
+	return c.Run("kai-scheduler", path, "--listen-address=127.0.0.1:0", "--plugin-server-port=0", "--schedule-period=300ms", "--v=1")
 }
 
 // AddKAIQueue creates a queue without limits, under a parent of its own.
