@@ -41,7 +41,7 @@ func BenchmarkPlugin(b *testing.B) {
 	harness.Must(b, err)
 	kubeconfig := harness.PluginFor(b, &rest.Config{Host: largestCluster(b, namespace)}, namespace).Kubeconfig
 
-	for _, c := range [][2]string{{"fit -f - --backend scheduler-plugins", "10k"}, {"why pg/gang-0", "10k"}, {"list -A", "gang-0"}} {
+	for _, c := range [][2]string{{"fit -f - --backend scheduler-plugins", "10k"}, {"why pg/gang-0", "400k"}, {"list -A", "gang-0"}} {
 		b.Run(strings.Fields(c[0])[0], func(b *testing.B) {
 			for b.Loop() {
 				command := exec.CommandContext(b.Context(), program, append(strings.Fields(c[0]), "--kubeconfig", kubeconfig)...)
