@@ -40,13 +40,22 @@ type groupKey struct {
 // members are the pods that name each group. It is nil if they could not be read.
 type members map[groupKey][]*corev1.Pod
 
+// add keeps what keep makes of the pod, unless that is nil.
 func (m members) add(schedulers []*scheduler, pod *corev1.Pod, keep func(*corev1.Pod) *corev1.Pod) {
-	for _, s := range schedulers {
-		if group, _ := s.ReadMember(pod); group != "" {
-			key := groupKey{s, types.NamespacedName{Namespace: pod.Namespace, Name: group}}
-			m[key] = append(m[key], keep(pod))
+	for _, key := range groupsNamedBy(pod, schedulers) {
+		if kept := keep(pod); kept != nil {
+			m[key] = append(m[key], kept)
 		}
 	}
+}
+
+func groupsNamedBy(pod *corev1.Pod, schedulers []*scheduler) (keys []groupKey) {
+	for _, s := range schedulers {
+		if group, _ := s.ReadMember(pod); group != "" {
+			keys = append(keys, groupKey{s, types.NamespacedName{Namespace: pod.Namespace, Name: group}})
+		}
+	}
+	return keys
 }
 
 // List returns the gangs of every scheduler, by namespace and name.

@@ -46,7 +46,7 @@ func (in *Inspector) get(ctx context.Context, kind, name string) (*unstructured.
 }
 
 // groupsOf returns the groups that an object is, is in, or is above. With no object, it goes by the name.
-func (in *Inspector) groupsOf(ctx context.Context, object *unstructured.Unstructured, name string, schedulers []*scheduler, pods members) ([]groupKey, error) {
+func (in *Inspector) groupsOf(ctx context.Context, object *unstructured.Unstructured, name string, schedulers []*scheduler) ([]groupKey, error) {
 	var keys []groupKey
 	family := lineage{in: in, owners: map[types.UID][]metav1.OwnerReference{}, listed: map[schema.GroupVersionKind]bool{}}
 	leadsToObject := func(o metav1.Object) bool {
@@ -64,15 +64,20 @@ func (in *Inspector) groupsOf(ctx context.Context, object *unstructured.Unstruct
 		}
 	}
 	// A pod can name a group that is missing, or that is another object's.
-	for key, named := range pods {
-		if !slices.Contains(keys, key) && slices.ContainsFunc(named, func(pod *corev1.Pod) bool { return leadsToObject(pod) }) {
-			keys = append(keys, key)
+	if object != nil {
+		_, err := each(ctx, in, "the gangs' pods", &corev1.PodList{}, func(pod *corev1.Pod) {
+			if named := groupsNamedBy(pod, schedulers); len(named) > 0 && leadsToObject(pod) {
+				keys = append(keys, named...)
+			}
+		}, client.InNamespace(in.namespace))
+		if err != nil {
+			return nil, err
 		}
 	}
 	slices.SortFunc(keys, func(a, b groupKey) int {
 		return strings.Compare(a.Name+" "+a.scheduler.name, b.Name+" "+b.scheduler.name)
 	})
-	return keys, family.err
+	return slices.Compact(keys), family.err
 }
 
 // A lineage follows owner references upwards, with one list for each kind that it meets.

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/fit"
@@ -41,12 +42,7 @@ func (in *Inspector) Why(ctx context.Context, kind, name string) ([]Diagnosis, e
 	if err != nil {
 		return nil, err
 	}
-	shapes := shapes{}
-	pods, err := in.readMembers(ctx, schedulers, shapes.slim)
-	if err != nil {
-		return nil, err
-	}
-	keys, err := in.groupsOf(ctx, object, name, schedulers, pods)
+	keys, err := in.groupsOf(ctx, object, name, schedulers)
 	switch {
 	case err != nil:
 		return nil, err
@@ -58,6 +54,17 @@ func (in *Inspector) Why(ctx context.Context, kind, name string) ([]Diagnosis, e
 		return diagnoseByCondition(object)
 	}
 
+	// Only these groups' pods are kept: a namespace can have 150,000.
+	shapes, wanted := shapes{}, sets.New(keys...)
+	pods, err := in.readMembers(ctx, schedulers, func(pod *corev1.Pod) *corev1.Pod {
+		if !wanted.HasAny(groupsNamedBy(pod, schedulers)...) {
+			return nil
+		}
+		return shapes.slim(pod)
+	})
+	if err != nil {
+		return nil, err
+	}
 	all, waiting := make([]Diagnosis, len(keys)), []*question{}
 	planned := plans{}
 	for i, key := range keys {
