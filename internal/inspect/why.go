@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -66,7 +67,7 @@ func (in *Inspector) Why(ctx context.Context, kind, name string) ([]Diagnosis, e
 		return nil, err
 	}
 	all, waiting := make([]Diagnosis, len(keys)), []*question{}
-	planned := plans{}
+	planned, mayListEvents := plans{}, sync.OnceValue(func() bool { return in.mayListEvents(ctx) })
 	for i, key := range keys {
 		gang, group := summarize(ctx, key, pods)
 		all[i] = Diagnosis{Gang: gang, Cause: gang.Message, Advice: adviceFor[gang.Reason]}
@@ -80,7 +81,7 @@ func (in *Inspector) Why(ctx context.Context, kind, name string) ([]Diagnosis, e
 		}
 		q := questionOf(key.scheduler, group, roles, pods[key])
 		// Volcano says nothing of a gang in a parent queue, and refuses it only if it is set up for hierarchy.
-		q.unexplained, q.report = gang.Reason == podgroup.ReasonAwaitingAdmission && in.mayListEvents(ctx), new(fit.Report)
+		q.unexplained, q.report = gang.Reason == podgroup.ReasonAwaitingAdmission && mayListEvents(), new(fit.Report)
 		all[i].Fit, waiting = q.report, append(waiting, q)
 	}
 	if err := in.answer(ctx, waiting); err != nil {
