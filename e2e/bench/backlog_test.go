@@ -61,6 +61,8 @@ type backlog struct {
 	cluster *localcluster.Cluster
 	wire    *harness.Wire
 	probes  atomic.Int32
+	// oldest is one job of the backlog.
+	oldest *unstructured.Unstructured
 }
 
 func (l *backlog) run(b *testing.B) {
@@ -76,6 +78,10 @@ func (l *backlog) run(b *testing.B) {
 	l.startOperator(restart.wrap)
 	l.await("the new job's group", restart.reached.Load)
 	b.ReportMetric(float64(restart.ahead.Load()), "jobs-ahead-after-restart")
+	if l.backend == "volcano" {
+		// The operator is quiet until the events have been listed, and then writes each job's cause.
+		l.awaitReason(l.oldest, func(reason podgroup.Reason) bool { return reason == podgroup.ReasonOverCapacity })
+	}
 	l.awaitQuiet()
 	if rewritten := len(l.requestsOf(l.wire.Requests(), http.MethodPatch)) - writes; l.backend == "volcano" && rewritten > 0 {
 		b.Errorf("the restart rewrote %d groups", rewritten)
@@ -155,7 +161,8 @@ func (l *backlog) fill() {
 		_, err := l.cluster.Apply(ctx, "{apiVersion: v1, kind: Namespace, metadata: {name: "+l.namespace(i)+"}}")
 		harness.Must(l.b, err)
 	}
-	workqueue.ParallelizeUntil(ctx, workers, l.jobs, func(i int) { l.submit(fmt.Sprint("job-", i), i, "{cpu: 100}") })
+	l.oldest = l.submit("job-0", 0, "{cpu: 100}")
+	workqueue.ParallelizeUntil(ctx, workers, l.jobs-1, func(i int) { l.submit(fmt.Sprint("job-", i+1), i+1, "{cpu: 100}") })
 	l.await("the groups", func() bool { return len(l.requestsOf(l.wire.Requests(), http.MethodPost)) >= l.jobs })
 	switch {
 	case l.scheduler != "":
@@ -236,11 +243,13 @@ func (l *backlog) awaitReason(job *unstructured.Unstructured, matches func(podgr
 }
 
 func (l *backlog) measure(side string) {
+	served := requestsServed(l.b, l.cluster.Config)
 	server, scheduler := l.cpu("kube-apiserver", "etcd"), l.cpu(l.scheduler)
 	requests := l.requestsOf(l.wire.During(func() { time.Sleep(l.window) }), "")
 	l.b.ReportMetric((l.cpu("kube-apiserver", "etcd")-server)/l.window.Seconds(), side+"-server-cores")
 	l.b.ReportMetric((l.cpu(l.scheduler)-scheduler)/l.window.Seconds(), side+"-scheduler-cores")
 	l.b.ReportMetric(float64(len(requests))/l.window.Seconds(), side+"-requests/s")
+	l.b.Logf("%s: in %s the API server's main requests, from anyone, were %s", side, l.window, requestsServed(l.b, l.cluster.Config).since(served))
 	if float64(len(requests)) > 2*l.window.Seconds() {
 		l.b.Errorf("%s: %d requests in %s", side, len(requests), l.window)
 	}
