@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/gangkit/gangkit/decorate"
 	"github.com/gangkit/gangkit/internal/contract"
 	"github.com/gangkit/gangkit/internal/keys"
+	"github.com/gangkit/gangkit/internal/undo"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -58,7 +58,7 @@ func (w *Workload) Mark(ctx context.Context, gangs *podgroup.Manager) (warnings 
 		}
 		for _, role := range gang.Roles {
 			marked[role.Name] = role.Template.DeepCopy()
-			if err := decorate.Renew(marked[role.Name], func(t *corev1.PodTemplateSpec) error {
+			if err := undo.Record(marked[role.Name], func(t *corev1.PodTemplateSpec) error {
 				if metav1.SetMetaDataAnnotation(&t.ObjectMeta, ownerAnnotation, w.identity()); differsByReplica {
 					metav1.SetMetaDataLabel(&t.ObjectMeta, roleLabel, role.Name)
 				}

@@ -31,10 +31,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gangkit/gangkit/decorate"
 	"github.com/gangkit/gangkit/internal/contract"
 	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/internal/manifest"
+	"github.com/gangkit/gangkit/internal/undo"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -135,7 +135,7 @@ func (w *Workload) addTemplate(t template, parent map[string]any, below ...strin
 	t.raw, _ = raw.(map[string]any)
 	t.without = t.stored.DeepCopy()
 	w.templates = append(w.templates, &t)
-	if err := decorate.Undo(t.without); err != nil {
+	if err := undo.Restore(t.without); err != nil {
 		return contract.Invalid(field.Forbidden(field.NewPath(t.path), err.Error()))
 	}
 	return nil

@@ -1,4 +1,5 @@
-package decorate
+// Package undo records what decorating changes in a stored pod template, so that it can be taken off again.
+package undo
 
 import (
 	"encoding/json"
@@ -7,13 +8,17 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/keys"
 )
 
-// undoKey is the annotation that holds an undoRecord. Clusters store it, so it can never change.
-const undoKey = "gangkit.github.io/marks"
+// annotation holds a record. Clusters store it, so it can never change.
+const annotation = keys.Prefix + "marks"
 
-// An undoRecord has what a template held before it was marked.
-type undoRecord struct {
+// A record has what a template held before it was decorated.
+type record struct {
 	// Labels and Annotations have null for a key that was added.
 	Labels            map[string]*string `json:"labels,omitempty"`
 	Annotations       map[string]*string `json:"annotations,omitempty"`
@@ -30,70 +35,67 @@ type change struct {
 	To   string `json:"to"`
 }
 
-// Renew is for a template that is stored, such as a Job's. It takes the template's earlier marks off,
-// calls mark, and notes in an annotation how to [Undo] that. It changes the template wholly or not at
-// all, and gives the same result when it is repeated.
+// Record takes the template's earlier marks off, calls edit, and notes in an annotation how to [Restore]
+// the template. It changes the template wholly or not at all, and gives the same result when it is repeated.
 //
-// mark may set labels, annotations, the scheduler name, the priority class and the scheduling group,
+// edit may set labels, annotations, the scheduler name, the priority class and the scheduling group,
 // and may add terms to the required pod affinity.
-func Renew(template *corev1.PodTemplateSpec, mark func(*corev1.PodTemplateSpec) error) error {
+func Record(template *corev1.PodTemplateSpec, edit func(*corev1.PodTemplateSpec) error) error {
 	before := template.DeepCopy()
-	if err := Undo(before); err != nil {
+	if err := Restore(before); err != nil {
 		return err
 	}
 	after := before.DeepCopy()
-	if err := mark(after); err != nil {
+	if err := edit(after); err != nil {
 		return err
 	}
-	record := undoRecord{
+	earlier := record{
 		Labels: earlierValues(before.Labels, after.Labels), Annotations: earlierValues(before.Annotations, after.Annotations),
 		SchedulerName:     changeOf(before.Spec.SchedulerName, after.Spec.SchedulerName),
 		PriorityClassName: changeOf(before.Spec.PriorityClassName, after.Spec.PriorityClassName),
 		SchedulingGroup:   before.Spec.SchedulingGroup == nil && after.Spec.SchedulingGroup != nil,
 	}
 	if had, has := requiredAffinity(before), requiredAffinity(after); len(has) > len(had) {
-		record.PodAffinity = has[len(had):]
+		earlier.PodAffinity = has[len(had):]
 	}
-	if record.PriorityClassName != nil {
-		record.Priority = before.Spec.Priority
+	if earlier.PriorityClassName != nil {
+		earlier.Priority = before.Spec.Priority
 	}
-	text, err := json.Marshal(record)
+	text, err := json.Marshal(earlier)
 	if err != nil {
 		return err
 	}
 	if string(text) != "{}" {
-		after.Annotations = with(after.Annotations, undoKey, string(text))
+		after.Annotations = labels.Merge(after.Annotations, labels.Set{annotation: string(text)})
 	}
 	*template = *after
 	return nil
 }
 
-// Undo takes off the marks that [Renew] set, and keeps what has been added or changed in the
-// spec since. It does nothing to a template that Renew has not marked.
-func Undo(template *corev1.PodTemplateSpec) error {
-	return Apply(template, Edit{func(t *corev1.PodTemplateSpec) error {
-		text, marked := t.Annotations[undoKey]
-		if !marked {
-			return nil
-		}
-		var record undoRecord
-		if err := json.Unmarshal([]byte(text), &record); err != nil {
-			return fmt.Errorf("%w: metadata.annotations[%s] has been edited: %w", ErrConflict, undoKey, err)
-		}
-		delete(t.Annotations, undoKey)
-		t.Labels, t.Annotations = restored(t.Labels, record.Labels), restored(t.Annotations, record.Annotations)
-		if c := record.SchedulerName; c != nil && t.Spec.SchedulerName == c.To {
-			t.Spec.SchedulerName = c.From
-		}
-		if c := record.PriorityClassName; c != nil && t.Spec.PriorityClassName == c.To {
-			t.Spec.PriorityClassName, t.Spec.Priority = c.From, record.Priority
-		}
-		if record.SchedulingGroup {
-			t.Spec.SchedulingGroup = nil
-		}
-		removeAffinity(t, record.PodAffinity)
+// Restore takes off the marks that [Record] set, and keeps what has been added or changed in the
+// spec since. It does nothing to a template that has no record.
+func Restore(t *corev1.PodTemplateSpec) error {
+	text, recorded := t.Annotations[annotation]
+	if !recorded {
 		return nil
-	}})
+	}
+	var earlier record
+	if err := json.Unmarshal([]byte(text), &earlier); err != nil {
+		return fmt.Errorf("%w: metadata.annotations[%s] has been edited: %w", decorate.ErrConflict, annotation, err)
+	}
+	t.Labels = restored(t.Labels, earlier.Labels)
+	t.Annotations = restored(restored(t.Annotations, earlier.Annotations), map[string]*string{annotation: nil})
+	if c := earlier.SchedulerName; c != nil && t.Spec.SchedulerName == c.To {
+		t.Spec.SchedulerName = c.From
+	}
+	if c := earlier.PriorityClassName; c != nil && t.Spec.PriorityClassName == c.To {
+		t.Spec.PriorityClassName, t.Spec.Priority = c.From, earlier.Priority
+	}
+	if earlier.SchedulingGroup {
+		t.Spec.SchedulingGroup = nil
+	}
+	removeAffinity(t, earlier.PodAffinity)
+	return nil
 }
 
 func requiredAffinity(template *corev1.PodTemplateSpec) []corev1.PodAffinityTerm {
@@ -139,11 +141,12 @@ func earlierValues(before, after map[string]string) map[string]*string {
 }
 
 func restored(held map[string]string, earlier map[string]*string) map[string]string {
+	held = labels.Merge(held, nil) // a copy, and never nil
 	for key, value := range earlier {
 		if value == nil {
 			delete(held, key)
 		} else {
-			held = with(held, key, *value)
+			held[key] = *value
 		}
 	}
 	if len(held) == 0 {

@@ -1,4 +1,4 @@
-package decorate_test
+package undo_test
 
 import (
 	"errors"
@@ -8,13 +8,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/undo"
 )
 
 func TestUndoRestoresWhatWasMarkedAndKeepsLaterEdits(t *testing.T) {
 	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{SchedulerName: "default-scheduler", Priority: new(int32(0))}}
 	template.Annotations = map[string]string{"task": "mine"}
 	want := template.DeepCopy()
-	err := decorate.Renew(template, func(t *corev1.PodTemplateSpec) error {
+	err := undo.Record(template, func(t *corev1.PodTemplateSpec) error {
 		return decorate.Apply(t, decorate.SchedulerName("volcano", decorate.KeepCustom), decorate.Label("group", "a"),
 			decorate.ReplaceAnnotation("task", "worker"), decorate.PriorityClass("high"), decorate.SchedulingGroup("a"))
 	})
@@ -26,12 +27,12 @@ func TestUndoRestoresWhatWasMarkedAndKeepsLaterEdits(t *testing.T) {
 	}
 
 	marked, refusal := template.DeepCopy(), errors.New("refused")
-	if err := decorate.Renew(template, func(*corev1.PodTemplateSpec) error { return refusal }); !errors.Is(err, refusal) || !cmp.Equal(marked, template) {
+	if err := undo.Record(template, func(*corev1.PodTemplateSpec) error { return refusal }); !errors.Is(err, refusal) || !cmp.Equal(marked, template) {
 		t.Errorf("a failed renewal gave %v and %v", err, template)
 	}
 	template.Labels["later"], template.Spec.SchedulerName = "x", "another"
 	want.Labels, want.Spec.SchedulerName = map[string]string{"later": "x"}, "another"
-	if err := decorate.Undo(template); err != nil || !cmp.Equal(want, template) {
+	if err := undo.Restore(template); err != nil || !cmp.Equal(want, template) {
 		t.Errorf("got %v and (-want +got):\n%s", err, cmp.Diff(want, template))
 	}
 }
@@ -50,7 +51,7 @@ func TestUndoRemovesOnlyThePodAffinityThatWasAdded(t *testing.T) {
 	own := &corev1.PodTemplateSpec{}
 	for _, want := range []*corev1.PodTemplateSpec{{}, own} {
 		template := want.DeepCopy()
-		err := errors.Join(decorate.Renew(template, require("rack")), decorate.Renew(template, require("zone")), decorate.Undo(template))
+		err := errors.Join(undo.Record(template, require("rack")), undo.Record(template, require("zone")), undo.Restore(template))
 		if diff := cmp.Diff(want, template); errors.Join(err, require("host")(own)) != nil || diff != "" {
 			t.Errorf("got %v and (-want +got):\n%s", err, diff)
 		}
