@@ -37,7 +37,7 @@ var shownBy = map[podgroup.Feature][]string{
 	podgroup.FeatureSubgroups:         {"TestVolcanoPlacesSubgroupsWhole"},
 	podgroup.FeaturePreemptibility:    {"TestGangThatIsNotPreemptibleKeepsItsPods"},
 	podgroup.FeatureDisruptionMode:    {"TestDisruptionModeSaysHowMuchOfAGangGoes"},
-	podgroup.FeatureReplicas:          {"WholeReplicas"},
+	podgroup.FeatureSubgroupIndexes:   {"WholeReplicas"},
 	podgroup.FeatureRoleTopology:      {"TestRoleHasATopologyOfItsOwn"},
 }
 

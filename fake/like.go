@@ -39,10 +39,10 @@ func Like(model podgroup.Backend) *Backend {
 			podgroup.Interpreter
 		}{link{b.borrowed}, interpreter}
 	}
-	if marker, ok := ability.Of[podgroup.SettingsMarker](model); ok {
+	if marker, ok := ability.Of[podgroup.SettingsDecorator](model); ok {
 		b.borrowed = struct {
 			link
-			podgroup.SettingsMarker
+			podgroup.SettingsDecorator
 		}{link{b.borrowed}, marker}
 	}
 	return b

@@ -85,7 +85,7 @@ var _ interface {
 	podgroup.Preparer
 	podgroup.Interpreter
 	podgroup.MemberReader
-	podgroup.SettingsMarker
+	podgroup.SettingsDecorator
 } = (*backend)(nil)
 
 // New returns the backend, and makes no request. With a nil cluster it can only
@@ -98,7 +98,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 	}
 	features := []podgroup.Feature{podgroup.FeatureStorage, podgroup.FeatureUpdate, podgroup.FeatureQueue, podgroup.FeaturePriority, podgroup.FeaturePreemptibility}
 	if !options.OmitRoles {
-		features = append(features, podgroup.FeatureRoleMinimums, podgroup.FeatureReplicas)
+		features = append(features, podgroup.FeatureRoleMinimums, podgroup.FeatureSubgroupIndexes)
 	}
 	if options.Topology != "" {
 		features = append(features, podgroup.FeatureRequiredTopology, podgroup.FeaturePreferredTopology)

@@ -103,8 +103,8 @@ func durationOf(text string) *metav1.Duration {
 	return &metav1.Duration{Duration: duration}
 }
 
-// MarkSettings writes what the pod-grouper reads from a pod. It reads a topology from the job alone.
-func (*backend) MarkSettings(settings podgroup.Settings) ([]decorate.Edit, podgroup.Settings) {
+// DecorateSettings writes what the pod-grouper reads from a pod. It reads a topology from the job alone.
+func (*backend) DecorateSettings(settings podgroup.Settings) ([]decorate.Edit, podgroup.Settings) {
 	var marks contract.PodMarks
 	marks.Label(queueLabel, &settings.Queue)
 	marks.Label(priorityLabel, &settings.PriorityClassName)

@@ -24,7 +24,7 @@ import (
 //
 // This interface will never gain a method. Further abilities are the optional
 // interfaces [Preparer], [Renderer], [Explainer], [Interpreter], [Nudger], [MemberReader],
-// [Resizer], [Claimer], [SettingsMarker], [Checker] and [ClusterProvider].
+// [Resizer], [Claimer], [SettingsDecorator], [Checker] and [ClusterProvider].
 //
 // A type that wraps a Backend, as for tracing, keeps those abilities by having the method
 //

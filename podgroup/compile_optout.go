@@ -23,10 +23,10 @@ func (m *Manager) compileOptOut(owner metav1.Object, gang *Gang, mode Mode) (c c
 		if _, c.warnings, err = m.resolveSchedulers(gang.Roles); err != nil {
 			return c, err
 		}
-		if m.settingsMarker != nil && m.nameLevels(&lost.Spec) == nil {
+		if m.settingsDecorator != nil && m.nameLevels(&lost.Spec) == nil {
 			// What the owner itself says is also open to the scheduler's controller, which now makes the group.
 			in := m.inherit(settingsOf(lost), owner, nil)
-			_, left := m.settingsMarker.MarkSettings(settingsOf(lost))
+			_, left := m.settingsDecorator.DecorateSettings(settingsOf(lost))
 			left.applyTo(lost)
 			invalid := slices.DeleteFunc(in.warnings, func(w Warning) bool { return w.Reason != WarningInvalid && w.Field != "owner" })
 			c.podSettings, c.warnings = in.Settings, slices.Concat(c.warnings, invalid, m.warnOfOwnSettings(in.Settings, gang.Roles))
@@ -47,7 +47,7 @@ func (m *Manager) warnOfOwnSettings(jobs Settings, roles []Role) (warnings []War
 			if roles[i].Template == nil || part.is(priorityPart) {
 				continue
 			}
-			if own, _ := m.settingsMarker.ReadSettings(roles[i].Template); cmp.Or(part.text(own), part.text(jobs)) != part.text(jobs) {
+			if own, _ := m.settingsDecorator.ReadSettings(roles[i].Template); cmp.Or(part.text(own), part.text(jobs)) != part.text(jobs) {
 				warnings = append(warnings, Warning{
 					Reason: WarningIgnored, Field: templatePath(i)().String(),
 					Message: fmt.Sprintf("keeps %s as %s, in place of the job's %s", part.quoted(own), part.field, part.quoted(jobs)),

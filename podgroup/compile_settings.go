@@ -29,16 +29,16 @@ type inheritance struct {
 // inherit prefers the gang's own value, then the job's, then that of the first role's template.
 func (m *Manager) inherit(own Settings, owner metav1.Object, roles []Role) inheritance {
 	in := inheritance{Settings: own}
-	if m.settingsMarker == nil {
+	if m.settingsDecorator == nil {
 		return in
 	}
-	found, problems := m.settingsMarker.ReadSettings(owner)
+	found, problems := m.settingsDecorator.ReadSettings(owner)
 	in.take(found, problems, root("owner"))
 	for i := range roles {
 		if roles[i].Template == nil {
 			continue
 		}
-		found, problems := m.settingsMarker.ReadSettings(roles[i].Template)
+		found, problems := m.settingsDecorator.ReadSettings(roles[i].Template)
 		if own.PriorityClassName != "" {
 			found.PriorityClassName = "" // it still ranks the pods within the gang
 		}

@@ -31,7 +31,7 @@ func stayFlat(spec Spec, f facts) (_ Spec, warnings []Warning, _ error) {
 		}
 		if role.isListed() && !held.isListed() && (held.MinMember > 0 || hasPods) {
 			role.Subgroup, role.SubgroupIndexes, role.Excused = held.Subgroup, nil, nil
-			lose(FeatureReplicas, "subgroupIndexes")
+			lose(FeatureSubgroupIndexes, "subgroupIndexes")
 		}
 		if role.Topology != nil && held.Topology == nil && hasPods {
 			role.Topology = nil
@@ -66,7 +66,7 @@ func excuse(backend Description, spec Spec, f facts) (_ Spec, warnings []Warning
 			}
 			if evicts && isSpare && warnings == nil {
 				warnings = []Warning{{
-					Reason: WarningUnsupported, Field: "roles[*].subgroupIndexes", Feature: FeatureReplicas,
+					Reason: WarningUnsupported, Field: "roles[*].subgroupIndexes", Feature: FeatureSubgroupIndexes,
 					Message: "spare replicas are placed pod by pod: the scheduler would evict the gang if one of them had to wait",
 				}}
 			}

@@ -44,9 +44,9 @@ const (
 	FeaturePreferredTopology Feature = "PreferredTopology"
 	// FeatureSubgroups means that a role can be split into sets that are placed whole.
 	FeatureSubgroups Feature = "Subgroups"
-	// FeatureReplicas means that one group can hold the replicas in [Role.SubgroupIndexes], with their
+	// FeatureSubgroupIndexes means that one group can hold the replicas in [Role.SubgroupIndexes], with their
 	// topologies. On another backend that stores groups, [Manager.Reconcile] splits the gang.
-	FeatureReplicas Feature = "Replicas"
+	FeatureSubgroupIndexes Feature = "SubgroupIndexes"
 	// FeatureRoleTopology means that a role can have a topology of its own.
 	FeatureRoleTopology Feature = "RoleTopology"
 )
@@ -57,7 +57,7 @@ func AllFeatures() []Feature {
 		FeatureStorage, FeatureUpdate, FeatureAdmission, FeatureMinResources, FeatureQuotaKeys,
 		FeatureRoleMinimums, FeatureQueue, FeaturePriority, FeatureScheduleTimeout,
 		FeatureRequiredTopology, FeaturePreferredTopology, FeatureSubgroups,
-		FeaturePreemptibility, FeatureDisruptionMode, FeatureReplicas, FeatureRoleTopology,
+		FeaturePreemptibility, FeatureDisruptionMode, FeatureSubgroupIndexes, FeatureRoleTopology,
 	}
 }
 
@@ -150,7 +150,7 @@ var settings = [...]setting{
 		func(s *Spec) { s.editRoles(hasUnlistedSubgroups, func(r *RoleSpec) { r.Subgroup = nil }) },
 	},
 	{
-		FeatureReplicas, "roles[*].subgroupIndexes",
+		FeatureSubgroupIndexes, "roles[*].subgroupIndexes",
 		func(s *Spec) bool { return slices.ContainsFunc(s.Roles, RoleSpec.isListed) },
 		func(s *Spec) {
 			s.editRoles(RoleSpec.isListed, func(r *RoleSpec) { r.Subgroup, r.SubgroupIndexes = nil, nil })
@@ -198,7 +198,7 @@ func (s *Spec) editRoles(selects func(RoleSpec) bool, edit func(*RoleSpec)) {
 
 // needsRoleNames reports whether the feature works only for pods that name their roles.
 func (f Feature) needsRoleNames() bool {
-	return f == FeatureRoleMinimums || f == FeatureSubgroups || f == FeatureReplicas || f == FeatureRoleTopology
+	return f == FeatureRoleMinimums || f == FeatureSubgroups || f == FeatureSubgroupIndexes || f == FeatureRoleTopology
 }
 
 // CarriesRequiredTopology reports whether the part of the spec that needs a feature holds
@@ -206,8 +206,8 @@ func (f Feature) needsRoleNames() bool {
 func (s *Spec) CarriesRequiredTopology(feature Feature) bool {
 	return (feature == FeatureRequiredTopology && s.Topology.required()) || slices.ContainsFunc(s.Roles, func(r RoleSpec) bool {
 		switch feature {
-		case FeatureSubgroups, FeatureReplicas:
-			return r.Subgroup != nil && r.Subgroup.Topology.required() && r.isListed() == (feature == FeatureReplicas)
+		case FeatureSubgroups, FeatureSubgroupIndexes:
+			return r.Subgroup != nil && r.Subgroup.Topology.required() && r.isListed() == (feature == FeatureSubgroupIndexes)
 		default:
 			return feature == FeatureRoleTopology && r.Topology.required()
 		}

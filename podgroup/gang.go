@@ -104,7 +104,7 @@ type Role struct {
 	// SubgroupIndexes lists the replicas by their value of Subgroup.IndexLabel, the most important
 	// first. Without the list, only a backend with [FeatureSubgroups] keeps replicas whole. With it, every
 	// backend that stores groups does, and a pod needs its index before it is marked; see
-	// [Result.NewReplicaPod]. A gang may list 1,000, counted for each role.
+	// [Result.NewSubgroupPod]. A gang may list 1,000, counted for each role.
 	SubgroupIndexes []string
 
 	// Live is how many of the role's pods exist and are neither finished nor

@@ -69,8 +69,8 @@ type Manager struct {
 	convention  Convention
 	// splitsReplicas is set if a gang that lists its replicas needs several groups.
 	splitsReplicas bool
-	// settingsMarker may be nil.
-	settingsMarker SettingsMarker
+	// settingsDecorator may be nil.
+	settingsDecorator SettingsDecorator
 
 	events   warningEvents
 	messages messageHold
@@ -105,7 +105,7 @@ func NewManager(backend Backend, options Options) (*Manager, error) {
 
 	m := &Manager{backend: backend, description: backend.Describe(), options: options}
 	m.options.IgnoredResources, m.options.TopologyLevels = slices.Clone(options.IgnoredResources), maps.Clone(options.TopologyLevels)
-	m.settingsMarker, _ = ability.Of[SettingsMarker](backend)
+	m.settingsDecorator, _ = ability.Of[SettingsDecorator](backend)
 	m.convention = options.Conventions[m.description.Name]
 	if err := m.convention.validate(); err != nil {
 		return nil, fmt.Errorf("options.Conventions[%s].%w", m.description.Name, err)
@@ -122,7 +122,7 @@ func NewManager(backend Backend, options Options) (*Manager, error) {
 	m.off = m.off || m.convention.modeOf(&Gang{}) == ModeOff
 	m.stores = m.description.Has(FeatureStorage)
 	_, readsMarks := ability.Of[MemberReader](m.backend)
-	m.splitsReplicas = m.stores && readsMarks && !m.description.Has(FeatureReplicas)
+	m.splitsReplicas = m.stores && readsMarks && !m.description.Has(FeatureSubgroupIndexes)
 	for _, s := range settings {
 		if !m.description.Has(s.feature) {
 			m.lacking = append(m.lacking, s)

@@ -79,7 +79,7 @@ func (k marker) decorate(template *corev1.PodTemplateSpec, role string) error {
 		index := template.Labels[own.Subgroup.IndexLabel]
 		if !slices.Contains(own.SubgroupIndexes, index) {
 			return invalid(field.Invalid(field.NewPath("metadata", "labels").Key(own.Subgroup.IndexLabel), index,
-				"must be one of the role's subgroupIndexes before the pod is marked; NewReplicaPod sets it"))
+				"must be one of the role's subgroupIndexes before the pod is marked; NewSubgroupPod sets it"))
 		}
 		member.Group.Name = cmp.Or(k.spares[replicaKey{own.Subgroup.nameIn(own.Name), index}], member.Group.Name)
 	}
@@ -99,12 +99,12 @@ func (k marker) decorate(template *corev1.PodTemplateSpec, role string) error {
 // decorateAlone is for a pod that joins no group. What its template says is kept.
 func (k marker) decorateAlone(template *corev1.PodTemplateSpec) error {
 	var edits []decorate.Edit
-	if marks, settings := k.manager.settingsMarker, k.podSettings; marks != nil && template != nil {
+	if marks, settings := k.manager.settingsDecorator, k.podSettings; marks != nil && template != nil {
 		own, _ := marks.ReadSettings(template)
 		for _, part := range own.parts() {
 			settings = part.copied(settings, Settings{})
 		}
-		edits, _ = marks.MarkSettings(settings)
+		edits, _ = marks.DecorateSettings(settings)
 	}
 	return decorate.Apply(template, append(edits, decorate.SchedulerName(k.manager.description.SchedulerName, k.manager.options.SchedulerPolicy))...)
 }

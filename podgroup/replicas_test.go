@@ -26,7 +26,7 @@ func (l *life) addPods(node string, indexes ...string) {
 	l.Helper()
 	state := l.reconcile()
 	for _, index := range slices.Concat(indexes, indexes) {
-		pod, err := state.NewReplicaPod("worker", index)
+		pod, err := state.NewSubgroupPod("worker", index)
 		must(l.T, err)
 		pod.Spec.NodeName, l.pods = node, append(l.pods, pod)
 	}
@@ -137,7 +137,7 @@ func TestSplitRefusesWhatItCannotKeep(t *testing.T) {
 }
 
 func TestOnlyWholeReplicasMakeAGangScheduled(t *testing.T) {
-	l := newLife(t, podgroup.FeatureReplicas)
+	l := newLife(t, podgroup.FeatureSubgroupIndexes)
 	l.gang.Roles[0] = pairs(1, "a", "b")
 	l.addPods("", "a", "b")
 	for i, scheduled := range []bool{false, false, true} { // a, b, a
@@ -148,7 +148,7 @@ func TestOnlyWholeReplicasMakeAGangScheduled(t *testing.T) {
 }
 
 func TestStoredFlatGroupStaysFlat(t *testing.T) {
-	l := newLife(t, podgroup.FeatureReplicas, podgroup.FeatureUpdate).start()
+	l := newLife(t, podgroup.FeatureSubgroupIndexes, podgroup.FeatureUpdate).start()
 	l.gang.Roles[0] = pairs(1, "a", "b")
 	state := l.wantGroups("replicas are listed", 2)
 	if state.Group.Spec.Roles[0].Subgroup != nil || len(state.Warnings) != 1 || state.Status.State != podgroup.StateScheduled {
@@ -157,7 +157,7 @@ func TestStoredFlatGroupStaysFlat(t *testing.T) {
 }
 
 func TestReplicasNeverWaitWhereThatEvictsTheGang(t *testing.T) {
-	l := newLife(t, podgroup.FeatureReplicas, podgroup.FeatureUpdate)
+	l := newLife(t, podgroup.FeatureSubgroupIndexes, podgroup.FeatureUpdate)
 	l.gang.Roles[0] = pairs(1, "a", "b")
 	must(t, l.backend.Edit(l.reconcile().Group.Key(), func(group *podgroup.PodGroup) { group.EvictsPartial = true }))
 	if state := l.reconcile(); fmt.Sprint(state.Group.Spec.Subgroups()[0].Excused) != "map[b:2]" || len(state.Warnings) != 1 {
@@ -177,7 +177,7 @@ func TestBadReplicasNameTheirField(t *testing.T) {
 			g.Roles[1].Name, g.Roles[1].Subgroup.Name = "leader", "worker"
 		},
 	} {
-		for _, features := range [][]podgroup.Feature{nil, {podgroup.FeatureReplicas}} {
+		for _, features := range [][]podgroup.Feature{nil, {podgroup.FeatureSubgroupIndexes}} {
 			l := newLife(t, features...)
 			l.gang.Roles[0] = pairs(1, "a", "b")
 			if edit(&l.gang); !strings.Contains(fmt.Sprint(l.reconcile().Refusal), want) {
@@ -187,7 +187,7 @@ func TestBadReplicasNameTheirField(t *testing.T) {
 	}
 	l := newLife(t)
 	l.gang.Roles[0] = pairs(1, "a", "b")
-	if _, err := l.reconcile().NewPod("worker"); !strings.Contains(fmt.Sprint(err), "NewReplicaPod") {
+	if _, err := l.reconcile().NewPod("worker"); !strings.Contains(fmt.Sprint(err), "NewSubgroupPod") {
 		t.Errorf("a pod with no index gave %v", err)
 	}
 }

@@ -78,11 +78,11 @@ func (r Result) DecorateObject(object metav1.Object, role string) error {
 // NewPod returns a pod from the role's template, ready to be created. It is marked, is
 // controlled by the owner, and has the role label given to [PodsOf]. It has a GenerateName,
 // which a Name overrides. NewPod fails while pod creation is delayed.
-func (r Result) NewPod(role string) (*corev1.Pod, error) { return r.NewReplicaPod(role, "") }
+func (r Result) NewPod(role string) (*corev1.Pod, error) { return r.NewSubgroupPod(role, "") }
 
-// NewReplicaPod is [Result.NewPod] for a role with a [Subgroup]. The pod gets index as the value
+// NewSubgroupPod is [Result.NewPod] for a role with a [Subgroup]. The pod gets index as the value
 // of its IndexLabel. Create the pods of spare replicas too: they wait until there is room for them.
-func (r Result) NewReplicaPod(role, index string) (*corev1.Pod, error) {
+func (r Result) NewSubgroupPod(role, index string) (*corev1.Pod, error) {
 	if r.DelayPodCreation() {
 		return nil, fmt.Errorf("pod creation is delayed: %s", r.Condition().Message)
 	}

@@ -13,16 +13,16 @@ import (
 	"github.com/gangkit/gangkit/decorate"
 )
 
-// A SettingsMarker is a [Backend] whose scheduler has its own labels and annotations for a queue,
+// A SettingsDecorator is a [Backend] whose scheduler has its own labels and annotations for a queue,
 // a priority and the like. Without it, the Manager knows only what the [Gang] says.
-type SettingsMarker interface {
+type SettingsDecorator interface {
 	// ReadSettings returns what a job or a *corev1.PodTemplateSpec says in those. It leaves out
 	// what is invalid or unsupported, and returns a WarningInvalid or WarningIgnored for that, whose
 	// Field is a path in the object. It runs on every reconcile, so it does no I/O.
 	ReadSettings(object metav1.Object) (Settings, []Warning)
-	// MarkSettings returns the edits that give settings to a pod that is in no gang, and the
+	// DecorateSettings returns the edits that give settings to a pod that is in no gang, and the
 	// settings that a pod cannot carry.
-	MarkSettings(settings Settings) (edits []decorate.Edit, left Settings)
+	DecorateSettings(settings Settings) (edits []decorate.Edit, left Settings)
 }
 
 // Settings are the fields of a [Gang] that can also come from a scheduler's own labels and

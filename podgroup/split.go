@@ -98,14 +98,14 @@ func (m *Manager) splitGang(gang *Gang, name string, homes map[replicaKey]string
 		}
 		if needed*subgroup.Size < subgroup.MinMember {
 			s.warnings = append(s.warnings, Warning{
-				Reason: WarningStoredKept, Field: fmt.Sprintf("roles[%d].minMember", positions[subgroup.Roles[0]]), Feature: FeatureReplicas,
+				Reason: WarningStoredKept, Field: fmt.Sprintf("roles[%d].minMember", positions[subgroup.Roles[0]]), Feature: FeatureSubgroupIndexes,
 				Message: "some replicas of the minimum have pods from when they were spare, and start on their own until those are deleted",
 			})
 		}
 		if staying > needed {
 			s.minimum.OmitRoleMinimums = !m.description.Has(FeatureRoleMinimums) && !slices.ContainsFunc(spec.Roles, hasUnlistedSubgroups)
 			s.warnings = append(s.warnings, Warning{
-				Reason: WarningStoredKept, Field: fmt.Sprintf("roles[%d].subgroupIndexes", positions[subgroup.Roles[0]]), Feature: FeatureReplicas,
+				Reason: WarningStoredKept, Field: fmt.Sprintf("roles[%d].subgroupIndexes", positions[subgroup.Roles[0]]), Feature: FeatureSubgroupIndexes,
 				Message: "some spare replicas have pods in the gang's own group, and are placed pod by pod until those are deleted",
 			})
 		}

@@ -84,8 +84,8 @@ func isBool(value string) []string {
 	return nil
 }
 
-// MarkSettings writes what Volcano's controller reads from a pod that names no group.
-func (*backend) MarkSettings(settings podgroup.Settings) ([]decorate.Edit, podgroup.Settings) {
+// DecorateSettings writes what Volcano's controller reads from a pod that names no group.
+func (*backend) DecorateSettings(settings podgroup.Settings) ([]decorate.Edit, podgroup.Settings) {
 	var marks contract.PodMarks
 	if len(contract.IsName(settings.Queue)) == 0 {
 		marks.Annotation(v1beta1.QueueNameAnnotationKey, settings.Queue)

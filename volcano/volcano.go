@@ -65,7 +65,7 @@ var _ interface {
 	podgroup.Explainer
 	podgroup.Interpreter
 	podgroup.MemberReader
-	podgroup.SettingsMarker
+	podgroup.SettingsDecorator
 } = (*backend)(nil)
 
 // New returns the backend, and makes no request. With a nil cluster it can only
@@ -81,7 +81,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 		podgroup.FeatureRequiredTopology, podgroup.FeaturePreferredTopology, podgroup.FeaturePreemptibility,
 	}
 	if !options.OmitRoles {
-		features = append(features, podgroup.FeatureRoleMinimums, podgroup.FeatureSubgroups, podgroup.FeatureReplicas, podgroup.FeatureRoleTopology)
+		features = append(features, podgroup.FeatureRoleMinimums, podgroup.FeatureSubgroups, podgroup.FeatureSubgroupIndexes, podgroup.FeatureRoleTopology)
 	}
 	b := &backend{options: options}
 	b.Store = store.New(cluster, store.Kind[v1beta1.PodGroupSpec, v1beta1.PodGroupStatus]{

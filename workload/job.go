@@ -16,8 +16,8 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-// heldAnnotation tells a Job that waits for its gang from one that its owner has suspended.
-const heldAnnotation = keys.Prefix + "held"
+// delayedAnnotation tells a Job that waits for its gang from one that its owner has suspended.
+const delayedAnnotation = keys.Prefix + "delayed"
 
 type job struct {
 	spec   batchv1.JobSpec
@@ -53,7 +53,7 @@ func (j *job) gang(w *Workload, done int32) podgroup.Gang {
 		role.Remaining = new(role.Replicas)
 	}
 	gang := w.newGang("", role)
-	gang.Suspended = ptr.Deref(j.spec.Suspend, false) && !w.isHeld()
+	gang.Suspended = ptr.Deref(j.spec.Suspend, false) && !w.isDelayed()
 	return gang
 }
 
@@ -95,34 +95,34 @@ func countIndexes(list string) (count int32) {
 	return count
 }
 
-func (w *Workload) isHeld() bool { return w.object.GetAnnotations()[heldAnnotation] != "" }
+func (w *Workload) isDelayed() bool { return w.object.GetAnnotations()[delayedAnnotation] != "" }
 
 func (w *Workload) isSuspended() bool {
 	suspended, _, _ := unstructured.NestedBool(w.object.Object, "spec", "suspend")
 	return suspended
 }
 
-// Hold keeps a Job from creating pods while its gang is delayed. It changes the object that was
+// SetDelayed keeps a Job from creating pods while its gang is delayed. It changes the object that was
 // read, and reports whether it did; write that back with an optimistic lock.
 //
 // With delayed set, it suspends a Job that is about to be created, and never one that is stored.
 // Without, it resumes a Job that it has suspended. It leaves other kinds alone, and Jobs that Kueue suspends.
-func (w *Workload) Hold(delayed bool) (changed bool, _ error) {
+func (w *Workload) SetDelayed(delayed bool) (changed bool, _ error) {
 	if delayed && w.object.GetResourceVersion() != "" {
 		return false, nil
 	}
-	return w.setHeld(delayed)
+	return w.suspendForGang(delayed)
 }
 
-func (w *Workload) setHeld(held bool) (changed bool, _ error) {
+func (w *Workload) suspendForGang(held bool) (changed bool, _ error) {
 	annotations := w.object.GetAnnotations()
 	switch {
-	case w.object.GetKind() != jobKind, held && (w.isSuspended() || w.object.GetLabels()["kueue.x-k8s.io/queue-name"] != ""), !held && !w.isHeld():
+	case w.object.GetKind() != jobKind, held && (w.isSuspended() || w.object.GetLabels()["kueue.x-k8s.io/queue-name"] != ""), !held && !w.isDelayed():
 		return false, nil
 	case held:
-		annotations = contract.With(annotations, heldAnnotation, "true")
+		annotations = contract.With(annotations, delayedAnnotation, "true")
 	default:
-		delete(annotations, heldAnnotation)
+		delete(annotations, delayedAnnotation)
 	}
 	w.object.SetAnnotations(annotations)
 	w.kind.(*job).spec.Suspend = &held

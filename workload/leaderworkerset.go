@@ -149,9 +149,9 @@ func replicaIndexOf(pod *corev1.Pod) string {
 	return cmp.Or(pod.Labels[groupIndexLabel], pod.Name[strings.LastIndex(pod.Name, "-")+1:])
 }
 
-// MarkPod completes the marks of a LeaderWorkerSet's new pod with the name of its replica's group. It
+// DecoratePod gives a new pod of a decorated LeaderWorkerSet the name of its replica's group. It
 // does no I/O, and does not change any other pod. The pod needs its name and namespace.
-func MarkPod(pod *corev1.Pod) {
+func DecoratePod(pod *corev1.Pod) {
 	if pod == nil || pod.Annotations[ownerAnnotation] != leaderWorkerSetKind+"/"+pod.Labels[setNameLabel] {
 		return
 	}

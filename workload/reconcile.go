@@ -15,11 +15,11 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-// A State is what [Workload.Reconcile] has found. It is usable even if it came with an error.
-type State struct {
+// A Result is what [Workload.Reconcile] has found. It is usable even if it came with an error.
+type Result struct {
 	// Condition sums up the workload's gangs.
 	Condition metav1.Condition
-	// Delayed is the argument for [Workload.Hold].
+	// Delayed is the argument for [Workload.SetDelayed].
 	Delayed bool
 	// RequeueAfter is as in [podgroup.Result].
 	RequeueAfter time.Duration
@@ -52,7 +52,7 @@ func OwnerOf(child metav1.Object) (kind, name string) {
 // its marks, it only deletes the groups that its pods have left.
 //
 // The controller must watch the workload, its children, and its groups through [podgroup.Manager.Source].
-func (w *Workload) Reconcile(ctx context.Context, gangs *podgroup.Manager, children Children, options ...podgroup.EnsureOption) (State, error) {
+func (w *Workload) Reconcile(ctx context.Context, gangs *podgroup.Manager, children Children, options ...podgroup.EnsureOption) (Result, error) {
 	// What an earlier workload of this name has finished awaits the garbage collector, and is no completion.
 	created := w.object.GetCreationTimestamp()
 	pods := slices.DeleteFunc(slices.Clone(children.Pods), func(pod corev1.Pod) bool {
@@ -60,18 +60,18 @@ func (w *Workload) Reconcile(ctx context.Context, gangs *podgroup.Manager, child
 	})
 	jobs := slices.DeleteFunc(slices.Clone(children.Jobs), func(job batchv1.Job) bool { return job.CreationTimestamp.Before(&created) })
 	wanted, roleLabel, fault := w.kind.current(w, Children{pods, jobs})
-	if _, isSet := w.kind.(*leaderWorkerSet); !isSet && !w.Marked() {
+	if _, isSet := w.kind.(*leaderWorkerSet); !isSet && !w.Decorated() {
 		for i := range wanted {
 			wanted[i].Mode = podgroup.ModeOff
 		}
 	}
 	// A group's name has a hash of the workload's, so one without an owner is from before a delete with --cascade=orphan.
 	options = append(slices.Clip(options), podgroup.ClaimOrphan())
-	if w.object.GetKind() != jobKind { // their controllers cannot be held
+	if w.object.GetKind() != jobKind { // their controllers cannot be made to wait
 		options = append(options, podgroup.WithoutDelay())
 	}
 
-	var state State
+	var state Result
 	var results []podgroup.Result
 	var err error
 	switch isSet := w.object.GetKind() == leaderWorkerSetKind || len(wanted) != 1; {
@@ -82,11 +82,11 @@ func (w *Workload) Reconcile(ctx context.Context, gangs *podgroup.Manager, child
 		// Unlike a set, this also counts the pods from before the workload opted in.
 		var result podgroup.Result
 		result, err = gangs.Reconcile(ctx, w.object, wanted[0], podgroup.PodsOf(pods, roleLabel), options...)
-		state, results = State{result.Condition(), result.DelayPodCreation(), result.RequeueAfter}, []podgroup.Result{result}
+		state, results = Result{result.Condition(), result.DelayPodCreation(), result.RequeueAfter}, []podgroup.Result{result}
 	default:
 		var set podgroup.SetResult
 		set, err = gangs.ReconcileSet(ctx, w.object, wanted, podgroup.PodsOf(pods, roleLabel), options...)
-		state, results = State{Condition: set.Condition(), RequeueAfter: set.RequeueAfter}, set.Results
+		state, results = Result{Condition: set.Condition(), RequeueAfter: set.RequeueAfter}, set.Results
 	}
 
 	if i := slices.IndexFunc(results, func(result podgroup.Result) bool { return result.Refusal != nil }); i >= 0 {
@@ -100,14 +100,15 @@ func (w *Workload) Reconcile(ctx context.Context, gangs *podgroup.Manager, child
 	return state, err
 }
 
+// withoutGang's message is read back from the workload's status, so it can never change.
 var withoutGang = podgroup.Status{
 	State: podgroup.StateScheduled, Reason: podgroup.ReasonNotRequired,
-	Message: "the pod templates were not marked when the workload was created, so it has no gang",
+	Message: "the pod templates were not decorated when the workload was created, so it has no gang",
 }
 
-// hasHadGangs goes by the condition once the last marked pod is gone.
+// hasHadGangs goes by the condition once the last decorated pod is gone.
 func (w *Workload) hasHadGangs(pods []corev1.Pod) bool {
-	if w.Marked() || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Annotations[ownerAnnotation] == w.identity() }) {
+	if w.Decorated() || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Annotations[ownerAnnotation] == w.identity() }) {
 		return true
 	}
 	conditions, _, _ := manifest.Field[[]metav1.Condition](w.object, "status", "conditions")
@@ -118,9 +119,9 @@ func (w *Workload) hasHadGangs(pods []corev1.Pod) bool {
 // statusInPlaceOf returns what only the workload can tell, or the zero Status.
 func (w *Workload) statusInPlaceOf(gangs metav1.Condition, fault error) podgroup.Status {
 	switch {
-	case !w.Marked() && w.OptedIn():
+	case !w.Decorated() && w.OptedIn():
 		return withoutGang
-	case !w.Marked() || fault == nil:
+	case !w.Decorated() || fault == nil:
 		return podgroup.Status{}
 	case errors.Is(fault, podgroup.ErrInvalid):
 		return podgroup.Status{State: podgroup.StatePending, Reason: podgroup.ReasonInvalid, Message: fault.Error()}

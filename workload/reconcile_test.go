@@ -27,7 +27,7 @@ func store(t *testing.T, kind, spec string) stored {
 	var err error
 	s.gangs, err = podgroup.NewManager(s.backend, podgroup.Options{})
 	must(t, err)
-	_, err = read(t, s.object).Mark(t.Context(), s.gangs)
+	_, err = read(t, s.object).Decorate(t.Context(), s.gangs)
 	must(t, err)
 	return s
 }

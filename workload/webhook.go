@@ -16,7 +16,7 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-// PodHandler returns a mutating admission handler for new pods, which calls [MarkPod]. It makes no
+// PodHandler returns a mutating admission handler for new pods, which calls [DecoratePod]. It makes no
 // request, and allows every other pod as it is.
 func PodHandler() admission.Handler {
 	return admission.HandlerFunc(func(_ context.Context, request admission.Request) admission.Response {
@@ -29,14 +29,16 @@ func PodHandler() admission.Handler {
 		}
 		pod.Namespace = request.Namespace
 		marked := pod.DeepCopy()
-		MarkPod(marked)
+		DecoratePod(marked)
 		return patchBetween(pod, marked)
 	})
 }
 
-// Handler returns a mutating admission handler for the creates and updates of workloads. It marks those
-// that have the [Label], refuses those that can never get a gang, and holds a Job that is new or resumed.
-// A StatefulSet or LeaderWorkerSet that gains or loses the label later gains or loses its marks, which
+// Handler returns a mutating admission handler for the creates and updates of workloads. It decorates
+// those that have the [Label], and refuses those that can never get a gang. It suspends a Job that is new
+// or resumed, as [Workload.SetDelayed] does.
+//
+// Adding or removing the label on a stored StatefulSet or LeaderWorkerSet changes its templates, which
 // rolls its pods. The handler makes no request, unless the Manager has Lookups.
 func Handler(gangs *podgroup.Manager) admission.Handler {
 	return admission.HandlerFunc(func(ctx context.Context, request admission.Request) admission.Response {
@@ -85,9 +87,9 @@ func admit(ctx context.Context, gangs *podgroup.Manager, object, old *unstructur
 	case !w.OptedIn():
 		return nil, nil
 	}
-	warnings, err := w.Mark(ctx, gangs)
+	warnings, err := w.Decorate(ctx, gangs)
 	if err == nil {
-		_, err = w.Hold(true)
+		_, err = w.SetDelayed(true)
 	}
 	return warnings, err
 }
@@ -98,19 +100,19 @@ func admitUpdate(ctx context.Context, gangs *podgroup.Manager, w *Workload, old 
 	if err != nil {
 		return nil, err
 	}
-	wantsMarks := was.Marked()
+	wantsMarks := was.Decorated()
 	if kind := w.object.GetKind(); (kind == statefulSetKind || kind == leaderWorkerSetKind) && w.OptedIn() != was.OptedIn() {
 		wantsMarks = w.OptedIn()
 	}
 	unchanged := slices.EqualFunc(w.templates, was.templates, func(a, b *template) bool { return equality.Semantic.DeepEqual(a.stored, b.stored) })
 	switch {
-	case wantsMarks && (!unchanged || !was.Marked()):
-		warnings, err = w.Mark(ctx, gangs)
-	case !wantsMarks && w.Marked():
-		err = w.Unmark()
+	case wantsMarks && (!unchanged || !was.Decorated()):
+		warnings, err = w.Decorate(ctx, gangs)
+	case !wantsMarks && w.Decorated():
+		err = w.Undecorate()
 	}
-	if err == nil && wantsMarks && was.isSuspended() && !was.isHeld() {
-		_, err = w.setHeld(true)
+	if err == nil && wantsMarks && was.isSuspended() && !was.isDelayed() {
+		_, err = w.suspendForGang(true)
 	}
 	return warnings, err
 }

@@ -7,7 +7,7 @@
 //	LeaderWorkerSet  one per replica and revision           its size
 //	StatefulSet      one                                    its replicas
 //
-// A workload's templates must be marked before it is created: by [Workload.Mark] in the operator
+// A workload's templates must be decorated before it is created: by [Workload.Decorate] in the operator
 // that creates it, or by [Handler] in a webhook. [Workload.Reconcile] then keeps its groups. A
 // LeaderWorkerSet's pods also need [PodHandler], since their group differs by replica.
 package workload
@@ -160,7 +160,7 @@ func (w *Workload) newGang(part string, roles ...podgroup.Role) podgroup.Gang {
 }
 
 // groupName is unique in the cluster, as KAI and YuniKorn need. It cannot use the UID, which a
-// workload lacks when it is marked. Clusters store these names, so they can never change.
+// workload lacks when it is decorated. Clusters store these names, so they can never change.
 func groupName(kind, namespace, name, part string) string {
 	return podgroup.GroupName(strings.Join(slices.DeleteFunc([]string{name, part, kind, namespace}, func(s string) bool { return s == "" }), "/"))
 }

@@ -105,16 +105,16 @@ func TestMarksAreRepeatedRenewedAndTakenOff(t *testing.T) {
 		for _, backend := range backends.Names() {
 			mark := func(object *unstructured.Unstructured, backend string) *unstructured.Unstructured {
 				object = object.DeepCopy()
-				_, err := read(t, object).Mark(t.Context(), newManager(t, backend))
+				_, err := read(t, object).Decorate(t.Context(), newManager(t, backend))
 				must(t, err)
 				return object
 			}
 			plain := parse(t, c.kind, c.spec)
 			marked := mark(plain, backend)
 			unmarked := marked.DeepCopy()
-			must(t, read(t, unmarked).Unmark())
+			must(t, read(t, unmarked).Undecorate())
 			diff := cmp.Diff(marked, mark(marked, backend)) + cmp.Diff(marked, mark(mark(plain, "kai"), backend)) + cmp.Diff(plain, unmarked)
-			if diff != "" || !read(t, marked).Marked() || read(t, unmarked).Marked() {
+			if diff != "" || !read(t, marked).Decorated() || read(t, unmarked).Decorated() {
 				t.Errorf("%s on %s: %s", c.kind, backend, diff)
 			}
 		}
@@ -137,7 +137,7 @@ func TestBadWorkloadsNameTheirField(t *testing.T) {
 		before := object.DeepCopy()
 		w, err := workload.Read(object)
 		if err == nil {
-			_, err = w.Mark(t.Context(), newManager(t, "native"))
+			_, err = w.Decorate(t.Context(), newManager(t, "native"))
 		}
 		if !errors.Is(err, podgroup.ErrInvalid) || !strings.Contains(err.Error(), want) || !cmp.Equal(before, object) {
 			t.Errorf("got %v, want %q", err, want)
@@ -156,14 +156,14 @@ func TestOnlyAJobThatIsNotStoredIsHeld(t *testing.T) {
 		}
 		w, err := workload.Read(job)
 		must(t, err)
-		if _, err := w.Hold(step.delayed); err != nil || *job.Spec.Suspend != step.suspended {
+		if _, err := w.SetDelayed(step.delayed); err != nil || *job.Spec.Suspend != step.suspended {
 			t.Errorf("%+v: got %v and %v", step, err, job.Spec)
 		}
 	}
 	job.Spec.Suspend = new(true) // by its owner
 	w, err := workload.Read(job)
 	must(t, err)
-	if changed, err := w.Hold(false); changed || err != nil {
+	if changed, err := w.SetDelayed(false); changed || err != nil {
 		t.Errorf("a Job that its owner suspended was resumed: %v", err)
 	}
 }
@@ -184,7 +184,7 @@ func TestPodHandlerTouchesOnlyPodsThatOptedIn(t *testing.T) {
 	for _, backend := range backends.Names() {
 		object := parse(t, samples[7].kind, samples[7].spec)
 		w := read(t, object)
-		_, err := w.Mark(t.Context(), newManager(t, backend))
+		_, err := w.Decorate(t.Context(), newManager(t, backend))
 		must(t, err)
 		gangs, err := w.Gangs()
 		must(t, err)
@@ -210,7 +210,7 @@ func TestHandlerLeavesWhatItMustNotChange(t *testing.T) {
 	part.SetOwnerReferences([]metav1.OwnerReference{{Kind: "LeaderWorkerSet", Controller: new(true)}})
 	unlabelled := labelledLater.DeepCopy()
 	unlabelled.SetLabels(nil)
-	_, err := read(t, scaled).Mark(t.Context(), gangs)
+	_, err := read(t, scaled).Decorate(t.Context(), gangs)
 	must(t, err)
 	single := scaled.DeepCopy()
 	must(t, unstructured.SetNestedField(scaled.Object, int64(2), "spec", "replicas"))

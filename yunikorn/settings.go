@@ -84,8 +84,8 @@ func parseTaskGroups(text string) (groups []TaskGroup) {
 	return groups
 }
 
-// MarkSettings writes the id and the queue, which need no gang.
-func (b *backend) MarkSettings(settings podgroup.Settings) ([]decorate.Edit, podgroup.Settings) {
+// DecorateSettings writes the id and the queue, which need no gang.
+func (b *backend) DecorateSettings(settings podgroup.Settings) ([]decorate.Edit, podgroup.Settings) {
 	var marks contract.PodMarks
 	if b.options.LegacyLabels {
 		marks.Label(legacyApplicationLabel, new(settings.RunID))

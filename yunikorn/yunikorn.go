@@ -70,7 +70,7 @@ type backend struct {
 var _ interface {
 	podgroup.Preparer
 	podgroup.MemberReader
-	podgroup.SettingsMarker
+	podgroup.SettingsDecorator
 	podgroup.ClusterProvider
 } = (*backend)(nil)
 

@@ -23,7 +23,7 @@ type SettingsReader struct {
 	Warnings []podgroup.Warning
 }
 
-// NewSettingsReader takes the argument of [podgroup.SettingsMarker.ReadSettings].
+// NewSettingsReader takes the argument of [podgroup.SettingsDecorator.ReadSettings].
 func NewSettingsReader(object metav1.Object) SettingsReader {
 	r := SettingsReader{Labels: object.GetLabels(), Annotations: object.GetAnnotations()}
 	if template, ok := object.(*corev1.PodTemplateSpec); ok {
@@ -89,7 +89,7 @@ func (r *SettingsReader) Ignore(key string, feature podgroup.Feature, why string
 	}
 }
 
-// PodMarks collects the edits for [podgroup.SettingsMarker.MarkSettings].
+// PodMarks collects the edits for [podgroup.SettingsDecorator.DecorateSettings].
 type PodMarks []decorate.Edit
 
 // Label moves a setting to a label, unless it is empty or is no label value.

@@ -18,7 +18,7 @@ func (s *Store[Spec, Status]) holdingRequiredTopology(fields fieldSet, spec *pod
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(fields["spec"])), func(name string) bool {
 		features := []podgroup.Feature{s.kind.Fields[name]}
 		if name == s.kind.SubgroupsField {
-			features = []podgroup.Feature{podgroup.FeatureSubgroups, podgroup.FeatureReplicas, podgroup.FeatureRoleTopology}
+			features = []podgroup.Feature{podgroup.FeatureSubgroups, podgroup.FeatureSubgroupIndexes, podgroup.FeatureRoleTopology}
 		}
 		return !slices.ContainsFunc(features, spec.CarriesRequiredTopology)
 	})

@@ -100,7 +100,7 @@ func featureCases() []testCase[*env] {
 		{decides: podgroup.FeatureStorage, run: storageFeature},
 		{decides: podgroup.FeatureUpdate, run: updateFeature},
 		{decides: podgroup.FeatureAdmission, run: admissionFeature},
-		{decides: podgroup.FeatureReplicas, run: replicasFeature},
+		{decides: podgroup.FeatureSubgroupIndexes, run: replicasFeature},
 	}
 	for _, p := range probes() {
 		cases = append(cases, testCase[*env]{decides: p.feature, run: p.run})

@@ -151,7 +151,7 @@ func (j *job) missingPods() (missing []*corev1.Pod) {
 			if role.Subgroup != nil {
 				index = role.SubgroupIndexes[i/role.Subgroup.Size]
 			}
-			pod, err := j.state.NewReplicaPod(role.Name, index)
+			pod, err := j.state.NewSubgroupPod(role.Name, index)
 			j.must(err)
 			if pod.Name = name; j.editPod != nil {
 				j.editPod(pod, i)

@@ -56,7 +56,7 @@ func (e *env) replicaPods(result podgroup.Result, gang podgroup.Gang) (pods []*c
 	e.Helper()
 	for _, role := range gang.Roles {
 		for i := range role.Replicas {
-			pod, err := result.NewReplicaPod(role.Name, fmt.Sprint(i/role.Subgroup.Size))
+			pod, err := result.NewSubgroupPod(role.Name, fmt.Sprint(i/role.Subgroup.Size))
 			if e.must(err); i < *role.MinMember {
 				pod.Spec.NodeName = "node"
 			}
@@ -86,16 +86,16 @@ func (e *env) groupNames() (names []string) {
 func replicasFeature(e *env) {
 	gang := service(podTemplate("1"))
 	result := e.reconcile(gang, nil)
-	if _, readsMarks := ability.Of[podgroup.MemberReader](e.backend); !e.has(podgroup.FeatureReplicas) && (!e.has(podgroup.FeatureStorage) || !readsMarks) {
-		e.check(warnsOf(result, podgroup.FeatureReplicas), "the loss is not reported: %v", result.Warnings)
+	if _, readsMarks := ability.Of[podgroup.MemberReader](e.backend); !e.has(podgroup.FeatureSubgroupIndexes) && (!e.has(podgroup.FeatureStorage) || !readsMarks) {
+		e.check(warnsOf(result, podgroup.FeatureSubgroupIndexes), "the loss is not reported: %v", result.Warnings)
 		return
 	}
 	e.check(len(result.Warnings) == 0 && e.stored().Spec.MinMember == 12, "got the minimum %d and the warnings %v", e.stored().Spec.MinMember, result.Warnings)
 	pods, sizes := e.replicaPods(result, gang), map[string]int{}
 	for _, pod := range pods {
 		marks := e.marksOfPod(pod)
-		if e.has(podgroup.FeatureReplicas) {
-			sizes[kindOf(*pod)+marks.Group+marks.Replica]++
+		if e.has(podgroup.FeatureSubgroupIndexes) {
+			sizes[kindOf(*pod)+marks.Group+marks.Subgroup]++
 		} else if marks.Group != e.key.Name {
 			sizes[marks.Group]++
 		}
@@ -106,7 +106,7 @@ func replicasFeature(e *env) {
 	e.check(len(e.groupNames()) == 1, "there are spare groups before the minimum is bound: %v", e.groupNames())
 	e.check(e.reconcile(gang, pods).Status.Reason == podgroup.ReasonScheduled, "the gang is not called scheduled")
 
-	if e.has(podgroup.FeatureReplicas) {
+	if e.has(podgroup.FeatureSubgroupIndexes) {
 		stored := e.stored().Spec.Subgroups()
 		e.check(len(stored) == 2 && stored[0].Size == 4 && stored[0].MinMember == 8 && len(stored[0].Indexes) == 4 && stored[1].MinMember == 4, "got the subgroups %+v", stored)
 	} else {

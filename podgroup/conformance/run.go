@@ -56,9 +56,9 @@ type Marks struct {
 	Group string
 	// Role is needed only with FeatureRoleMinimums.
 	Role string
-	// Replica is needed only with FeatureReplicas. It is all that the scheduler tells replicas
+	// Subgroup is needed only with FeatureSubgroupIndexes. It is all that the scheduler tells replicas
 	// apart by, for a pod whose index is in the label "replica".
-	Replica string
+	Subgroup string
 	// Spec is needed only without FeatureStorage. It holds the minimum and whatever
 	// the claimed features set.
 	Spec podgroup.Spec

@@ -24,7 +24,7 @@ func fakeTarget(storage *fake.Backend, backend podgroup.Backend) Target {
 		NewBackend:   func(testing.TB) podgroup.Backend { return backend },
 		NewNamespace: func(testing.TB) string { return rand.String(10) },
 		ReadMarks: func(template *corev1.PodTemplateSpec) Marks {
-			return Marks{Group: template.Annotations["fake.gangkit.github.io/group"], Role: template.Annotations["fake.gangkit.github.io/role"], Replica: template.Labels["replica"]}
+			return Marks{Group: template.Annotations["fake.gangkit.github.io/group"], Role: template.Annotations["fake.gangkit.github.io/role"], Subgroup: template.Labels["replica"]}
 		},
 		EditMetadata: func(_ context.Context, key types.NamespacedName, edit func(*metav1.ObjectMeta)) error {
 			return storage.Edit(key, func(group *podgroup.PodGroup) { edit(&group.ObjectMeta) })
@@ -221,9 +221,9 @@ func TestBrokenBackendsAreCaught(t *testing.T) {
 		{"always preempts pod by pod", "FeatureDisruptionMode", onWrite(func(g *podgroup.PodGroup) { g.Spec.DisruptionMode = podgroup.DisruptSingle })},
 		{"softens a required topology", "FeatureRequiredTopology", onWrite(func(g *podgroup.PodGroup) { g.Spec.Topology = &podgroup.Topology{Level: "zone"} })},
 		{"drops a role's topology", "FeatureRoleTopology", onWrite(func(g *podgroup.PodGroup) { g.Spec.Roles[0].Topology = nil })},
-		{"stores replicas flat", "FeatureReplicas", onWrite(func(g *podgroup.PodGroup) { g.Spec.Roles[0].Subgroup = nil })},
-		{"needs every replica", "FeatureReplicas", onWrite(func(g *podgroup.PodGroup) { g.Spec.Roles[1].MinMember = 12 })},
-		{"marks every replica alike", "FeatureReplicas", afterDecorate(func(t *corev1.PodTemplateSpec, _ podgroup.Member) { t.Labels["replica"] = "0" })},
+		{"stores replicas flat", "FeatureSubgroupIndexes", onWrite(func(g *podgroup.PodGroup) { g.Spec.Roles[0].Subgroup = nil })},
+		{"needs every replica", "FeatureSubgroupIndexes", onWrite(func(g *podgroup.PodGroup) { g.Spec.Roles[1].MinMember = 12 })},
+		{"marks every replica alike", "FeatureSubgroupIndexes", afterDecorate(func(t *corev1.PodTemplateSpec, _ podgroup.Member) { t.Labels["replica"] = "0" })},
 		{"finds no pod in an old group", "SetKeepsOldGroupForItsPods", broken{misreads: true}},
 		{"forgets the owner", "FeatureStorage", onWrite(func(g *podgroup.PodGroup) { g.OwnerReferences = nil })},
 		{"takes a setting that it does not claim", "FeaturePriority", broken{describe: func(d *podgroup.Description) {

@@ -38,7 +38,7 @@ func Schedulers() []Scheduler {
 	minMember := []string{"spec", "minMember"}
 	return []Scheduler{
 		{"volcano", "scheduling.volcano.sh/v1beta1", minMember, "running", func(t *corev1.PodTemplateSpec) conformance.Marks {
-			return conformance.Marks{Group: t.Annotations["scheduling.k8s.io/group-name"], Role: t.Annotations["volcano.sh/task-spec"], Replica: volcanoReplica(t)}
+			return conformance.Marks{Group: t.Annotations["scheduling.k8s.io/group-name"], Role: t.Annotations["volcano.sh/task-spec"], Subgroup: volcanoReplica(t)}
 		}},
 		{"scheduler-plugins", "scheduling.x-k8s.io/v1alpha1", minMember, "running", func(t *corev1.PodTemplateSpec) conformance.Marks {
 			return conformance.Marks{Group: t.Labels["scheduling.x-k8s.io/pod-group"]}
@@ -50,7 +50,7 @@ func Schedulers() []Scheduler {
 			if t.Annotations["kai.scheduler/skip-podgrouper"] != "true" {
 				return conformance.Marks{} // the pod-grouper would move the pod to a group of its own
 			}
-			return conformance.Marks{Group: t.Annotations["pod-group-name"], Role: t.Labels["kai.scheduler/subgroup-name"], Replica: t.Labels["kai.scheduler/subgroup-name"]}
+			return conformance.Marks{Group: t.Annotations["pod-group-name"], Role: t.Labels["kai.scheduler/subgroup-name"], Subgroup: t.Labels["kai.scheduler/subgroup-name"]}
 		}},
 		{Backend: "yunikorn", ReadMarks: readYuniKorn},
 	}

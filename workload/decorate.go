@@ -18,23 +18,23 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-// ownerAnnotation has the kind and name of the workload that a template is marked for. A
+// ownerAnnotation has the kind and name of the workload that a template is decorated for. A
 // JobSet's Jobs and a LeaderWorkerSet's StatefulSets have copies of its templates.
 const ownerAnnotation = keys.Prefix + "workload"
 
 func (w *Workload) identity() string { return w.object.GetKind() + "/" + w.object.GetName() }
 
-// Marked reports whether the workload's templates are marked for its own gangs.
-func (w *Workload) Marked() bool {
+// Decorated reports whether the workload's templates are tied to its own gangs.
+func (w *Workload) Decorated() bool {
 	return slices.ContainsFunc(w.templates, func(t *template) bool { return t.stored.Annotations[ownerAnnotation] == w.identity() })
 }
 
-// Mark ties the templates of the object that was read to its gangs, wholly or not at all, in place of any earlier
-// marks. The object needs its name and namespace, and need not exist. Mark writes nothing to the cluster, and
-// gives the same marks each time, so a failed write can be repeated.
+// Decorate ties the pod templates of the object that was read to its gangs. It changes all of them or
+// none, and replaces what an earlier call set. The object needs its name and namespace, and need not exist.
 //
-// Kubernetes refuses to change the marks of a stored Job or JobSet. A change rolls the pods of the other kinds.
-func (w *Workload) Mark(ctx context.Context, gangs *podgroup.Manager) (warnings []podgroup.Warning, err error) {
+// Decorate writes nothing to the cluster. Its result is the same each time, so a failed write can be repeated.
+// Kubernetes refuses to change the templates of a stored Job or JobSet. A change rolls the pods of the other kinds.
+func (w *Workload) Decorate(ctx context.Context, gangs *podgroup.Manager) (warnings []podgroup.Warning, err error) {
 	if w.object.GetName() == "" || w.object.GetNamespace() == "" {
 		return nil, contract.Invalid(field.Required(field.NewPath("metadata"), "a group is named after the workload's name and namespace"))
 	}
@@ -71,8 +71,8 @@ func (w *Workload) Mark(ctx context.Context, gangs *podgroup.Manager) (warnings 
 	return warnings, w.replaceTemplates(func(t *template) *corev1.PodTemplateSpec { return marked[t.role] })
 }
 
-// Unmark takes the marks off the templates of the object that was read.
-func (w *Workload) Unmark() error {
+// Undecorate undoes [Workload.Decorate] on the object that was read, and keeps later edits of its templates.
+func (w *Workload) Undecorate() error {
 	return w.replaceTemplates(func(t *template) *corev1.PodTemplateSpec { return t.without })
 }
 
