@@ -122,7 +122,7 @@ func discover(ctx context.Context, cluster podgroup.Cluster, options Options) (p
 			continue
 		}
 		tried = append(tried, name)
-		// Missing rights must not tip the choice: that kind is served all the same.
+		// Missing RBAC permissions must not tip the choice: that kind is served all the same.
 		switch err := checker.Check(ctx, podgroup.CheckRequest{}); {
 		case err == nil || apierrors.IsForbidden(err):
 			found, served = backend, append(served, name)

@@ -31,7 +31,7 @@ func Start(ctx context.Context, config *rest.Config, value string, options Start
 	case config == nil:
 		return nil, errors.New("config: must not be nil")
 	case options.Enqueue == nil:
-		return nil, errors.New("options.Enqueue: must be set, or no job is woken when its group is admitted")
+		return nil, errors.New("options.Enqueue: must be set, or no job is enqueued when its group is admitted")
 	case options.Manager.OwnerKind.Empty():
 		return nil, errors.New("options.Manager.OwnerKind: must be set to the job's kind")
 	}

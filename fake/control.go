@@ -30,7 +30,7 @@ func (b *Backend) Refuse(key types.NamespacedName, reason podgroup.Reason, messa
 	})
 }
 
-// Edit changes a stored group as someone else would, and wakes the watchers. A group
+// Edit changes a stored group as someone else would, and calls the watchers. A group
 // with a deletion timestamp and no finalizer goes. edit must not call the backend.
 func (b *Backend) Edit(key types.NamespacedName, edit func(*podgroup.PodGroup)) error {
 	return b.transact(key, func(stored *entry) (*entry, error) {

@@ -3,7 +3,7 @@
 // # Group
 //
 // A PodGroup holds the minimum, the queue, the priority class, the preemptibility, the topology, and one
-// of KAI's subgroups for each role, with the role's share of the minimum. Listed replicas get one each,
+// of KAI's subgroups for each role, with the role's minimum. Listed replicas get one each,
 // under a parent that says how many are needed.
 //
 // It also has a negative stalenessGracePeriod. Without that, KAI evicts a whole gang
@@ -19,8 +19,8 @@
 //
 // # Limits
 //
-// It needs KAI v0.15 or later. Role names must be DNS labels. There is no resource
-// total and no schedule timeout, and topology needs [Options.Topology].
+// It needs KAI v0.15 or later. Role names must be DNS labels. There is no
+// minResources and no schedule timeout, and topology needs [Options.Topology].
 //
 // KAI v0.17 tells groups apart by name alone, and binds parts of both gangs if two
 // namespaces have a group of one name. The backend refuses the second with
@@ -66,7 +66,7 @@ type Options struct {
 	// SchedulerName defaults to "kai-scheduler".
 	SchedulerName string
 	// OmitRoles writes neither roles on pods nor subgroups on the group. Use it where pods
-	// that join a group which other code created are marked without a Result.
+	// that join a group which other code created are decorated without a Result.
 	OmitRoles bool
 	// DefaultQueue is for a new group whose gang names no queue, since KAI has no
 	// fallback. It defaults to "default-queue", which the install creates.

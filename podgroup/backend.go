@@ -75,7 +75,7 @@ type Description struct {
 	// SiblingPhrases occur in the scheduler's message on a pod that it turned back only
 	// because another pod of the gang did not fit. The Manager reports that other pod's message.
 	SiblingPhrases []string
-	// UsesPlaceholders is set if the scheduler keeps a gang's room with pods of its own, and says
+	// UsesPlaceholders is set if the scheduler reserves a gang's nodes with pods of its own, and says
 	// nothing of the job's pods until those are placed.
 	UsesPlaceholders bool
 	// FailureReasons are the status.reason of pods that the scheduler fails when it gives their gang up.

@@ -100,7 +100,7 @@ func (c *Census) add(role string, pods headcount) {
 	c.all, c.byRole[role] = c.all.plus(pods), c.byRole[role].plus(pods)
 }
 
-// CountPods takes the census of all of a gang's pods, for [Manager.Explain]. It also sets Live
+// CountPods counts all of a gang's pods, for [Manager.Explain]. It also sets Live
 // and Succeeded in roles, for [Manager.Ensure], by the pod label roleLabel: a role's name in
 // any case. With no roles, as for [Manager.Observe], any pod counts towards the minimum.
 func CountPods[Pod corev1.Pod | *corev1.Pod](roles []Role, pods []Pod, roleLabel string) Census {

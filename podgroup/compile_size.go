@@ -61,7 +61,7 @@ func (m *Manager) warnOfUnknownOverhead(roles []Role) (warnings []Warning) {
 		if t := role.Template; t != nil && ptr.Deref(t.Spec.RuntimeClassName, "") != "" && len(t.Spec.Overhead)+len(role.ExtraResources) == 0 {
 			warnings = append(warnings, Warning{
 				Reason: WarningSchedulerLimit, Field: templatePath(i)().Child("spec", "runtimeClassName").String(),
-				Message: "its overhead is not counted without Options.Lookups; a pod that is larger than its placeholder loses the room kept for it",
+				Message: "its overhead is not counted without Options.Lookups; a pod that is larger than its placeholder loses the capacity reserved for it",
 			})
 		}
 	}

@@ -135,7 +135,7 @@ func (v *validator) roles(gang *Gang) {
 			seen[name] = true
 		}
 		if totalIsComputed && role.Replicas > 0 && role.Template == nil && role.PodResources == nil {
-			v.errs = append(v.errs, field.Required(at().Child("template"), "a template or podResources is needed to compute the total"))
+			v.errs = append(v.errs, field.Required(at().Child("template"), "a template or podResources is needed to compute minResources"))
 		}
 		pods += int64(max(role.Replicas, 0))
 	}

@@ -61,7 +61,7 @@ func (m *Manager) sumUp(w wanted, f facts, d decision, done written) (Result, er
 	if f.pods.hasUnnamedRoles && m.stores && m.description.Has(FeatureRoleMinimums) && !done.group.Spec.Adopted && !w.follows {
 		result.Warnings = append(result.Warnings, Warning{
 			Reason: WarningUnknownRole, Field: "pods",
-			Message: "some were marked without their role, so the scheduler does not count them towards its minimum",
+			Message: "some were decorated without their role, so the scheduler does not count them towards its minimum",
 		})
 	}
 	result.goAhead = !d.holdsPods && (d.skipsAdmission || !m.backend.DelayPodCreation(done.group))

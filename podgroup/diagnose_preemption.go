@@ -6,7 +6,7 @@ import (
 )
 
 // obstacleToPreemption returns a warning for a gang with a priority class that waits for room.
-// The class's value is not known: reading it would need another right.
+// The class's value is not known: reading it would need another RBAC permission.
 func obstacleToPreemption(backend Description, spec *Spec, status Status) (_ Warning, found bool) {
 	hasClass := spec.PriorityClassName != "" || slices.ContainsFunc(spec.Roles, func(role RoleSpec) bool {
 		return role.Template != nil && role.Template.Spec.PriorityClassName != ""
@@ -17,7 +17,7 @@ func obstacleToPreemption(backend Description, spec *Spec, status Status) (_ War
 	var needs []string
 	// A scheduler with admission checks the total only then.
 	if len(spec.MinResources) > 0 && (status.State == StatePending || !backend.Has(FeatureAdmission)) {
-		needs = append(needs, "omitResources must be set, since the scheduler preempts nothing for a resource total that does not fit")
+		needs = append(needs, "omitResources must be set, since the scheduler preempts nothing when minResources does not fit")
 	}
 	if backend.PreemptionNeeds != "" {
 		needs = append(needs, backend.PreemptionNeeds)

@@ -88,7 +88,7 @@ func (e evidence) silence(state State, subject string) Status {
 	if e.backend.UsesPlaceholders {
 		return Status{
 			State: state, Reason: ReasonAwaitingPlaceholders,
-			Message: fmt.Sprintf("Waiting for the %s scheduler to keep room for the gang: its placeholder pods say why, and if there are none, check that it is running.", e.backend.Name),
+			Message: fmt.Sprintf("Waiting for the %s scheduler to reserve nodes for the gang: its placeholder pods say why, and if there are none, check that it is running.", e.backend.Name),
 		}
 	}
 	return Status{

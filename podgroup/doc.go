@@ -1,9 +1,8 @@
 // Package podgroup gives a job operator gang scheduling on any scheduler: all of
 // a job's pods start, or none.
 //
-// The operator describes a job as a [Gang] of roles, and passes that and the job's pods to
-// [Manager.Reconcile] on every reconcile. The Manager keeps the matching [PodGroup] through a
-// [Backend] for the job's whole life. The [Result] says what the operator should do:
+// Describe a job as a [Gang] of roles. Pass that and the job's pods to [Manager.Reconcile] on
+// every reconcile. It creates, updates and deletes the job's PodGroup, and its [Result] says what to do next:
 //
 //	state, err := gangs.Reconcile(ctx, job, podgroup.Gang{Roles: roles}, podgroup.PodsOf(pods, "role"))
 //	meta.SetStatusCondition(&job.Status.Conditions, state.Condition())
@@ -13,24 +12,22 @@
 //	}
 //	return ctrl.Result{RequeueAfter: state.RequeueAfter}, err
 //
-// [Manager.Source] wakes the controller when a group changes. [Manager.Follow] is the same
-// call for a job whose pods join another object's group, and [Manager.ReconcileSet] for an owner
-// with many gangs.
+// Package backends makes the [Manager] from a flag's value. Add [Manager.Source] to the controller's
+// watches, so that a change of the PodGroup enqueues its job.
 //
-// An operator needs little else: [Options] for the Manager, [Role] for each kind of pod, and
-// [Manager.Plan] or [Manager.Validate] in a webhook.
+// # Other needs
 //
-// # Low-level calls
+//   - [Manager.ReconcileSet] is for an owner with many gangs.
+//   - [Manager.Follow] is for a job whose pods join another object's PodGroup.
+//   - [Manager.Validate] and [Manager.Plan] are for admission webhooks.
+//   - [CountPods], [Manager.Ensure], [Manager.Explain], [Manager.Nudge] and [Manager.Release] are
+//     the steps of Reconcile, as low-level calls.
 //
-// [CountPods], [Manager.Ensure], [Manager.Explain], [Manager.Nudge] and [Manager.Release] are
-// the parts of Reconcile, for an operator that needs them one by one.
+// # Names for backend authors
 //
-// # Backends
-//
-// Backends live in their own packages: volcano, schedulerplugins, native, kai,
-// yunikorn and, for unit tests, fake. Package backends picks one by a flag's value.
-//
-// These names are only for the authors of backends: [Backend] and the optional interfaces that it
-// lists, [Description], [Spec], [RoleSpec], [SubgroupSpec], [Settings], [GetRequest], [ListRequest],
+// An operator needs none of these: [Backend] and the optional interfaces that it lists,
+// [Description], [Spec], [RoleSpec], [SubgroupSpec], [Settings], [GetRequest], [ListRequest],
 // [DeleteRequest], [WriteResult], [UnkeptField], [Objectless], [AdmittedStatus] and [ScheduledStatus].
+//
+// The backends are the packages volcano, schedulerplugins, native, kai, yunikorn and, for unit tests, fake.
 package podgroup

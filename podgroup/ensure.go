@@ -21,7 +21,7 @@ func (m *Manager) Ensure(ctx context.Context, owner client.Object, gang Gang, op
 // roles and pods to give. It writes nothing, and needs [FeatureStorage]. A
 // missing group delays, and one that Ensure refuses for a field that the server dropped is
 // refused here too. Pass [WithoutDelay] once the gang has live pods, so that replacements
-// are not held for admission again.
+// do not wait for admission again.
 func (m *Manager) Observe(ctx context.Context, key types.NamespacedName, options ...EnsureOption) (Result, error) {
 	return m.reconcile(ctx, request{observed: key, follows: true, option: combined(options)})
 }

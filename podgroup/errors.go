@@ -14,7 +14,7 @@ import (
 
 // Test for these with errors.Is. Two more come from elsewhere, and a retry helps
 // with neither: [errors.ErrUnsupported] for a setting that the backend cannot
-// express, and [decorate.ErrConflict] for a template that cannot be marked.
+// express, and [decorate.ErrConflict] for a template that cannot be decorated.
 // The API server's own errors are wrapped, so apierrors.IsConflict and its
 // siblings work on them.
 var (

@@ -26,7 +26,7 @@ type Explanation struct {
 func (e Explanation) Condition() metav1.Condition { return e.Status.condition(e.generation) }
 
 // Explain is the part of [Manager.Reconcile] that finds out why a gang is not scheduled, from
-// the result of Ensure or Observe and the census of its pods. The Status has a stable reason and the
+// the result of Ensure or Observe and of [CountPods]. The Status has a stable reason and the
 // cause in plain words. While the reason stays, the message changes at most once a
 // minute, or to one that says more.
 //

@@ -22,11 +22,11 @@ const (
 	FeatureUpdate Feature = "Update"
 	// FeatureAdmission means that the scheduler admits a group before its pods exist.
 	FeatureAdmission Feature = "Admission"
-	// FeatureMinResources means that the scheduler checks a resource total.
+	// FeatureMinResources means that the scheduler checks that minResources is free before it places pods.
 	FeatureMinResources Feature = "MinResources"
-	// FeatureQuotaKeys means that the total may hold ResourceQuota keys, such as requests.cpu.
+	// FeatureQuotaKeys means that minResources may hold ResourceQuota keys, such as requests.cpu.
 	FeatureQuotaKeys Feature = "QuotaKeys"
-	// FeatureRoleMinimums means that the scheduler holds each role to its share of the minimum.
+	// FeatureRoleMinimums means that the scheduler enforces a minimum for each role.
 	FeatureRoleMinimums Feature = "RoleMinimums"
 	// FeatureQueue means that a gang can name a queue.
 	FeatureQueue Feature = "Queue"
@@ -36,7 +36,7 @@ const (
 	FeaturePreemptibility Feature = "Preemptibility"
 	// FeatureDisruptionMode means that a gang can choose to be preempted whole or pod by pod.
 	FeatureDisruptionMode Feature = "DisruptionMode"
-	// FeatureScheduleTimeout means that a gang can limit how long room is held for it.
+	// FeatureScheduleTimeout means that a gang can limit how long nodes are reserved while it is partly placed.
 	FeatureScheduleTimeout Feature = "ScheduleTimeout"
 	// FeatureRequiredTopology means that a gang can demand one network domain.
 	FeatureRequiredTopology Feature = "RequiredTopology"

@@ -9,19 +9,19 @@ import (
 // A Gang is what a job wants. Only Roles is required. The Manager never changes
 // a Gang or anything that it points to.
 //
-// A queue, priority class, preemptibility, topology or run id that the Gang leaves out is taken
-// from the scheduler's own labels and annotations, on the owner or else on the templates.
-// Those set up a new group, and never move a stored one to another queue or priority.
+// The scheduler's own labels and annotations can give a queue, priority class, preemptibility,
+// topology or run id that the Gang leaves out. They are read from the owner, and then from the templates.
+// They apply to a new PodGroup only: they never move a stored one to another queue or priority.
 type Gang struct {
 	// Mode opts one job out of gang scheduling.
 	Mode Mode
-	// Suspended and Finished hold new pods, and release the group once no unfinished pod
-	// is in it. Deleting the pods is the operator's part.
+	// Suspended and Finished delay pod creation. The PodGroup is deleted once all of its pods
+	// have finished or are gone. The operator must delete the pods itself.
 	Suspended, Finished bool
 	// Name is the group's name, used as given. The default is [GroupName] of the
 	// owner's name. An owner with several groups gives each its own name.
 	Name string
-	// Roles lists the job's kinds of pod, the most important first. There may be 1,000.
+	// Roles lists the job's kinds of pod, the most important first. The limit is 1,000.
 	Roles []Role
 
 	// MinMember is how many pods must start together. The default is the sum of
@@ -32,11 +32,11 @@ type Gang struct {
 	// OmitRoleMinimums lets any pods make up the minimum of a new group, whatever their roles. Use
 	// it where another object resizes the roles. It has no effect on a backend that stores no group.
 	OmitRoleMinimums bool
-	// MinResources is the total that the scheduler checks before it places any
-	// pod. When nil, it is computed from the pods that make up the minimum.
+	// MinResources is the capacity that must be free before the scheduler places any
+	// pod. When nil, it is the sum of the requests of the pods that make up the minimum.
 	MinResources corev1.ResourceList
-	// OmitResources writes no total, so that a gang which is too large for the
-	// cluster still gets pending pods for a node autoscaler to react to, and can preempt.
+	// OmitResources leaves minResources out of the PodGroup. A gang that does not fit then
+	// still gets pending pods, which a node autoscaler can react to. It can also preempt.
 	OmitResources bool
 
 	// Queue is the scheduler's queue. When empty, a stored group keeps its queue.
@@ -48,16 +48,16 @@ type Gang struct {
 	Preemptible *bool
 	// DisruptionMode says whether a preemption takes single pods or the whole gang.
 	DisruptionMode DisruptionMode
-	// ScheduleTimeout is how long the scheduler holds room for a partly placed
+	// ScheduleTimeout is how long the scheduler reserves nodes for a partly placed
 	// gang, rounded up to seconds. Zero means the scheduler's default. Coscheduling
 	// then tries again, but YuniKorn fails the pods.
 	ScheduleTimeout time.Duration
 	// Topology keeps all of the pods close together.
 	Topology *Topology
-	// RunID tells one run of the job from the next, for schedulers that store no
-	// group. It must be a label value that no other gang in the cluster has. The
-	// default is the owner's UID, joined with Name if that is set. Given [PodsOf],
-	// Reconcile keeps the id of the live pods, and for a new run adds the owner's generation.
+	// RunID is YuniKorn's application id. Backends that store a PodGroup ignore it.
+	// It must be a label value that no other gang in the cluster has. The default is the owner's
+	// UID, joined with Name if that is set. Given [PodsOf], Reconcile keeps the id of the
+	// live pods, and adds the owner's generation for a new run.
 	RunID string
 
 	// Labels and Annotations are put on the group, not on its pods. With inherited
@@ -93,8 +93,8 @@ type Role struct {
 	// ExtraResources are added to each pod's requests, as for a sidecar that a webhook injects.
 	ExtraResources corev1.ResourceList
 
-	// Late marks pods that are created only after the others run. Their resources
-	// count towards the total, but the gang does not wait for them. If every pod is
+	// Late is for pods that are created only after the others run. Their requests
+	// count towards minResources, but the gang does not wait for them. If every pod is
 	// late, the minimum is one.
 	Late bool
 	// Topology keeps all of the role's pods close together.
@@ -102,13 +102,13 @@ type Role struct {
 	// Subgroup splits the role into replicas: sets of pods that are only useful whole.
 	Subgroup *Subgroup
 	// SubgroupIndexes lists the replicas by their value of Subgroup.IndexLabel, the most important
-	// first. Without the list, only a backend with [FeatureSubgroups] keeps replicas whole. With it, every
-	// backend that stores groups does, and a pod needs its index before it is marked; see
-	// [Result.NewSubgroupPod]. A gang may list 1,000, counted for each role.
+	// first. With the list, every backend that stores a PodGroup places each replica whole. Without it,
+	// only a backend with [FeatureSubgroups] does. A pod needs its index label before it is
+	// decorated, which [Result.NewSubgroupPod] sees to. The limit is 1,000 over all roles.
 	SubgroupIndexes []string
 
 	// Live is how many of the role's pods exist and are neither finished nor
-	// terminating. A gang with live pods is not held for admission again.
+	// terminating. A gang with live pods does not wait for admission again.
 	Live int32
 	// Succeeded is how many of the role's pods exist and have succeeded. Most
 	// schedulers forget those, and would let a replacement wait for them for ever.
@@ -151,7 +151,7 @@ const (
 	DisruptAll DisruptionMode = "All"
 )
 
-// A Mode says how much of gang scheduling a job gets.
+// A Mode turns gang scheduling on or off for one job.
 type Mode string
 
 const (

@@ -33,14 +33,14 @@ type Options struct {
 	// Lookups makes sizing apply LimitRange defaults and RuntimeClass overhead.
 	// Pass the operator's cache.
 	Lookups client.Reader
-	// IgnoredResources are left out of computed totals. Name those that pods request and no
+	// IgnoredResources are left out of a computed minResources. Name those that pods request and no
 	// node advertises, such as the memory of a shared GPU.
 	IgnoredResources []corev1.ResourceName
 	// TopologyLevels, if not nil, has every [Topology.Level] that a gang may name, and for each
 	// the scheduler's name for it. Any other level is invalid.
 	TopologyLevels map[string]string
-	// Conventions has an entry, under the backend's name, for each scheduler on which the
-	// operator must keep a habit of its own. Only that of the Manager's backend is used.
+	// Conventions keeps the group names or the mode that an operator had before it used gangkit.
+	// The keys are backend names. Only the entry for the Manager's backend is used.
 	Conventions map[string]Convention
 
 	// OwnerKind is the kind of every owner. By default the kind comes from the
@@ -57,7 +57,7 @@ type Options struct {
 	Metrics prometheus.Registerer
 }
 
-// A Manager keeps the groups of an operator's jobs. It is safe for concurrent use,
+// A Manager manages the PodGroups of an operator's jobs. It is safe for concurrent use,
 // so controllers can share one.
 type Manager struct {
 	backend     Backend

@@ -79,7 +79,7 @@ func (k marker) decorate(template *corev1.PodTemplateSpec, role string) error {
 		index := template.Labels[own.Subgroup.IndexLabel]
 		if !slices.Contains(own.SubgroupIndexes, index) {
 			return invalid(field.Invalid(field.NewPath("metadata", "labels").Key(own.Subgroup.IndexLabel), index,
-				"must be one of the role's subgroupIndexes before the pod is marked; NewSubgroupPod sets it"))
+				"must be one of the role's subgroupIndexes before the pod is decorated; NewSubgroupPod sets it"))
 		}
 		member.Group.Name = cmp.Or(k.spares[replicaKey{own.Subgroup.nameIn(own.Name), index}], member.Group.Name)
 	}

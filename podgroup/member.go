@@ -9,9 +9,11 @@ import (
 )
 
 // Decorate ties a template to a group with no I/O, for a caller that has no
-// [Result], such as a pod webhook. It needs only member's Group and Role. Marks that
-// depend on the rest of the gang need a [Plan]: those for subgroups, the native
-// backend's priority, and all of YuniKorn's. Only a Result knows of an adopted KAI group.
+// [Result], such as a pod webhook. It needs only member's Group and Role.
+//
+// Use a [Plan] instead for subgroups, for a priority class on the native backend, and on
+// YuniKorn: those depend on the whole gang. Use a Result for a KAI group that other code created,
+// because its pods must not name a role.
 func (m *Manager) Decorate(template *corev1.PodTemplateSpec, member Member) error {
 	if m.off {
 		return nil
@@ -35,7 +37,8 @@ func (m *Manager) Decorate(template *corev1.PodTemplateSpec, member Member) erro
 	return m.backend.Decorate(template, member)
 }
 
-// MemberOf returns a role's place in the group that an owner gets by default. An owner
+// MemberOf returns a role's place in the group that an owner gets by default. It is wrong for a
+// gang that has a [Gang.Name], or a name from [Options.Conventions]. An owner
 // that has no name yet, as in a mutating webhook with generateName, has no group either,
 // and Decorate refuses the result.
 func MemberOf(owner metav1.Object, role string) Member {

@@ -9,7 +9,7 @@ import (
 )
 
 // Nudge is the part of [Manager.Reconcile] that keeps a scheduler trying a gang whose pods it
-// has refused. Coscheduling needs that: it does not notice new nodes or freed room for up to
+// has refused. Coscheduling needs that: it does not notice new nodes or freed capacity for up to
 // five minutes. There all waiting gangs together cost at most one write in ten seconds. On
 // other backends Nudge writes nothing.
 //

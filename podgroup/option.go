@@ -6,7 +6,7 @@ type EnsureOption struct {
 	createOnly, withoutDelay, claimOrphan, keepStored bool
 }
 
-// CreateOnly creates a missing group and leaves an existing one as it is. Pods are marked
+// CreateOnly creates a missing group and leaves an existing one as it is. Pods are decorated
 // for the group as it is stored.
 func CreateOnly() EnsureOption { return EnsureOption{createOnly: true} }
 
@@ -15,8 +15,8 @@ func CreateOnly() EnsureOption { return EnsureOption{createOnly: true} }
 func KeepStored() EnsureOption { return EnsureOption{keepStored: true} }
 
 // WithoutDelay lets pods be created before the group is admitted, so that a node
-// autoscaler sees them. They are still held while the group is missing, terminating
-// or, unless it is followed, another owner's.
+// autoscaler sees them. Pod creation is still delayed while the group is missing or
+// terminating. So it is while another object owns the group, except in [Manager.Follow] and [Manager.Observe].
 func WithoutDelay() EnsureOption { return EnsureOption{withoutDelay: true} }
 
 // ClaimOrphan lets the job take over a group of its name that has no owner reference, as after

@@ -25,11 +25,11 @@ type Plan struct {
 	spares []*PodGroup
 }
 
-// Plan works a gang out and writes nothing. It reads nothing either, unless
+// Plan is a dry run: it computes a gang's group and writes nothing. It reads nothing either, unless
 // [Options.Lookups] is set. The owner needs its name, but need not exist yet; the group
 // then has no owner reference, and the default RunID is a stand-in.
 //
-// A Plan can mark the templates of a suspended job on any backend.
+// A Plan can decorate the templates of a suspended job on any backend.
 func (m *Manager) Plan(ctx context.Context, owner client.Object, gang Gang, _ ...EnsureOption) (Plan, error) {
 	if !m.splits(&gang) || isNil(owner) {
 		return m.planGroup(ctx, owner, gang)

@@ -38,7 +38,7 @@ type PodGroup struct {
 type Spec struct {
 	// MinMember is how many pods must start together. It is at least 1.
 	MinMember int32
-	// MinResources is empty when there is no total.
+	// MinResources is empty when the scheduler is to check none.
 	MinResources corev1.ResourceList
 	Roles        []RoleSpec
 	// NeedsRoleMinimums is set when the job asked for a role's minimum that
@@ -64,7 +64,7 @@ type RoleSpec struct {
 	// Name is in lower case.
 	Name     string
 	Replicas int32
-	// MinMember is the role's share of the gang. The shares of the roles that
+	// MinMember is the role's part of the group's minimum. Those of the roles that
 	// are not late add up to the group's MinMember, unless they are all zero.
 	MinMember int32
 	Late      bool
@@ -74,7 +74,8 @@ type RoleSpec struct {
 	Subgroup     *Subgroup
 	// SubgroupIndexes is empty unless the replicas are listed. See [Spec.Subgroups].
 	SubgroupIndexes []string
-	// Excused has, by index, the number of a listed replica's pods that it must not wait for.
+	// Excused has, by index, how many of a listed replica's pods the scheduler must not wait for,
+	// as when they have succeeded.
 	Excused map[string]int32
 	// SchedulerName is what the role's pods will have. It is empty if there is no
 	// Template, or if neither that nor the backend names a scheduler.

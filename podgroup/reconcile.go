@@ -7,16 +7,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Reconcile keeps the owner's group right for the gang and its pods. Call it on every reconcile
-// of a job, whether the job waits, runs, is suspended or has finished. An unchanged job that
-// runs costs no request.
+// Reconcile creates, updates or deletes the owner's PodGroup to match the gang and its pods. Call it
+// on every reconcile of a job, whether the job waits, runs, is suspended or has finished. An
+// unchanged job that runs costs no API request.
 //
-// The Result is always usable. It says whether pods may be created, builds or marks them, and
-// holds the job's condition and the time until the next call. When a change to a gang is
-// refused or fails, its stored group still gets the replacements that its minimum needs.
+// Use the Result even if there is an error. It says whether pods may be created, and builds or
+// decorates them. It also has the job's condition, and when to requeue. If a change to a running
+// gang is invalid or fails, the Result still allows the replacement pods that its minimum needs.
 //
-// The error is one that a retry can help. Waiting is not an error, and what only an edit of the
-// job can mend is in [Result.Refusal].
+// Return the error to the work queue: a retry can help. Waiting is not an error. Nor is a job
+// that is invalid or unsupported, which is in the condition and in [Result.Refusal].
 //
 // The controller must watch the job's pods, and its group through [Manager.Source].
 func (m *Manager) Reconcile(ctx context.Context, owner client.Object, gang Gang, pods Pods, options ...EnsureOption) (Result, error) {
@@ -29,12 +29,12 @@ func (m *Manager) Reconcile(ctx context.Context, owner client.Object, gang Gang,
 // deletes it, so the gang's settings for the group are not used. The condition is about the
 // follower's own roles and pods.
 //
-// The owner's group goes when the owner is suspended or finishes, unless the owner passes the
-// follower's pods as its own. On a backend without [FeatureStorage], the follower must have
+// The group is deleted when its owner is suspended or finishes. To keep it for the follower's pods,
+// the owner must include them in its [PodsOf]. On a backend without [FeatureStorage], the follower must have
 // the owner's run id: from [Result.DecorateObject], or in gang.RunID. One that has none, and
 // names no group, is a gang of its own.
 //
-// [Manager.MappedSource] wakes the follower when the group changes.
+// [Manager.MappedSource] enqueues the follower when the group changes.
 func (m *Manager) Follow(ctx context.Context, follower client.Object, gang Gang, pods Pods, options ...EnsureOption) (Result, error) {
 	return settle(m.reconcileGang(ctx, request{owner: follower, gang: &gang, pods: &pods, option: combined(options), follows: true}, nil))
 }

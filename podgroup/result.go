@@ -23,9 +23,9 @@ type Result struct {
 	// RequeueAfter is when to reconcile the job again, because no event may end its wait. It
 	// is zero if there is no need, or there is an error. Only Reconcile and Follow set it.
 	RequeueAfter time.Duration
-	// Refusal is what only an edit of the job can mend. It matches [ErrInvalid], [ErrImmutable]
-	// or [errors.ErrUnsupported], or is the API server's Invalid error. The condition and
-	// one Warning event have its text. Only Reconcile and Follow set it.
+	// Refusal is a terminal error: only an edit of the job can fix it. It matches [ErrInvalid],
+	// [ErrImmutable] or [errors.ErrUnsupported], or is the API server's Invalid error. The condition
+	// and one Warning event have its text. Only Reconcile and Follow set it.
 	Refusal error
 
 	marker  marker
@@ -51,7 +51,7 @@ const (
 	OperationReleased Operation = "Released"
 )
 
-// DelayPodCreation reports whether the operator must hold back new pods. Only
+// DelayPodCreation reports whether the operator must not create pods now. Only
 // creation waits: clean-up and status updates should go on.
 func (r Result) DelayPodCreation() bool { return !r.goAhead }
 
@@ -65,23 +65,23 @@ func (r Result) Decorate(template *corev1.PodTemplateSpec, role string) error {
 	return r.marker.decorate(template, role)
 }
 
-// DecorateObject is [Result.Decorate] for an object that has not been created yet. It marks
+// DecorateObject is [Result.Decorate] for an object that has not been created yet. It decorates
 // a Pod or a PodTemplateSpec, and the pod template of a typed Job, StatefulSet or Deployment.
 //
-// Any other object gets only the labels and annotations of a pod, and role may then be empty.
-// That tells its controller of the group. It is not enough for that controller's pods, which
-// also need their role and the marks in their spec: it should get those from [Manager.Follow].
+// Any other object gets only the labels and annotations that a pod would, and role may then be empty.
+// They tell its controller of the group. That controller must still decorate its own pods, with
+// the Result of [Manager.Follow].
 func (r Result) DecorateObject(object metav1.Object, role string) error {
 	return r.marker.decorateObject(object, role)
 }
 
-// NewPod returns a pod from the role's template, ready to be created. It is marked, is
+// NewPod returns a pod from the role's template, ready to be created. It is decorated, is
 // controlled by the owner, and has the role label given to [PodsOf]. It has a GenerateName,
 // which a Name overrides. NewPod fails while pod creation is delayed.
 func (r Result) NewPod(role string) (*corev1.Pod, error) { return r.NewSubgroupPod(role, "") }
 
 // NewSubgroupPod is [Result.NewPod] for a role with a [Subgroup]. The pod gets index as the value
-// of its IndexLabel. Create the pods of spare replicas too: they wait until there is room for them.
+// of its IndexLabel. Create the pods of spare replicas too: they wait until there is capacity for them.
 func (r Result) NewSubgroupPod(role, index string) (*corev1.Pod, error) {
 	if r.DelayPodCreation() {
 		return nil, fmt.Errorf("pod creation is delayed: %s", r.Condition().Message)

@@ -41,8 +41,8 @@ func (r SetResult) Condition() metav1.Condition { return r.Status.condition(r.ge
 // from [PodsOf]. A pod belongs to the gang whose group it names.
 //
 // Any other group of the owner's is deleted once no unfinished pod names it. One gang's refusal or
-// error does not hold another's pods. An unchanged set costs no request. A set of more than 5,000
-// gangs is refused whole, and its groups stay as they are.
+// error does not delay another's pods. An unchanged set costs no request. A set of more than 5,000
+// gangs is invalid, and its groups stay as they are.
 func (m *Manager) ReconcileSet(ctx context.Context, owner client.Object, gangs []Gang, pods Pods, options ...EnsureOption) (SetResult, error) {
 	whole := request{owner: owner, pods: &pods, option: combined(options)}
 	set := SetResult{Results: make([]Result, len(gangs))}

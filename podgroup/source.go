@@ -23,8 +23,8 @@ type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 //	ctrl.NewControllerManagedBy(mgr).For(&Job{}).WatchesRawSource(gangs.Source(&Job{}))
 //
 // Like controller-runtime's own sources, it gives a low priority to the groups that exist at
-// start-up, and holds the controller until its cache has synced. It holds nothing if the groups'
-// kind is not served, or may not be listed in all namespaces. Each job then reports what is wrong.
+// start-up, and the controller waits until its cache has synced. The controller does not wait if the
+// CRD is missing, or RBAC forbids a list in all namespaces. Each job then reports what is wrong.
 func (m *Manager) Source(ownerType client.Object) source.Source {
 	return groupSource{m.backend, func(ctx context.Context, queue workQueue) error {
 		return m.watchOwners(ctx, ownerType, func(owner types.NamespacedName, event Event) {

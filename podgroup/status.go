@@ -82,7 +82,7 @@ const (
 	// ReasonAwaitingPods means that some pods of the gang's minimum do not exist.
 	ReasonAwaitingPods Reason = "AwaitingPods"
 	// ReasonAwaitingPlaceholders means that the scheduler has yet to place the pods with which it
-	// keeps the gang's room, or is not running.
+	// reserves the gang's nodes, or is not running.
 	ReasonAwaitingPlaceholders Reason = "AwaitingPlaceholders"
 	// ReasonGangFailed means that the scheduler timed the gang out or rejected it, and failed its pods.
 	ReasonGangFailed Reason = "GangFailed"

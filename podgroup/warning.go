@@ -59,6 +59,6 @@ func (f UnkeptField) warning() Warning {
 		Reason:  WarningUnkept,
 		Field:   f.Path,
 		Feature: f.Feature,
-		Message: "the server did not keep this field: its CRD is too old, a feature gate is off or a webhook changed it; once that is mended, a new group will have it",
+		Message: "the server did not keep this field: its CRD is too old, a feature gate is off or a webhook changed it; once that is fixed, a new group will have it",
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// An Event says that a group is worth another look.
+// An Event says that a group's owner should be reconciled.
 type Event struct {
 	Key types.NamespacedName
 	// Owners are the group's owners, and any that the change removed. [Manager.Watch] adds a

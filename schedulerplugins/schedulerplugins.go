@@ -3,7 +3,7 @@
 //
 // # Group
 //
-// A PodGroup holds the minimum, the resource total and the schedule timeout.
+// A PodGroup has minMember, minResources and scheduleTimeoutSeconds.
 //
 // # Pods
 //
@@ -13,7 +13,7 @@
 // # Limits
 //
 // There are no queues, group priorities, per-role minimums or topologies. The plugin
-// does not notice new nodes or freed room for up to five minutes, so
+// does not notice new nodes or freed capacity for up to five minutes, so
 // Manager.Reconcile nudges it with a write to a waiting group.
 package schedulerplugins
 
@@ -140,7 +140,7 @@ func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) 
 	warnings := contract.WarnOfSharedClaims(group.Spec.Roles)
 	if group.Spec.ScheduleTimeout > maxPermitWait {
 		warnings = append(warnings, podgroup.Warning{
-			Reason: podgroup.WarningSchedulerLimit, Field: "scheduleTimeout", Message: "the scheduler holds room for 15 minutes at most",
+			Reason: podgroup.WarningSchedulerLimit, Field: "scheduleTimeout", Message: "the scheduler reserves nodes for 15 minutes at most",
 		})
 	}
 	return warnings, contract.Name("name", group.Name, validation.IsValidLabelValue)

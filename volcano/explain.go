@@ -19,7 +19,7 @@ import (
 
 // Explain goes by the queue, and by the events of a group that is not admitted. Volcano
 // writes nothing at all about a missing or closed queue, and gives any other cause only in an
-// event. Neither is watched: that would need more rights, and a cache of events is large.
+// event. Neither is watched: that would need more RBAC permissions, and a cache of events is large.
 func (b *backend) Explain(ctx context.Context, group *podgroup.PodGroup) (podgroup.Status, error) {
 	stored, err := b.Get(ctx, podgroup.GetRequest{Key: group.Key(), Stale: true})
 	if err != nil {
@@ -55,7 +55,7 @@ func (b *backend) Explain(ctx context.Context, group *podgroup.PodGroup) (podgro
 
 func queueMaxAge(known finding) time.Duration {
 	if known.reason != "" {
-		return 5 * time.Second // someone may be mending it
+		return 5 * time.Second // someone may be fixing it
 	}
 	return 15 * time.Second
 }

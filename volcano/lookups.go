@@ -24,7 +24,7 @@ const (
 	// restFactor spaces the reads of a topic by so many times their duration. The API server
 	// goes through all of a namespace's events for each list.
 	restFactor = 20
-	// maxRest is also the time between reads for which the operator has no right.
+	// maxRest is also the time between reads that RBAC forbids.
 	maxRest = 2 * time.Minute
 	// topicLifetime ends a topic that no gang asks about.
 	topicLifetime = 10 * time.Minute

@@ -80,6 +80,6 @@ func warnOfQuotaKeys(total corev1.ResourceList) []podgroup.Warning {
 	}
 	return []podgroup.Warning{{
 		Reason: podgroup.WarningSchedulerLimit, Field: fmt.Sprintf("minResources[%s]", slices.Min(mistaken)),
-		Message: "Volcano takes this quota key for a resource of nodes, and so will find no room for the gang",
+		Message: "Volcano takes this quota key for a resource of nodes, and so will never admit the gang",
 	}}
 }

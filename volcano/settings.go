@@ -32,7 +32,7 @@ func (*backend) ReadSettings(object metav1.Object) (podgroup.Settings, []podgrou
 		Topology:          readTopology(&r),
 	}
 	r.Ignore(v1beta1.VolcanoGroupMinMemberAnnotationKey, "", "the operator sets the minimum")
-	r.Ignore(v1beta1.VolcanoGroupMinResourcesAnnotationKey, "", "the operator sets the total")
+	r.Ignore(v1beta1.VolcanoGroupMinResourcesAnnotationKey, "", "the operator sets minResources")
 	if r.Pod != nil {
 		// A pod's label for preemption works where it is, and may differ between roles.
 		for _, key := range [...]string{v1beta1.PodPreemptable, v1beta1.RevocableZone, v1beta1.JDBMinAvailable, v1beta1.JDBMaxUnavailable} {

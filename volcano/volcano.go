@@ -2,7 +2,7 @@
 //
 // # Group
 //
-// A PodGroup holds the minimum, each role's share of it, the resource total, the
+// A PodGroup has minMember, each role's minTaskMember, minResources, the
 // queue, the priority class, the topology and the subgroups. Whether the gang may be
 // preempted is a label, on the group and on its pods.
 //
@@ -49,7 +49,7 @@ type Options struct {
 	// OmitRoles writes neither roles on pods nor per-role minimums and subgroups
 	// on the group. Use it where adding an annotation to a template would restart pods.
 	OmitRoles bool
-	// QuotaKeys repeats the total under the keys of a ResourceQuota: pods,
+	// QuotaKeys repeats minResources under the keys of a ResourceQuota: pods,
 	// count/pods and requests.<resource>. The resourcequota plugin matches only those.
 	QuotaKeys bool
 }

@@ -4,7 +4,7 @@
 // # Group
 //
 // There is no group object. YuniKorn reads the whole gang from the first pod that it
-// sees, and reserves room for it with placeholder pods.
+// sees, and reserves nodes for it with placeholder pods.
 //
 // # Pods
 //

@@ -106,7 +106,7 @@ func (v *view) listsIn(namespace string) func(context.Context) error {
 func unchecked(context.Context) error { return nil }
 
 // keepSubscribing is for a program that only watches, if the first attempt fails. Any other
-// program's calls report the failure and try again. The rights may cover just the namespaces of
+// program's calls report the failure and try again. RBAC may cover just the namespaces of
 // the cache, which does not tell which those are, so it waits until start-up is over and checks nothing.
 func (v *view) keepSubscribing(ctx context.Context, first *subscription) {
 	if <-first.done; first.err == nil || errors.Is(first.err, podgroup.ErrNotInstalled) {

@@ -65,7 +65,7 @@ func (v *view) find(ctx context.Context, key types.NamespacedName) (*snapshot, e
 	}
 	found, err := v.refresh(ctx, key)
 	if found != nil && time.Since(found.created.Time) > leadTrust && !v.isCached(key) {
-		klog.FromContext(ctx).Error(nil, "The cache does not show a pod group. If it filters the group out, the owner will not be woken and the group may not be released", "podGroup", klog.KObj(found.object))
+		klog.FromContext(ctx).Error(nil, "The cache does not show a pod group. If it filters the group out, the owner will not be enqueued and the group may not be released", "podGroup", klog.KObj(found.object))
 	}
 	return found, err
 }

@@ -24,7 +24,7 @@ func contractCases() []testCase[*env] {
 		{name: "ListByOwner", rule: "List selects by namespace and owner, in order.", needs: needsStorage, run: listByOwner},
 		{name: "NothingIsShared", rule: "A backend neither changes nor keeps its arguments, nor hands out what it keeps.", needs: needsStorage, run: nothingIsShared},
 		{name: "WatchEnds", rule: "A watch ends with its context.", needs: needsStorage, run: watchEnds},
-		{name: "ConcurrentUse", rule: "Concurrent passes leave one right group.", needs: needsStorage, run: concurrentUse},
+		{name: "ConcurrentUse", rule: "Concurrent reconciles leave one right group.", needs: needsStorage, run: concurrentUse},
 		{name: "NilDelays", rule: "No group means no pods.", run: func(e *env) {
 			e.check(e.backend.DelayPodCreation(nil), "DelayPodCreation(nil) is false")
 		}},

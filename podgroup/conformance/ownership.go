@@ -12,7 +12,7 @@ import (
 func ownershipCases() []testCase[*env] {
 	return []testCase[*env]{
 		{name: "RecreatedOwner", rule: "A new job waits for its namesake's group to go, and the old job cannot release the new one's.", needs: needsStorage, run: recreatedOwner},
-		{name: "TerminatingGroup", rule: "No pod joins a terminating group, and its end wakes the owner.", needs: needsStorage, run: terminatingGroup},
+		{name: "TerminatingGroup", rule: "No pod joins a terminating group, and its end enqueues the owner.", needs: needsStorage, run: terminatingGroup},
 		{name: "AnotherKind", rule: "A job of another kind with the same name gets an error that names the owner.", needs: needsStorage, run: anotherKind},
 		{name: "DeletedOwner", rule: "An owner that is being deleted gets no group and no pods.", run: deletedOwner},
 		{name: "ManyGroups", rule: "An owner can release one group, prune the unwanted, and release all, without its roles.", needs: needsStorage, run: manyGroups},

@@ -23,9 +23,9 @@ func runningCases() []testCase[*world] {
 		return []podgroup.Feature{podgroup.FeatureStorage, feature}
 	}
 	return []testCase[*world]{
-		{name: "GrowthWithoutRoom", rule: "A running gang that cannot grow keeps its pods, and grows once there is room.", needs: needsStorage, run: growthWithoutRoom},
+		{name: "GrowthWithoutRoom", rule: "A running gang that cannot grow keeps its pods, and grows once there is capacity.", needs: needsStorage, run: growthWithoutRoom},
 		{name: "OneSucceeds", rule: "The others go on running when a pod has succeeded.", run: oneSucceeds},
-		{name: "LossBeforeAnyRuns", rule: "A gang that fills its room and loses a pod before any runs gets the replacement bound.", run: lossBeforeAnyRuns},
+		{name: "LossBeforeAnyRuns", rule: "A gang that fills the cluster and loses a pod before any runs gets the replacement bound.", run: lossBeforeAnyRuns},
 		{name: "AllPodsFail", rule: "A gang whose pods have failed is not called scheduled.", run: allPodsFail},
 		{name: "ShortOfPods", rule: "Nor is one that has lost a pod, or whose minimum has risen.", needs: needsStorage, run: shortOfPods},
 		{name: "MovedToMissingQueue", rule: "Nor is one whose new pod waits for a queue that does not exist.", needs: needs(podgroup.FeatureQueue), run: movedToMissingQueue},
@@ -33,7 +33,7 @@ func runningCases() []testCase[*world] {
 		{name: "OptOutAndIn", rule: "A group stays while a pod needs it, and replacements bind in and out of it.", needs: needsStorage, run: optOutAndIn},
 		{name: "GroupDeleted", rule: "A replacement binds after someone has deleted the group.", needs: needsStorage, run: groupDeleted},
 		{name: "AdoptedGroupDeleted", rule: "A group whose pods name no role returns without per-role minimums.", needs: needs(podgroup.FeatureRoleMinimums), run: adoptedGroupDeleted},
-		{name: "MarksFollowStoredGroup", rule: "With CreateOnly, a replacement is marked for the group as it is stored.", needs: needs(podgroup.FeaturePriority), run: marksFollowStoredGroup},
+		{name: "MarksFollowStoredGroup", rule: "With CreateOnly, a replacement is decorated for the group as it is stored.", needs: needs(podgroup.FeaturePriority), run: marksFollowStoredGroup},
 		{name: "FollowerOfUnknownRole", rule: "A pod that joins another job's group binds, or its job is refused.", needs: needsStorage, run: followerOfUnknownRole},
 		{name: "SuspendedWhileTerminating", rule: "A suspended gang keeps its group until its pods are gone, and says so.", needs: needsStorage, run: suspendedWhileTerminating},
 		{name: "InvalidEdit", rule: "An invalid job is not retried, and still gets its replacements if it runs.", needs: needsStorage, run: invalidEdit},

@@ -23,7 +23,7 @@ import (
 // A Cluster runs the backend's scheduler, the default scheduler and the garbage
 // collector. On a node without a kubelet, the suite writes the pods' status itself.
 //
-// Each case makes a namespace, and makes room scarce with extended resources of its
+// Each case makes a namespace, and makes capacity scarce with extended resources of its
 // own, under conformance.gangkit.github.io, on one node. It removes both when it
 // ends, also when the context is cancelled, and touches nothing else.
 type Cluster struct {

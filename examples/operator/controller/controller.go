@@ -26,7 +26,7 @@ import (
 type Reconciler struct {
 	Kind schema.GroupVersionKind
 	// Cache reads, and Client writes. A manager's client would read unstructured
-	// jobs from the API server on every pass.
+	// jobs from the API server on every reconcile.
 	Cache    client.Reader
 	Client   client.Client
 	Recorder events.EventRecorder
