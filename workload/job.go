@@ -114,17 +114,19 @@ func (w *Workload) SetDelayed(delayed bool) (changed bool, _ error) {
 	return w.suspendForGang(delayed)
 }
 
-func (w *Workload) suspendForGang(held bool) (changed bool, _ error) {
-	annotations := w.object.GetAnnotations()
+func (w *Workload) suspendForGang(delayed bool) (changed bool, _ error) {
+	annotations, inKueue := w.object.GetAnnotations(), w.object.GetLabels()["kueue.x-k8s.io/queue-name"] != ""
 	switch {
-	case w.object.GetKind() != jobKind, held && (w.isSuspended() || w.object.GetLabels()["kueue.x-k8s.io/queue-name"] != ""), !held && !w.isDelayed():
+	case w.object.GetKind() != jobKind, delayed && (w.isSuspended() || inKueue), !delayed && !w.isDelayed():
 		return false, nil
-	case held:
+	case delayed:
 		annotations = contract.With(annotations, delayedAnnotation, "true")
 	default:
 		delete(annotations, delayedAnnotation)
 	}
-	w.object.SetAnnotations(annotations)
-	w.kind.(*job).spec.Suspend = &held
-	return true, cmp.Or(unstructured.SetNestedField(w.object.Object, held, "spec", "suspend"), w.save())
+	if w.object.SetAnnotations(annotations); inKueue { // it has joined a queue since, and is Kueue's to resume
+		return true, w.save()
+	}
+	w.kind.(*job).spec.Suspend = &delayed
+	return true, cmp.Or(unstructured.SetNestedField(w.object.Object, delayed, "spec", "suspend"), w.save())
 }

@@ -145,7 +145,7 @@ func TestBadWorkloadsNameTheirField(t *testing.T) {
 	}
 }
 
-func TestOnlyAJobThatIsNotStoredIsHeld(t *testing.T) {
+func TestOnlyAJobThatIsNotStoredIsSuspended(t *testing.T) {
 	job := &batchv1.Job{}
 	job.Spec.Template.Spec.Containers = []corev1.Container{{}}
 	for _, step := range []struct {
@@ -165,6 +165,21 @@ func TestOnlyAJobThatIsNotStoredIsHeld(t *testing.T) {
 	must(t, err)
 	if changed, err := w.SetDelayed(false); changed || err != nil {
 		t.Errorf("a Job that its owner suspended was resumed: %v", err)
+	}
+}
+
+func TestJobThatKueueHasTakenOverStaysSuspended(t *testing.T) {
+	job := &batchv1.Job{}
+	job.Spec.Template.Spec.Containers = []corev1.Container{{}}
+	for _, delayed := range []bool{true, false} {
+		w, err := workload.Read(job)
+		must(t, err)
+		_, err = w.SetDelayed(delayed)
+		must(t, err)
+		job.ResourceVersion, job.Labels = "1", map[string]string{"kueue.x-k8s.io/queue-name": "team"}
+	}
+	if !*job.Spec.Suspend || len(job.Annotations) > 0 {
+		t.Errorf("got suspend %t and %v, want a suspended Job that is no longer gangkit's to resume", *job.Spec.Suspend, job.Annotations)
 	}
 }
 
