@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -78,7 +79,9 @@ func TestCacheThatNeverSyncsIsAnError(t *testing.T) {
 	neverStarted, err := cluster.New(local.Config)
 	harness.Must(t, err)
 	gangs := harness.Manager(t, harness.Backend(t, neverStarted, "volcano"), podgroup.Options{})
-	_, err = gangs.Ensure(context.Background(), harness.Owner("default", "unsynced"), harness.Workers(2))
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	_, err = gangs.Ensure(ctx, harness.Owner("default", "unsynced"), harness.Workers(2))
 	if !errors.Is(err, podgroup.ErrUnavailable) || !strings.Contains(err.Error(), "has not synced") {
 		t.Errorf("got %v, want ErrUnavailable", err)
 	}

@@ -41,8 +41,8 @@ type stubCluster struct {
 type stubInformer struct {
 	cache.Informer
 	toolscache.ResourceEventHandlerRegistration
-	handler toolscache.ResourceEventHandler
-	stopped bool
+	handler             toolscache.ResourceEventHandler
+	stopped, neverSyncs bool
 }
 
 func (i *stubInformer) AddEventHandler(handler toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error) {
@@ -51,7 +51,7 @@ func (i *stubInformer) AddEventHandler(handler toolscache.ResourceEventHandler) 
 }
 
 func (i *stubInformer) IsStopped() bool                        { return i.stopped }
-func (*stubInformer) HasSynced() bool                          { return true }
+func (i *stubInformer) HasSynced() bool                        { return !i.neverSyncs }
 func (*stubInformer) HasSyncedChecker() toolscache.DoneChecker { return nil }
 
 func newStubCluster(t *testing.T) *stubCluster {
