@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -82,8 +83,11 @@ func linesOf(t *testing.T, path string) sets.Set[string] {
 
 func TestExamplesCanBePastedIntoAnotherModule(t *testing.T) {
 	for _, name := range library {
-		if text, _ := os.ReadFile("../" + name + "/example_test.go"); strings.Contains(string(text), module+"internal/") {
-			t.Errorf("the examples of %s import an internal package", name)
+		paths, _ := filepath.Glob("../" + name + "/example*_test.go")
+		for _, path := range paths {
+			if text, err := os.ReadFile(path); err != nil || strings.Contains(string(text), module+"internal/") {
+				t.Errorf("%s imports an internal package, or is unreadable: %v", path, err)
+			}
 		}
 	}
 }
