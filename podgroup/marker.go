@@ -3,6 +3,7 @@ package podgroup
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gangkit/gangkit/decorate"
@@ -30,7 +32,7 @@ type marker struct {
 	podSettings Settings
 
 	// yieldsClass is set for a gang that goes on in its stored group after a refused edit, or with
-	// KeepStored. Its replacements must have the priority of the pods that run, whatever the template now says.
+	// KeepQueueAndPriority. Its replacements must have the priority of the pods that run, whatever the template now says.
 	yieldsClass bool
 	// renewsRunID is as in a decision.
 	renewsRunID bool
@@ -125,6 +127,9 @@ func (k marker) decorateObject(object metav1.Object, role string) error {
 	case *appsv1.Deployment:
 		return k.decorate(&object.Spec.Template, role)
 	}
+	if makesPods(object) {
+		return invalid(field.Invalid(field.NewPath("object"), fmt.Sprintf("%T", object), "its pods would have no gang; pass its pod template, or use package workload"))
+	}
 
 	metadata := &corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: object.GetLabels(), Annotations: object.GetAnnotations()}}
 	var err error
@@ -138,6 +143,19 @@ func (k marker) decorateObject(object metav1.Object, role string) error {
 		object.SetAnnotations(metadata.Annotations)
 	}
 	return err
+}
+
+// makesPods reports whether the object is of a built-in kind, whose controller would ignore its labels and annotations.
+func makesPods(object metav1.Object) bool {
+	switch object := object.(type) {
+	case *appsv1.DaemonSet, *appsv1.ReplicaSet, *batchv1.CronJob, *corev1.ReplicationController:
+		return true
+	case *unstructured.Unstructured:
+		kind := object.GroupVersionKind().GroupKind()
+		return slices.Contains([]string{"Pod", "ReplicationController"}, kind.String()) || kind.Group == appsv1.GroupName || kind.Group == batchv1.GroupName
+	default:
+		return false
+	}
 }
 
 // newPod takes "" for the index of a pod that is in no replica.

@@ -21,11 +21,11 @@ type Result struct {
 	Warnings  []Warning
 
 	// RequeueAfter is when to reconcile the job again, because no event may end its wait. It
-	// is zero if there is no need, or there is an error. Only Reconcile and Follow set it.
+	// is zero if there is no need, or there is an error. The low-level calls do not set it.
 	RequeueAfter time.Duration
 	// Refusal is a terminal error: only an edit of the job can fix it. It matches [ErrInvalid],
 	// [ErrImmutable] or [errors.ErrUnsupported], or is the API server's Invalid error. The condition
-	// and one Warning event have its text. Only Reconcile and Follow set it.
+	// and one Warning event have its text. The low-level calls return it as their error.
 	Refusal error
 
 	marker  marker
@@ -67,8 +67,9 @@ func (r Result) Decorate(template *corev1.PodTemplateSpec, role string) error {
 
 // DecorateObject is [Result.Decorate] for an object that has not been created yet. It decorates
 // a Pod or a PodTemplateSpec, and the pod template of a typed Job, StatefulSet or Deployment.
+// It refuses those kinds if they are unstructured, and the other built-in kinds that have a pod template.
 //
-// Any other object gets only the labels and annotations that a pod would, and role may then be empty.
+// A custom resource gets only the labels and annotations that a pod would, and role may then be empty.
 // They tell its controller of the group. That controller must still decorate its own pods, with
 // the Result of [Manager.Follow].
 func (r Result) DecorateObject(object metav1.Object, role string) error {
