@@ -88,18 +88,18 @@ func fourWorkers() *podgroup.Spec {
 func TestCapturedMessagesInPlainWords(t *testing.T) {
 	for _, c := range capturedMessages {
 		interpreter := backendNamed(t, c.backend).(podgroup.Interpreter)
-		if got := interpreter.Interpret(fourWorkers(), c.message, c.onGroup); got != c.want {
+		if got := interpreter.Interpret(podgroup.InterpretRequest{Spec: fourWorkers(), Message: c.message, GroupMessage: c.onGroup}); got != c.want {
 			t.Errorf("%s: %s\n got %s\nwant %s", c.backend, c.message, got, c.want)
 		}
 		for _, unknown := range []string{"", "the moon is full", "0/2 nodes are available: 2 node(s) lack a moon."} {
-			if got := interpreter.Interpret(fourWorkers(), unknown, ""); got != "" {
+			if got := interpreter.Interpret(podgroup.InterpretRequest{Spec: fourWorkers(), Message: unknown}); got != "" {
 				t.Errorf("%s guessed %q from %q", c.backend, got, unknown)
 			}
 		}
 		// A server cuts a long message anywhere, and a resource can have a long name.
 		long := strings.ReplaceAll(c.message, "nvidia.com/gpu", strings.Repeat("é", 200))
 		for end := len(long); end > 0; end -= 7 {
-			if got := interpreter.Interpret(fourWorkers(), long[:end], c.onGroup); len(got) > 300 {
+			if got := interpreter.Interpret(podgroup.InterpretRequest{Spec: fourWorkers(), Message: long[:end], GroupMessage: c.onGroup}); len(got) > 300 {
 				t.Fatalf("%s: got %d bytes from %q", c.backend, len(got), long[:end])
 			}
 		}
@@ -110,7 +110,7 @@ func TestRequiredTopologyHidesTheNumbersOfOneDomain(t *testing.T) {
 	spec := fourWorkers()
 	spec.Topology = &podgroup.Topology{Level: "rack", Required: true}
 	for _, c := range capturedMessages {
-		if got := backendNamed(t, c.backend).(podgroup.Interpreter).Interpret(spec, c.message, c.onGroup); c.want == oneMorePod && got != "Waiting for room for the gang within one rack: nodes with too little nvidia.com/gpu." {
+		if got := backendNamed(t, c.backend).(podgroup.Interpreter).Interpret(podgroup.InterpretRequest{Spec: spec, Message: c.message, GroupMessage: c.onGroup}); c.want == oneMorePod && got != "Waiting for room for the gang within one rack: nodes with too little nvidia.com/gpu." {
 			t.Errorf("%s: got %s", c.backend, got)
 		}
 	}

@@ -150,7 +150,7 @@ func TestKeepStoredOutranksTheGang(t *testing.T) {
 		j.gang.Queue, j.gang.PriorityClassName = "a", "low"
 		j.start()
 		j.gang.Queue, j.gang.PriorityClassName, j.gang.Preemptible, j.gang.Roles[1].Replicas = "b", "high", new(false), 7
-		state := j.reconcile(podgroup.KeepStored())
+		state := j.reconcile(podgroup.KeepQueueAndPriority())
 		pod, err := state.NewPod("worker")
 		j.must(err)
 		got := j.stored() + " " + oneLine(pod)

@@ -6,7 +6,7 @@ import (
 )
 
 // Like returns an empty backend that behaves like a real one, but keeps its groups in memory. It has
-// that backend's name, features, validation, sizes, pod marks, rendered objects and wording. Make the
+// that backend's name, features, validation, sizes, pod decoration, rendered objects and wording. Make the
 // real backend with a nil cluster.
 //
 // These still differ:

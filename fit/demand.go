@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -34,9 +35,13 @@ func demandOf(request Request) demand {
 	spec := &request.Group.Spec
 	gang := demand{pods: int64(spec.MinMember), topology: spec.Topology}
 	allLate := !slices.ContainsFunc(spec.Roles, func(role podgroup.RoleSpec) bool { return !role.Late && role.Replicas > 0 })
+	existing := map[string]podgroup.PodCounts{}
+	for name, counts := range request.Pods {
+		existing[strings.ToLower(name)] = counts
+	}
 	var unbound int64
 	for i := range spec.Roles {
-		r := &role{RoleSpec: &spec.Roles[i], existing: request.Pods[spec.Roles[i].Name]}
+		r := &role{RoleSpec: &spec.Roles[i], existing: existing[spec.Roles[i].Name]}
 		placed := int64(r.existing.Bound)
 		if request.Backend.CountsSucceededPods {
 			placed += int64(r.existing.Succeeded)

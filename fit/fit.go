@@ -32,7 +32,7 @@ type Request struct {
 	// Group is a [podgroup.Plan]'s. Its roles need Replicas and PodResources, and a Template for
 	// their selectors and tolerations. A nil group needs nothing.
 	Group *podgroup.PodGroup
-	// Pods are the gang's pods that exist, by role name in lower case.
+	// Pods are the gang's pods that exist, by role name in any case.
 	Pods map[string]podgroup.PodCounts
 	// Queues are the gang's queue, and any queue above it whose limit applies too.
 	Queues []Queue
@@ -45,8 +45,8 @@ type Request struct {
 // A Queue is a scheduler's limit on the gangs in it.
 type Queue struct {
 	Name string
-	// Limit leaves out the resources that have none.
-	Limit, Used corev1.ResourceList
+	// Hard leaves out the resources that have no limit.
+	Hard, Used corev1.ResourceList
 }
 
 // Check returns what stands between a gang and its nodes. It changes nothing, so calls may be concurrent.

@@ -119,12 +119,12 @@ func TestCheck(t *testing.T) {
 			s.worker().Subgroup, s.nodes[0].Labels["rack"] = &podgroup.Subgroup{Size: 2, IndexLabel: "replica", Topology: oneRack}, "2"
 		}, fit.Never, "The gang needs 2 replicas of 2 pods, each within one rack, and there is room for 1, even on empty nodes."},
 		"a queue is in use": {func(s *setting) {
-			s.request.Queues = []fit.Queue{{Name: "research", Limit: testjob.Amounts("cpu", "20"), Used: testjob.Amounts("cpu", "5")}}
+			s.request.Queues = []fit.Queue{{Name: "research", Hard: testjob.Amounts("cpu", "20"), Used: testjob.Amounts("cpu", "5")}}
 		}, fit.NotNow, `Too little is left in queue "research": the gang needs 16 cpu, and 5 of 20 are in use.`},
 		"a quota is too small": {func(s *setting) { s.quota("count/pods", "0", "3") }, fit.Never, `The gang needs 4 count/pods, and quota "team" allows 3, with 0 in use.`},
 		"a quota has counted the pods": {func(s *setting) {
 			s.quota("requests.cpu", "16", "16")
-			s.request.Pods = map[string]podgroup.PodCounts{"worker": {Live: 4}}
+			s.request.Pods = map[string]podgroup.PodCounts{"Worker": {Live: 4}}
 		}, fit.MayFit, "preemption"},
 		"a quota has scopes": {func(s *setting) {
 			s.quota("cpu", "0", "1")

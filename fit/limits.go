@@ -23,9 +23,9 @@ type ceiling struct {
 
 func (r *Report) checkQueues(gang demand, queues []Queue) {
 	for _, queue := range queues {
-		for _, name := range slices.Sorted(maps.Keys(queue.Limit)) {
+		for _, name := range slices.Sorted(maps.Keys(queue.Hard)) {
 			needed := gang.least(func(r *role) int64 { return r.requests[name] })
-			r.checkCeiling("queue", ceiling{"Queue", queue.Name, name, name, needed, needed, amountOf(name, queue.Used[name]), amountOf(name, queue.Limit[name])})
+			r.checkCeiling("queue", ceiling{"Queue", queue.Name, name, name, needed, needed, amountOf(name, queue.Used[name]), amountOf(name, queue.Hard[name])})
 		}
 	}
 }

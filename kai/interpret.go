@@ -26,7 +26,8 @@ var (
 )
 
 // Interpret reads the message on a group or a pod.
-func (*backend) Interpret(spec *podgroup.Spec, message, _ string) string {
+func (*backend) Interpret(request podgroup.InterpretRequest) string {
+	spec, message := request.Spec, request.Message
 	if queue := missingQueue.FindStringSubmatch(message); queue != nil {
 		return cause.QueueMissing(queue[1])
 	}

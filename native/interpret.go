@@ -12,7 +12,8 @@ import (
 var shortOfMinimum = regexp.MustCompile(`minCount \((\d+)\) cannot be satisfied: (\d+) scheduled, (\d+) remaining`)
 
 // Interpret takes the nodes' faults from a pod's message, and the count from the group's.
-func (*backend) Interpret(spec *podgroup.Spec, message, groupMessage string) string {
+func (*backend) Interpret(request podgroup.InterpretRequest) string {
+	spec, message, groupMessage := request.Spec, request.Message, request.GroupMessage
 	shortage := cause.Shortage{Details: cause.Clauses(cause.FrameworkTallies(message), cause.FilterReason)}
 	if strings.Contains(cmp.Or(groupMessage, message), "placements are available") && spec.Topology != nil {
 		// The numbers are those of the first domain that was tried, not of the best.

@@ -24,7 +24,7 @@ import (
 //
 // This interface will never gain a method. Further abilities are the optional
 // interfaces [Preparer], [Renderer], [Explainer], [Interpreter], [Nudger], [MemberReader],
-// [Resizer], [Claimer], [SettingsDecorator], [Checker] and [ClusterProvider].
+// [Resizer], [Claimer], [SettingsDecorator], [Checker], [Syncer] and [ClusterProvider].
 //
 // A type that wraps a Backend, as for tracing, keeps those abilities by having the method
 //
@@ -72,8 +72,8 @@ type Description struct {
 	// CountsSucceededPods is set if the scheduler counts succeeded pods towards the
 	// minimum. The Manager sizes the group so that the pods still to run bind together either way.
 	CountsSucceededPods bool
-	// SiblingPhrases occur in the scheduler's message on a pod that it turned back only
-	// because another pod of the gang did not fit. The Manager reports that other pod's message.
+	// SiblingPhrases are substrings of the scheduler's messages. They identify a pod that was rejected
+	// only because another pod of the gang did not fit. The Manager reports that other pod's message.
 	SiblingPhrases []string
 	// UsesPlaceholders is set if the scheduler reserves a gang's nodes with pods of its own, and says
 	// nothing of the job's pods until those are placed.

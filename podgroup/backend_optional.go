@@ -33,9 +33,17 @@ type Explainer interface {
 // An Interpreter is a [Backend] that can put its scheduler's messages into plain words.
 type Interpreter interface {
 	// Interpret returns one sentence of at most 300 bytes that starts with the cause of the wait,
-	// or "" if it does not recognise the message. That is from a pod, a group or a webhook.
-	// groupMessage is the group's own SchedulerMessage, if it has one. Interpret does no I/O.
-	Interpret(spec *Spec, message, groupMessage string) string
+	// or "" if it does not recognise the message. It does no I/O.
+	Interpret(request InterpretRequest) string
+}
+
+// An InterpretRequest is a scheduler's message about a gang.
+type InterpretRequest struct {
+	Spec *Spec
+	// Message is from a pod, a group or a webhook.
+	Message string
+	// GroupMessage is the group's own [Status.SchedulerMessage], if it has one.
+	GroupMessage string
 }
 
 // A Nudger is a [Backend] whose scheduler can overlook a gang that has come to fit.
@@ -55,7 +63,7 @@ type MemberReader interface {
 }
 
 // A Resizer is a [Backend] that can change a group's minimums and leave all else as it is. The
-// Manager needs that for a gang that has pods, and whose spec it cannot write.
+// Manager calls Resize when a job with pods opts out, or its edit is refused.
 type Resizer interface {
 	// Resize takes a group from Get, in whose Spec only MinMember, MinResources and the roles'
 	// MinMember have been changed. If the stored UID is not group's, apierrors.IsConflict holds.
@@ -79,6 +87,12 @@ type Checker interface {
 type CheckRequest struct {
 	// Namespace is empty for all namespaces.
 	Namespace string
+}
+
+// A Syncer is a [Backend] that reads from a cache. [Manager.Source] makes the controller wait for it.
+type Syncer interface {
+	// WaitForSync returns when the cache has synced, or is known not to start.
+	WaitForSync(ctx context.Context) error
 }
 
 // A ClusterProvider is a [Backend] made from a [Cluster]. The Manager takes its default

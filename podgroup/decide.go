@@ -100,7 +100,7 @@ func decideOwnGroup(backend Description, w wanted, f facts) decision {
 	group.Spec, d.warnings = excuse(backend, capped, f)
 	d.warnings = slices.Concat(flattened, slowed, d.warnings)
 	if stored != nil && !w.option.createOnly {
-		d.warnings = append(d.warnings, keepStoredSettings(&group, w, f)...)
+		d.warnings = append(d.warnings, keepQueueAndPrioritySettings(&group, w, f)...)
 	}
 	if d.verb = identify(&group, backend, w, f); d.verb == verbUpdate && w.option.createOnly {
 		d.verb, d.markAs = "", stored

@@ -7,14 +7,14 @@ import (
 
 // pinned returns the settings in which a stored group outranks the job.
 func (w wanted) pinned() []settingPart {
-	if !w.option.keepStored {
+	if !w.option.keepQueueAndPriority {
 		return w.inherited
 	}
 	return slices.Concat([]settingPart{queuePart, priorityPart, preemptiblePart}, w.inherited)
 }
 
-// keepStoredSettings gives group the stored value of each pinned setting, and reports those that differ.
-func keepStoredSettings(group *PodGroup, w wanted, f facts) (warnings []Warning) {
+// keepQueueAndPrioritySettings gives group the stored value of each pinned setting, and reports those that differ.
+func keepQueueAndPrioritySettings(group *PodGroup, w wanted, f facts) (warnings []Warning) {
 	settings, stored := settingsOf(group), settingsOf(f.stored)
 	for _, part := range w.pinned() {
 		switch {

@@ -55,7 +55,7 @@ func (m *Manager) sumUp(w wanted, f facts, d decision, done written) (Result, er
 		result.Status = m.statusOfError(err, w.group)
 		return result, err
 	}
-	marker.yieldsClass, marker.renewsRunID = err != nil || (w.option.keepStored && f.stored != nil), d.renewsRunID
+	marker.yieldsClass, marker.renewsRunID = err != nil || (w.option.keepQueueAndPriority && f.stored != nil), d.renewsRunID
 	result.Group, result.marker, result.quorum = done.group, marker, w.quorumIn(done.group, m.description)
 	result.Warnings = append(result.Warnings, losses...)
 	if f.pods.hasUnnamedRoles && m.stores && m.description.Has(FeatureRoleMinimums) && !done.group.Spec.Adopted && !w.follows {

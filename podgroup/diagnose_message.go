@@ -8,7 +8,7 @@ func (m *Manager) inPlainWords(status Status, group *PodGroup) (_ Status, recogn
 	if !ok || group == nil || status.SchedulerMessage == "" || status.Reason == ReasonSchedulerError {
 		return status, false
 	}
-	sentence := interpreter.Interpret(&group.Spec, status.SchedulerMessage, group.Status.SchedulerMessage)
+	sentence := interpreter.Interpret(InterpretRequest{Spec: &group.Spec, Message: status.SchedulerMessage, GroupMessage: group.Status.SchedulerMessage})
 	if sentence != "" {
 		status.Message = sentence
 	}

@@ -11,7 +11,7 @@ import (
 //
 // The scheduler's own labels and annotations can give a queue, priority class, preemptibility,
 // topology or run id that the Gang leaves out. They are read from the owner, and then from the templates.
-// They apply to a new PodGroup only: they never move a stored one to another queue or priority.
+// They never move a stored PodGroup to another queue or priority.
 type Gang struct {
 	// Mode opts one job out of gang scheduling.
 	Mode Mode
@@ -31,6 +31,7 @@ type Gang struct {
 	MinMember *int32
 	// OmitRoleMinimums lets any pods make up the minimum of a new group, whatever their roles. Use
 	// it where another object resizes the roles. It has no effect on a backend that stores no group.
+	// No role may then have a Subgroup or a Topology.
 	OmitRoleMinimums bool
 	// MinResources is the capacity that must be free before the scheduler places any
 	// pod. When nil, it is the sum of the requests of the pods that make up the minimum.
@@ -102,8 +103,9 @@ type Role struct {
 	// Subgroup splits the role into replicas: sets of pods that are only useful whole.
 	Subgroup *Subgroup
 	// SubgroupIndexes lists the replicas by their value of Subgroup.IndexLabel, the most important
-	// first. With the list, every backend that stores a PodGroup places each replica whole. Without it,
-	// only a backend with [FeatureSubgroups] does. A pod needs its index label before it is
+	// first. A backend with [FeatureSubgroupIndexes] keeps them in one PodGroup. On coscheduling and
+	// kube-scheduler the gang is split into several. Without the list, subgroups need [FeatureSubgroups].
+	// A pod needs its index label before it is
 	// decorated, which [Result.NewSubgroupPod] sees to. The limit is 1,000 over all roles.
 	SubgroupIndexes []string
 

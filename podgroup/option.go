@@ -3,16 +3,16 @@ package podgroup
 // An EnsureOption changes one call that keeps or follows a group, such as [Manager.Reconcile].
 // Each call ignores those that do not concern it.
 type EnsureOption struct {
-	createOnly, withoutDelay, claimOrphan, keepStored bool
+	createOnly, withoutDelay, claimOrphan, keepQueueAndPriority bool
 }
 
 // CreateOnly creates a missing group and leaves an existing one as it is. Pods are decorated
 // for the group as it is stored.
 func CreateOnly() EnsureOption { return EnsureOption{createOnly: true} }
 
-// KeepStored leaves a stored group in its queue, with its priority class and preemptibility, whatever
-// the gang now says. Its size and other settings still follow the gang.
-func KeepStored() EnsureOption { return EnsureOption{keepStored: true} }
+// KeepQueueAndPriority leaves a stored group's queue, priority class and preemptibility as they are,
+// whatever the gang now says. Its size and other settings still follow the gang.
+func KeepQueueAndPriority() EnsureOption { return EnsureOption{keepQueueAndPriority: true} }
 
 // WithoutDelay lets pods be created before the group is admitted, so that a node
 // autoscaler sees them. Pod creation is still delayed while the group is missing or
@@ -29,7 +29,7 @@ func combined(options []EnsureOption) (all EnsureOption) {
 		all.createOnly = all.createOnly || option.createOnly
 		all.withoutDelay = all.withoutDelay || option.withoutDelay
 		all.claimOrphan = all.claimOrphan || option.claimOrphan
-		all.keepStored = all.keepStored || option.keepStored
+		all.keepQueueAndPriority = all.keepQueueAndPriority || option.keepQueueAndPriority
 	}
 	return all
 }

@@ -74,8 +74,8 @@ type RoleSpec struct {
 	Subgroup     *Subgroup
 	// SubgroupIndexes is empty unless the replicas are listed. See [Spec.Subgroups].
 	SubgroupIndexes []string
-	// Excused has, by index, how many of a listed replica's pods the scheduler must not wait for,
-	// as when they have succeeded.
+	// Excused maps a subgroup's index to a number of its pods. The scheduler must not wait for
+	// those, as when they have succeeded.
 	Excused map[string]int32
 	// SchedulerName is what the role's pods will have. It is empty if there is no
 	// Template, or if neither that nor the backend names a scheduler.

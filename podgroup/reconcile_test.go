@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/events"
 
 	"github.com/gangkit/gangkit/fake"
@@ -125,6 +126,8 @@ func TestDecorateObject(t *testing.T) {
 	taken.Annotations = map[string]string{fake.GroupAnnotation: "other"}
 	for name, err := range map[string]error{
 		"nil": state.DecorateObject((*corev1.Pod)(nil), "worker"), "a pod of no role": state.DecorateObject(&corev1.Pod{}, ""),
+		"a CronJob":             state.DecorateObject(&batchv1.CronJob{}, "worker"),
+		"an unstructured Job":   state.DecorateObject(&unstructured.Unstructured{Object: map[string]any{"apiVersion": "batch/v1", "kind": "Job"}}, "worker"),
 		"another group's child": state.DecorateObject(taken, ""), "the zero Result": podgroup.Result{}.DecorateObject(child, ""),
 	} {
 		if err == nil || taken.Annotations[fake.GroupAnnotation] != "other" {

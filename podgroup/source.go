@@ -66,7 +66,7 @@ var _ source.SyncingSource = groupSource{}
 func (s groupSource) Start(ctx context.Context, queue workQueue) error { return s.start(ctx, queue) }
 
 func (s groupSource) WaitForSync(ctx context.Context) error {
-	syncing, ok := ability.Of[interface{ WaitForSync(context.Context) error }](s.backend)
+	syncing, ok := ability.Of[Syncer](s.backend)
 	if !ok {
 		return nil
 	}

@@ -2,8 +2,7 @@ package podgroup
 
 import "github.com/gangkit/gangkit/internal/keys"
 
-// A Warning is something that the job's author should know, and that does not
-// stop the job.
+// A Warning is something that the job's author should know. It never stops a job that runs.
 type Warning struct {
 	Reason WarningReason
 	// Field is a path in the [Gang], such as queue or roles[0].template, or else pods or a path below owner. For

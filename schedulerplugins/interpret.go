@@ -17,7 +17,8 @@ var tooFewSiblings = regexp.MustCompile(`current pods number: (\d+), minMember o
 
 // Interpret reads a pod's message. The plugin says how much is missing only when the gang's
 // total does not fit.
-func (*backend) Interpret(_ *podgroup.Spec, message, _ string) string {
+func (*backend) Interpret(request podgroup.InterpretRequest) string {
+	message := request.Message
 	_, dump, found := strings.Cut(message, "resource gap: ")
 	if !found {
 		if clauses := cause.Clauses(cause.FrameworkTallies(message), cause.FilterReason); clauses != nil {

@@ -48,7 +48,7 @@ func (b *backend) Explain(ctx context.Context, group *podgroup.PodGroup) (podgro
 	}
 	if found.reason == podgroup.ReasonOverCapacity { // from an event, which does not name the queue
 		status.SchedulerMessage = found.message
-		status.Message = cmp.Or(b.Interpret(&podgroup.Spec{Queue: queue}, found.message, ""), found.message)
+		status.Message = cmp.Or(b.Interpret(podgroup.InterpretRequest{Spec: &podgroup.Spec{Queue: queue}, Message: found.message}), found.message)
 	}
 	return status, nil
 }

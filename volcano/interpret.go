@@ -19,7 +19,8 @@ var (
 )
 
 // Interpret reads an admission plugin's event, the webhook's refusal, or the message on a group or a pod.
-func (*backend) Interpret(spec *podgroup.Spec, message, groupMessage string) string {
+func (*backend) Interpret(request podgroup.InterpretRequest) string {
+	spec, message, groupMessage := request.Spec, request.Message, request.GroupMessage
 	if names, found := strings.CutPrefix(message, "resource in cluster is overused: "); found {
 		return cause.Shortage{Details: []string{"the cluster has too little " + resourcesIn(names, "overused ")}}.String()
 	}

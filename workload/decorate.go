@@ -50,10 +50,10 @@ func (w *Workload) Decorate(ctx context.Context, gangs *podgroup.Manager) (warni
 	for _, gang := range wanted {
 		plan, err := gangs.Plan(ctx, w.object, gang)
 		if err != nil {
-			return nil, w.Locate(gang, err)
+			return nil, w.LocateError(gang, err)
 		}
 		for _, warning := range plan.Warnings {
-			warning.Field = w.Field(gang, warning.Field)
+			warning.Field = w.LocateField(gang, warning.Field)
 			warnings = append(warnings, warning)
 		}
 		for _, role := range gang.Roles {

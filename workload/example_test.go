@@ -42,11 +42,11 @@ func Example() {
 			log.Fatal(err)
 		}
 		state, reconcileErr := w.Reconcile(ctx, gangs, workload.Children{})
-		changed, delayErr := w.SetDelayed(state.Delayed) // if changed, update the Job
+		changed, delayErr := w.SetDelayed(state.DelayPodCreation()) // if changed, update the Job
 		if err := errors.Join(reconcileErr, delayErr); err != nil {
 			log.Fatal(err)
 		}
-		fmt.Println(state.Condition.Reason, changed, *job.Spec.Suspend)
+		fmt.Println(state.Condition().Reason, changed, *job.Spec.Suspend)
 	}
 	reconcile()
 	if err := backend.Admit(backend.Writes()[0].Key); err != nil {

@@ -1,10 +1,10 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,16 +14,6 @@ import (
 	"github.com/gangkit/gangkit/internal/manifest"
 	"github.com/gangkit/gangkit/podgroup"
 )
-
-// A Result is what [Workload.Reconcile] has found. It is usable even if it came with an error.
-type Result struct {
-	// Condition sums up the workload's gangs.
-	Condition metav1.Condition
-	// Delayed is the argument for [Workload.SetDelayed].
-	Delayed bool
-	// RequeueAfter is as in [podgroup.Result].
-	RequeueAfter time.Duration
-}
 
 // Children are what a workload's controller has created for it. Find them by [OwnerOf].
 type Children struct {
@@ -48,8 +38,9 @@ func OwnerOf(child metav1.Object) (kind, name string) {
 	}
 }
 
-// Reconcile keeps the groups of a stored workload, which owns them. For a workload that has lost
-// its marks, it only deletes the groups that its pods have left.
+// Reconcile creates, updates and deletes the PodGroups of a stored workload, which owns them. If the
+// templates are not decorated, it creates none, and deletes those that no unfinished pod uses. It
+// always passes [podgroup.ClaimOrphan].
 //
 // The controller must watch the workload, its children, and its groups through [podgroup.Manager.Source].
 func (w *Workload) Reconcile(ctx context.Context, gangs *podgroup.Manager, children Children, options ...podgroup.EnsureOption) (Result, error) {
@@ -71,32 +62,30 @@ func (w *Workload) Reconcile(ctx context.Context, gangs *podgroup.Manager, child
 		options = append(options, podgroup.WithoutDelay())
 	}
 
-	var state Result
+	state := Result{generation: w.object.GetGeneration(), goAhead: true}
 	var results []podgroup.Result
 	var err error
 	switch isSet := w.object.GetKind() == leaderWorkerSetKind || len(wanted) != 1; {
 	case isSet && !w.hasHadGangs(pods): // a set would delete the groups that someone else keeps for it
-		state.Condition = podgroup.Result{Status: withoutGang}.Condition()
-		state.Condition.ObservedGeneration = w.object.GetGeneration()
+		state.Status = withoutGang
 	case !isSet:
 		// Unlike a set, this also counts the pods from before the workload opted in.
 		var result podgroup.Result
 		result, err = gangs.Reconcile(ctx, w.object, wanted[0], podgroup.PodsOf(pods, roleLabel), options...)
-		state, results = Result{result.Condition(), result.DelayPodCreation(), result.RequeueAfter}, []podgroup.Result{result}
+		state.Status, state.RequeueAfter, state.goAhead, results = result.Status, result.RequeueAfter, !result.DelayPodCreation(), []podgroup.Result{result}
 	default:
 		var set podgroup.SetResult
 		set, err = gangs.ReconcileSet(ctx, w.object, wanted, podgroup.PodsOf(pods, roleLabel), options...)
-		state, results = Result{Condition: set.Condition(), RequeueAfter: set.RequeueAfter}, set.Results
+		state.Status, state.RequeueAfter, results = set.Status, set.RequeueAfter, set.Results
 	}
 
 	if i := slices.IndexFunc(results, func(result podgroup.Result) bool { return result.Refusal != nil }); i >= 0 {
-		fault = w.Locate(wanted[i], results[i].Refusal)
+		fault = w.LocateError(wanted[i], results[i].Refusal)
+		state.Refusal = fault
+	} else if w.Decorated() && errors.Is(fault, podgroup.ErrInvalid) {
+		state.Refusal = fault
 	}
-	if status := w.statusInPlaceOf(state.Condition, fault); status.Reason != "" {
-		generation := state.Condition.ObservedGeneration
-		state.Condition = podgroup.Result{Status: status}.Condition()
-		state.Condition.ObservedGeneration = generation
-	}
+	state.Status = cmp.Or(w.statusInPlaceOf(state.Status, fault), state.Status)
 	return state, err
 }
 
@@ -117,7 +106,7 @@ func (w *Workload) hasHadGangs(pods []corev1.Pod) bool {
 }
 
 // statusInPlaceOf returns what only the workload can tell, or the zero Status.
-func (w *Workload) statusInPlaceOf(gangs metav1.Condition, fault error) podgroup.Status {
+func (w *Workload) statusInPlaceOf(gangs podgroup.Status, fault error) podgroup.Status {
 	switch {
 	case !w.Decorated() && w.OptedIn():
 		return withoutGang
@@ -125,7 +114,7 @@ func (w *Workload) statusInPlaceOf(gangs metav1.Condition, fault error) podgroup
 		return podgroup.Status{}
 	case errors.Is(fault, podgroup.ErrInvalid):
 		return podgroup.Status{State: podgroup.StatePending, Reason: podgroup.ReasonInvalid, Message: fault.Error()}
-	case errors.Is(fault, errReplicasMissing) && gangs.Status == metav1.ConditionTrue:
+	case errors.Is(fault, errReplicasMissing) && gangs.State == podgroup.StateScheduled:
 		return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonAwaitingPods, Message: fault.Error()}
 	default:
 		return podgroup.Status{}

@@ -1,7 +1,9 @@
 package workload_test
 
 import (
+	"errors"
 	"slices"
+	"strings"
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -107,5 +109,19 @@ func TestWorkloadThatNeverOptedInKeepsOthersGroups(t *testing.T) {
 		_, err := s.gangs.Ensure(t.Context(), s.object, podgroup.Gang{Roles: []podgroup.Role{{Name: "a", Replicas: 7, PodResources: corev1.ResourceList{}}}})
 		must(t, err)
 		s.wantMinimums(workload.Children{}, 7)
+	}
+}
+
+func TestRefusalNamesTheWorkloadsField(t *testing.T) {
+	s := store(t, "StatefulSet", "template: POD")
+	must(t, unstructured.SetNestedField(s.object.Object, int64(2), "spec", "replicas"))
+	s.object.SetGeneration(7)
+	state, err := read(t, s.object).Reconcile(t.Context(), s.gangs, workload.Children{})
+	condition := state.Condition()
+	if must(t, err); !errors.Is(state.Refusal, podgroup.ErrInvalid) || !strings.Contains(condition.Message, "spec.podManagementPolicy") || condition.ObservedGeneration != 7 {
+		t.Errorf("got %v and %+v", state.Refusal, condition)
+	}
+	if !(workload.Result{}).DelayPodCreation() {
+		t.Error("the zero Result would resume a Job")
 	}
 }

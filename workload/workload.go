@@ -167,8 +167,8 @@ func groupName(kind, namespace, name, part string) string {
 
 var rolePath = regexp.MustCompile(`^roles\[(\d+)\](\.template)?(.*)`)
 
-// Field turns a path in one of the workload's gangs, as in a warning, into the path in the workload.
-func (w *Workload) Field(gang podgroup.Gang, path string) string {
+// LocateField turns a path in one of the workload's gangs, as in a warning, into the path in the workload.
+func (w *Workload) LocateField(gang podgroup.Gang, path string) string {
 	parts := rolePath.FindStringSubmatch(path)
 	if parts == nil {
 		return strings.TrimPrefix(path, "owner.")
@@ -188,8 +188,8 @@ func (w *Workload) Field(gang podgroup.Gang, path string) string {
 	return path
 }
 
-// Locate makes an error about one of the workload's gangs name the workload's own fields.
-func (w *Workload) Locate(gang podgroup.Gang, err error) error {
+// LocateError makes an error about one of the workload's gangs name the workload's own fields.
+func (w *Workload) LocateError(gang podgroup.Gang, err error) error {
 	invalid, ok := errors.AsType[*podgroup.InvalidError](err)
 	if !ok {
 		return err
@@ -197,7 +197,7 @@ func (w *Workload) Locate(gang podgroup.Gang, err error) error {
 	located := &podgroup.InvalidError{}
 	for _, problem := range invalid.Fields {
 		moved := *problem
-		moved.Field = w.Field(gang, problem.Field)
+		moved.Field = w.LocateField(gang, problem.Field)
 		located.Fields = append(located.Fields, &moved)
 	}
 	return located

@@ -1,7 +1,6 @@
 package bench_test
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -99,7 +98,7 @@ type stored interface {
 	podgroup.Preparer
 	podgroup.MemberReader
 	podgroup.ClusterProvider
-	WaitForSync(context.Context) error
+	podgroup.Syncer
 }
 
 type silent struct{ stored }

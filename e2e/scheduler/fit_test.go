@@ -146,7 +146,7 @@ func newTrial(t *testing.T, own *localcluster.Cluster, gangs *podgroup.Manager, 
 		r.request.Quotas = []corev1.ResourceQuota{addQuota(t, own, owner.Namespace, r.between(1, 10))}
 	}
 	if limit := testjob.Amounts(gpu, fmt.Sprint(r.between(1, 5))); r.oneIn(6) && addQueue(t, own, r.backend.Name, owner.Namespace, "", limit) {
-		r.gang.Queue, r.request.Queues = owner.Namespace, []fit.Queue{{Name: owner.Namespace, Limit: limit}}
+		r.gang.Queue, r.request.Queues = owner.Namespace, []fit.Queue{{Name: owner.Namespace, Hard: limit}}
 	}
 	plan, err := gangs.Plan(t.Context(), r.owner, r.gang)
 	harness.Must(t, err)

@@ -1,5 +1,5 @@
 // Command plan prints what gangkit would create for Kubeflow jobs, Jobs, JobSets, LeaderWorkerSets
-// and StatefulSets, with no cluster: each group, then one marked Pod for each of its roles.
+// and StatefulSets, with no cluster: each group, then one decorated Pod for each of its roles.
 //
 //	go run ./examples/plan -backend NAME [-o yaml|json] FILE...
 //

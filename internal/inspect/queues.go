@@ -66,7 +66,7 @@ func decodeVolcanoQueue(object *unstructured.Unstructured) queue {
 		// Volcano does not enforce a limit on pods, and takes no CPU or memory as no limit.
 		return name == corev1.ResourcePods || (limit.Sign() <= 0 && (name == corev1.ResourceCPU || name == corev1.ResourceMemory))
 	})
-	decoded := queue{Queue: fit.Queue{Name: object.GetName(), Limit: native.Spec.Capability, Used: native.Status.Allocated}, parent: native.Spec.Parent}
+	decoded := queue{Queue: fit.Queue{Name: object.GetName(), Hard: native.Spec.Capability, Used: native.Status.Allocated}, parent: native.Spec.Parent}
 	if native.Status.State != v1beta1.QueueStateOpen {
 		decoded.closedAs = cmp.Or(string(native.Status.State), "without a state")
 	}
@@ -99,7 +99,7 @@ func decodeKAIQueue(object *unstructured.Unstructured) queue {
 			limits["nvidia.com/gpu"], limits["amd.com/gpu"] = *resource.NewQuantity(limit, resource.DecimalSI), *resource.NewQuantity(limit, resource.DecimalSI)
 		}
 	}
-	return queue{Queue: fit.Queue{Name: object.GetName(), Limit: limits, Used: native.Status.Allocated}, parent: native.Spec.ParentQueue}
+	return queue{Queue: fit.Queue{Name: object.GetName(), Hard: limits, Used: native.Status.Allocated}, parent: native.Spec.ParentQueue}
 }
 
 func (t queueTree) limitsOn(name string) (queues []fit.Queue) {

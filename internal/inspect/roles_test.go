@@ -52,7 +52,7 @@ func TestGangThatFitsIsNotRefusedOnAGuess(t *testing.T) {
 
 func TestVolcanoQueueHasNoLimitOnPods(t *testing.T) {
 	object := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"capability": map[string]any{"pods": "4", "cpu": "8"}}}}
-	if limit := decodeVolcanoQueue(object).Limit; len(limit) != 1 || limit.Cpu().Value() != 8 {
+	if limit := decodeVolcanoQueue(object).Hard; len(limit) != 1 || limit.Cpu().Value() != 8 {
 		t.Errorf("got %v", limit)
 	}
 }

@@ -93,7 +93,7 @@ func (j *Job) plan(ctx context.Context, gangs *podgroup.Manager) ([]podgroup.Pla
 		}
 		for i, warning := range plan.Warnings {
 			if j.IsWorkload() {
-				plan.Warnings[i].Field = j.workload.Field(gang, warning.Field)
+				plan.Warnings[i].Field = j.workload.LocateField(gang, warning.Field)
 			} else {
 				plan.Warnings[i].Field = j.training.Field(warning.Field)
 			}
@@ -105,7 +105,7 @@ func (j *Job) plan(ctx context.Context, gangs *podgroup.Manager) ([]podgroup.Pla
 
 func (j *Job) locate(gang podgroup.Gang, err error) error {
 	if j.IsWorkload() {
-		return j.workload.Locate(gang, err)
+		return j.workload.LocateError(gang, err)
 	}
 	return j.training.Locate(err)
 }

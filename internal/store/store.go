@@ -76,6 +76,7 @@ var _ interface {
 	podgroup.Resizer
 	podgroup.Claimer
 	podgroup.Checker
+	podgroup.Syncer
 	podgroup.ClusterProvider
 } = (*Store[struct{}, struct{}])(nil)
 

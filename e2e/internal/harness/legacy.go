@@ -192,7 +192,7 @@ func (l Legacy) EnsureOptions() []podgroup.EnsureOption {
 	return map[string][]podgroup.EnsureOption{
 		"mpi-operator":   {podgroup.WithoutDelay()},
 		"spark-operator": {podgroup.WithoutDelay()},
-		"kuberay":        {podgroup.WithoutDelay(), podgroup.KeepStored()},
+		"kuberay":        {podgroup.WithoutDelay(), podgroup.KeepQueueAndPriority()},
 		"lws":            {podgroup.WithoutDelay(), podgroup.CreateOnly()},
 	}[l.Operator]
 }

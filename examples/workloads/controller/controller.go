@@ -83,12 +83,12 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 
 	// Also without the label: a workload that has lost it may still have pods in a group.
 	state, err := w.Reconcile(ctx, r.gangs, workload.Children{Pods: pods.Items, Jobs: jobs.Items})
-	resumed, writeErr := w.SetDelayed(state.Delayed)
+	resumed, writeErr := w.SetDelayed(state.DelayPodCreation())
 	if resumed && writeErr == nil {
 		writeErr = r.GetClient().Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 	}
 	if writeErr == nil && (w.OptedIn() || w.Decorated() || Condition(object) != nil) {
-		writeErr = r.report(ctx, object, state.Condition)
+		writeErr = r.report(ctx, object, state.Condition())
 	}
 	if !apierrors.IsConflict(writeErr) { // the newer version wakes the workload again
 		err = errors.Join(err, client.IgnoreNotFound(writeErr))

@@ -1,0 +1,32 @@
+package workload
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// A Result is the state of a workload's gangs in one reconcile. It is usable even if it came with
+// an error. The zero value delays.
+type Result struct {
+	// Status sums up the gangs.
+	Status podgroup.Status
+	// RequeueAfter and Refusal are as in [podgroup.Result]. An invalid field is named by its path in the workload.
+	RequeueAfter time.Duration
+	Refusal      error
+
+	goAhead    bool
+	generation int64
+}
+
+// DelayPodCreation is the argument for [Workload.SetDelayed].
+func (r Result) DelayPodCreation() bool { return !r.goAhead }
+
+// Condition is as [podgroup.Result.Condition], with the workload's generation.
+func (r Result) Condition() metav1.Condition {
+	condition := podgroup.Result{Status: r.Status}.Condition()
+	condition.ObservedGeneration = r.generation
+	return condition
+}
