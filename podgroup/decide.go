@@ -27,8 +27,8 @@ type decision struct {
 	// carriesOn is set for a gang that has pods in its group. An error must not cost
 	// it its replacements.
 	carriesOn bool
-	// awaitsRelease is set if a stopped job's group is kept for its pods.
-	awaitsRelease bool
+	// retryRelease is when to look again at a stopped job whose group is kept for its pods.
+	retryRelease time.Duration
 	// renewsRunID lets a template that was marked for an earlier run be marked for this one.
 	renewsRunID bool
 	warnings    []Warning
@@ -100,7 +100,7 @@ func decideOwnGroup(backend Description, w wanted, f facts) decision {
 	group.Spec, d.warnings = excuse(backend, capped, f)
 	d.warnings = slices.Concat(flattened, slowed, d.warnings)
 	if stored != nil && !w.option.createOnly {
-		d.warnings = append(d.warnings, keepQueueAndPrioritySettings(&group, w, f)...)
+		d.warnings = append(d.warnings, keepStoredSettings(&group, w, f)...)
 	}
 	if d.verb = identify(&group, backend, w, f); d.verb == verbUpdate && w.option.createOnly {
 		d.verb, d.markAs = "", stored

@@ -20,7 +20,13 @@ func decideRelease(w wanted, f facts, status Status) decision {
 	case !w.owns(f.stored) || f.stored.DeletionTimestamp != nil:
 	case f.pods.members()+f.pods.all.terminating > 0:
 		d.status.Message += "; its pod group is kept until the pods in it are gone"
-		d.awaitsRelease = status.Reason != ReasonNotRequired
+		// An owner of other objects' pods does not watch them.
+		switch {
+		case status.Reason == ReasonFinished && f.pods.all.terminating == 0: // some operators keep such pods for good
+			d.retryRelease = maxRecheck
+		case status.Reason != ReasonNotRequired:
+			d.retryRelease = retryInterval
+		}
 	default:
 		d.verb, d.group = verbDelete, f.stored
 	}

@@ -13,8 +13,8 @@ func (w wanted) pinned() []settingPart {
 	return slices.Concat([]settingPart{queuePart, priorityPart, preemptiblePart}, w.inherited)
 }
 
-// keepQueueAndPrioritySettings gives group the stored value of each pinned setting, and reports those that differ.
-func keepQueueAndPrioritySettings(group *PodGroup, w wanted, f facts) (warnings []Warning) {
+// keepStoredSettings gives group the stored value of each pinned setting, and reports those that differ.
+func keepStoredSettings(group *PodGroup, w wanted, f facts) (warnings []Warning) {
 	settings, stored := settingsOf(group), settingsOf(f.stored)
 	for _, part := range w.pinned() {
 		switch {

@@ -23,7 +23,9 @@ func (m *Manager) diagnose(ctx context.Context, w wanted, f facts, d decision, d
 		after, nudgeErr := m.Nudge(ctx, why)
 		result.Status, result.RequeueAfter, err = why.Status, after, cmp.Or(err, nudgeErr)
 		result.Warnings = append(result.Warnings, why.warnings...)
-	case d.awaitsRelease, result.Status.waits() && !needsEdit(err): // an owner of other objects' pods does not watch them
+	case d.retryRelease > 0:
+		result.RequeueAfter = d.retryRelease
+	case result.Status.waits() && !needsEdit(err):
 		result.RequeueAfter = retryInterval
 	}
 	return result, err
