@@ -77,8 +77,11 @@ func (e evidence) status() Status {
 		return status
 	case refusal.Reason != "":
 		return refusal
-	case e.pods.source == fromPods && e.now.Sub(e.pods.newestUnbound) > schedulerPatience:
+	// A fake client gives a pod no creation time.
+	case e.pods.source == fromPods && !e.pods.newestUnbound.IsZero() && e.now.Sub(e.pods.newestUnbound) > schedulerPatience:
 		return e.silence(StateAdmitted, "the pods")
+	case e.pods.source == fromPods && status.Reason == ReasonAdmitted:
+		return Status{State: StateAdmitted, Reason: ReasonAdmitted, Message: "Waiting for the scheduler to try the pods."}
 	default:
 		return status
 	}

@@ -76,12 +76,11 @@ func (d Description) Supports(spec *Spec) error {
 }
 
 func (d Description) lacks(feature Feature, field string) Warning {
-	return Warning{
-		Reason:  WarningUnsupported,
-		Field:   field,
-		Feature: feature,
-		Message: fmt.Sprintf("the %s backend does not support %s", d.Name, feature),
+	message := fmt.Sprintf("the %s backend does not support %s", d.Name, feature)
+	if feature == FeaturePriority {
+		message += "; set priorityClassName on the pod templates"
 	}
+	return Warning{Reason: WarningUnsupported, Field: field, Feature: feature, Message: message}
 }
 
 func unsupported(loss Warning) error { return fmt.Errorf("%w: %s", errors.ErrUnsupported, loss) }

@@ -42,7 +42,8 @@ type Gang struct {
 
 	// Queue is the scheduler's queue. When empty, a stored group keeps its queue.
 	Queue string
-	// PriorityClassName is the priority of the group as a whole.
+	// PriorityClassName is the priority of the group as a whole. Coscheduling and YuniKorn have
+	// none, so there set it on the templates.
 	PriorityClassName string
 	// Preemptible says whether the scheduler may evict the gang for another. Nil means the
 	// scheduler's default.

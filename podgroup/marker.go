@@ -20,7 +20,9 @@ import (
 // A marker decorates the pods of one gang. The zero value refuses to.
 type marker struct {
 	manager *Manager
-	mode    Mode
+	// err, without a manager, is why there is no gang.
+	err  error
+	mode Mode
 	// group is set if mode is ModeGang.
 	group *PodGroup
 	// roles are the caller's own. There are none after Observe, and any role will then do.
@@ -45,7 +47,7 @@ type marker struct {
 
 func (m *Manager) markerFor(w wanted, group *PodGroup) marker {
 	if w.mode == ModeGang && group == nil {
-		return marker{}
+		return marker{err: w.err}
 	}
 	k := marker{manager: m, mode: w.mode, group: group, roles: w.roles, podSettings: w.podSettings, namespace: w.key.Namespace}
 	if w.owner.UID != "" {
@@ -68,7 +70,7 @@ func (k marker) role(name string) (*Role, error) {
 func (k marker) decorate(template *corev1.PodTemplateSpec, role string) error {
 	switch {
 	case k.manager == nil:
-		return errors.New("there is no gang to decorate a pod for")
+		return cmp.Or(k.err, errors.New("there is no gang to decorate a pod for"))
 	case k.mode == ModeOff:
 		return nil
 	case k.mode == ModeSchedulerOnly:

@@ -357,6 +357,35 @@ func TestStoppedJobIsRequeuedUntilItsGroupIsReleased(t *testing.T) {
 	}
 }
 
+func TestFinishedJobThatKeepsItsPodsIsSeldomRequeued(t *testing.T) {
+	l := newLife(t).start()
+	l.gang.Finished = true
+	kept := l.reconcile()
+	l.pods[0].DeletionTimestamp = new(metav1.Now())
+	if leaving := l.reconcile(); kept.RequeueAfter != 2*time.Minute || leaving.RequeueAfter != 10*time.Second {
+		t.Errorf("got %s, and %s once a pod is being deleted", kept.RequeueAfter, leaving.RequeueAfter)
+	}
+}
+
+func TestSuspendedGangSaysWhyItCannotDecorate(t *testing.T) {
+	l := newLife(t)
+	l.gang.Suspended, l.gang.MinMember = true, new(int32(99))
+	if err := l.reconcile().Decorate(&corev1.PodTemplateSpec{}, "worker"); !errors.Is(err, podgroup.ErrInvalid) || !strings.Contains(err.Error(), "minMember") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// controller-runtime's fake client gives a pod no creation time.
+func TestPodWithNoCreationTimeIsNew(t *testing.T) {
+	l := newLife(t).start()
+	for i := range l.pods {
+		l.pods[i].Spec.NodeName, l.pods[i].CreationTimestamp = "", metav1.Time{}
+	}
+	if got := l.reconcile().Status; got.Reason != podgroup.ReasonAdmitted || got.Message != "Waiting for the scheduler to try the pods." {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestRefusalIsOneEvent(t *testing.T) {
 	l := newLife(t)
 	l.gang.Roles[0].Replicas = -1
