@@ -110,6 +110,8 @@ func questionOf(s *scheduler, stored *podgroup.PodGroup, roles []podgroup.RoleSp
 	known := len(roles) > 0
 	// reshaped counts each role's pods that differ from its first, and so are taken as another role.
 	reshaped := map[string]int32{}
+	// stems has, for each role that is named after its pods, the start that their names share.
+	stems := map[int]string{}
 	for _, pod := range pods {
 		if !isLive(pod) && pod.Status.Phase != corev1.PodSucceeded {
 			continue
@@ -118,6 +120,11 @@ func questionOf(s *scheduler, stored *podgroup.PodGroup, roles []podgroup.RoleSp
 		i := q.roleFor(roles, known, pod, named)
 		if i < 0 {
 			i, roles = len(roles), append(roles, podgroup.RoleSpec{Name: unusedName(roles, cmp.Or(named, stemOf(pod)))})
+			if named == "" {
+				stems[i] = stemOf(pod)
+			}
+		} else if stem, guessed := stems[i]; guessed {
+			stems[i] = patternFor(stem, stemOf(pod))
 		}
 		role, counts := &roles[i], q.Pods[roles[i].Name]
 		if base, _, isSplit := strings.Cut(role.Name, "#"); isSplit {
@@ -150,6 +157,13 @@ func questionOf(s *scheduler, stored *podgroup.PodGroup, roles []podgroup.RoleSp
 		// Volcano then ignores them, and a KAI group with minSubGroup needs only some of its roles.
 		if roleMinimums > int64(stored.Spec.MinMember) {
 			role.MinMember = 0
+		}
+	}
+	for _, i := range slices.Sorted(maps.Keys(stems)) {
+		if old := roles[i].Name; strings.HasSuffix(stems[i], "*") {
+			roles[i].Name = unusedName(roles, stems[i])
+			q.Pods[roles[i].Name] = q.Pods[old]
+			delete(q.Pods, old)
 		}
 	}
 	if group.Spec.Roles = roles; !known {
@@ -190,6 +204,18 @@ func (q *question) roleFor(roles []podgroup.RoleSpec, known bool, pod *corev1.Po
 // stemOf is a pod's name without its number or random suffix.
 func stemOf(pod *corev1.Pod) string {
 	return cmp.Or(strings.TrimRight(cmp.Or(pod.GenerateName, pod.Name), "-0123456789"), pod.Name)
+}
+
+// patternFor returns a name, or a prefix and an asterisk, that covers a and b.
+func patternFor(a, b string) string {
+	if a == b {
+		return a
+	}
+	shared := 0
+	for shared < min(len(a), len(b)) && a[shared] == b[shared] {
+		shared++
+	}
+	return a[:shared] + "*"
 }
 
 func unusedName(roles []podgroup.RoleSpec, name string) string {

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"maps"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -54,5 +55,23 @@ func TestVolcanoQueueHasNoLimitOnPods(t *testing.T) {
 	object := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"capability": map[string]any{"pods": "4", "cpu": "8"}}}}
 	if limit := decodeVolcanoQueue(object).Hard; len(limit) != 1 || limit.Cpu().Value() != 8 {
 		t.Errorf("got %v", limit)
+	}
+}
+
+func TestGuessedRoleIsNamedAfterAllOfItsPods(t *testing.T) {
+	backend, known := fake.New(fake.Options{}), shapes{}
+	var pods []*corev1.Pod
+	for name, cpu := range map[string]string{"sim-coordinator-0": "1", "sim-worker-0": "1", "sim-worker-1": "1", "sim-store-0": "2", "sim-store-1": "2"} {
+		pod := &corev1.Pod{Spec: testjob.Template("cpu", cpu).Spec}
+		pod.Name = name
+		pods = append(pods, known.slim(pod))
+	}
+	q := questionOf(&scheduler{Backend: backend, MemberReader: backend}, &podgroup.PodGroup{Spec: podgroup.Spec{MinMember: 5}}, nil, pods)
+	got := map[string]int32{}
+	for _, role := range q.Group.Spec.Roles {
+		got[role.Name] = q.Pods[role.Name].Live
+	}
+	if want := map[string]int32{"sim-*": 3, "sim-store": 2}; !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
