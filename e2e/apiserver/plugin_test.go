@@ -120,6 +120,30 @@ func TestPluginDoesNotCallAGroupWithNoMinimumScheduled(t *testing.T) {
 	harness.Must(t, harness.PluginFor(t, local.Config, g.namespace).Run("list", "").Want(plugin.ExitOK, "kai a 0 0 Admitted"))
 }
 
+func TestPluginGivesWhatOnlyTheJobsConditionTells(t *testing.T) {
+	t.Parallel()
+	g := &foreignGang{t: t, namespace: harness.Namespace(t, local.Client)}
+	kubectl := harness.PluginFor(t, local.Config, g.namespace)
+	for reason, phase := range map[string]corev1.PodPhase{"Finished": corev1.PodSucceeded, "Invalid": corev1.PodRunning} {
+		name := strings.ToLower(reason)
+		job := g.apply("batch/v1", "Job", name, nil, "}, spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: main}]}}}")
+		pod := g.apply("v1", "Pod", name, job, "labels: {scheduling.x-k8s.io/pod-group: "+name+"}}, spec: {nodeName: absent, containers: [{name: main, image: main}]}")
+		for object, status := range map[*unstructured.Unstructured]string{
+			job: `{"conditions":[{"type":"GangScheduled","status":"False","reason":"` + reason + `","message":"as the operator says"}]}`,
+			pod: `{"phase":"` + string(phase) + `"}`,
+		} {
+			harness.Must(t, local.Client.Status().Patch(t.Context(), object, client.RawPatch("application/merge-patch+json", []byte(`{"status":`+status+`}`))))
+		}
+		if phase == corev1.PodRunning {
+			g.apply("scheduling.x-k8s.io/v1alpha1", "PodGroup", name, job, "}, spec: {minMember: 1}")
+		}
+		got := kubectl.Run("why job/"+name, "")
+		if harness.Must(t, got.Want(plugin.ExitOK, "as the operator says", "Reason: "+reason)); strings.Contains(got.Out, "GroupNotFound") {
+			t.Errorf("%s: got %s", reason, got.Out)
+		}
+	}
+}
+
 func TestPluginGivesOneLineForAnError(t *testing.T) {
 	t.Parallel()
 	g := newForeignGang(t, refusal)

@@ -95,8 +95,10 @@ func forCensus(pod *corev1.Pod) *corev1.Pod {
 	}
 }
 
-func isLive(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+func isLive(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !hasFinished(pod) }
+
+func hasFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 func (in *Inspector) summarizeAll(ctx context.Context, schedulers []*scheduler, pods members) ([]Gang, error) {

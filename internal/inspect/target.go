@@ -63,10 +63,10 @@ func (in *Inspector) groupsOf(ctx context.Context, object *unstructured.Unstruct
 			}
 		}
 	}
-	// A pod can name a group that is missing, or that is another object's.
+	// A pod can name a group that is missing, or that is another object's. One that has finished needs none.
 	if object != nil {
 		_, err := each(ctx, in, "the gangs' pods", &corev1.PodList{}, func(pod *corev1.Pod) {
-			if named := groupsNamedBy(pod, schedulers); len(named) > 0 && leadsToObject(pod) {
+			if named := groupsNamedBy(pod, schedulers); len(named) > 0 && !hasFinished(pod) && leadsToObject(pod) {
 				keys = append(keys, named...)
 			}
 		}, client.InNamespace(in.namespace))

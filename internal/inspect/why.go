@@ -47,7 +47,7 @@ func (in *Inspector) Why(ctx context.Context, kind, name string) ([]Diagnosis, e
 	switch {
 	case err != nil:
 		return nil, err
-	case len(schedulers) == 0 && (object == nil || conditionOf(object) == nil):
+	case len(schedulers) == 0 && conditionOf(object) == nil:
 		return nil, fmt.Errorf("cannot tell why %s/%s waits without the RBAC permission to list pod groups", kind, name)
 	case len(keys) == 0 && object == nil:
 		return nil, fmt.Errorf("pod group %q not found in namespace %q", name, in.namespace)
@@ -92,7 +92,17 @@ func (in *Inspector) Why(ctx context.Context, kind, name string) ([]Diagnosis, e
 			all[i].Cause, all[i].Advice = cmp.Or(d.Fit.Cause, d.Cause), cmp.Or(d.Fit.Advice, d.Advice)
 		}
 	}
+	if condition := conditionOf(object); condition != nil && slices.Contains(notInTheGroup, podgroup.Reason(condition.Reason)) {
+		own, err := diagnoseByCondition(object)
+		return append(own, all...), err
+	}
 	return all, nil
+}
+
+// notInTheGroup are reasons that only the job's own condition gives.
+var notInTheGroup = []podgroup.Reason{
+	podgroup.ReasonSuspended, podgroup.ReasonFinished, podgroup.ReasonInvalid, podgroup.ReasonUnsupported, podgroup.ReasonImmutable,
+	podgroup.ReasonNotOwned, podgroup.ReasonForbidden, podgroup.ReasonRequestFailed,
 }
 
 // mayListEvents is needed because a Manager gives the general reason, and no error, if it may not.
@@ -102,6 +112,9 @@ func (in *Inspector) mayListEvents(ctx context.Context) bool {
 }
 
 func conditionOf(object *unstructured.Unstructured) *metav1.Condition {
+	if object == nil {
+		return nil
+	}
 	var job struct {
 		Status struct {
 			Conditions []metav1.Condition `json:"conditions"`
@@ -115,7 +128,7 @@ func conditionOf(object *unstructured.Unstructured) *metav1.Condition {
 func diagnoseByCondition(object *unstructured.Unstructured) ([]Diagnosis, error) {
 	condition := conditionOf(object)
 	if condition == nil {
-		return nil, fmt.Errorf("%s %q has no gang: no pod group belongs to it, and no pod of its own names one", object.GetKind(), object.GetName())
+		return nil, fmt.Errorf("%s %q has no gang: no pod group belongs to it, and no unfinished pod of its own names one", object.GetKind(), object.GetName())
 	}
 	gang := Gang{
 		Namespace: object.GetNamespace(), Owner: object.GetKind() + "/" + object.GetName(), Created: object.GetCreationTimestamp(),
@@ -136,7 +149,7 @@ var adviceFor = map[podgroup.Reason]string{
 	podgroup.ReasonOverCapacity:           "Wait for other gangs to end, or make this one smaller.",
 	podgroup.ReasonQueueNotFound:          "Create the queue, or name another.",
 	podgroup.ReasonQueueClosed:            "Open the queue, or name another.",
-	podgroup.ReasonAwaitingPods:           "Read the events of the job, which say why its pods are not created.",
+	podgroup.ReasonAwaitingPods:           "Read the job's events and its operator's log, for why its pods are not created.",
 	podgroup.ReasonSchedulingGated:        "Look at the controller that set the pods' gates, such as Kueue.",
 	podgroup.ReasonUnschedulable:          "Read the scheduler's own message, and what was not considered.",
 	podgroup.ReasonSchedulerError:         "Read the scheduler's log.",
