@@ -26,6 +26,8 @@ type StartOptions struct {
 // Start is all of the set-up for an operator that has client-go and no controller-runtime
 // manager. It picks the backend as [New] does, runs [podgroup.Manager.Check], and watches the
 // groups until ctx ends.
+//
+// Its informer logs through controller-runtime's global logger, so call that module's log.SetLogger first.
 func Start(ctx context.Context, config *rest.Config, value string, options StartOptions) (_ *podgroup.Manager, err error) {
 	switch {
 	case config == nil:

@@ -25,7 +25,8 @@ type Cluster interface {
 
 // Connect returns a [Cluster] for an operator that has no controller-runtime manager.
 // Its cache covers one namespace, or all for "", and runs until ctx ends. Its scheme is
-// client-go's, so such an operator also sets [Options.OwnerKind].
+// client-go's, so such an operator also sets [Options.OwnerKind]. The cache logs through
+// controller-runtime's global logger, so call that module's log.SetLogger first.
 func Connect(ctx context.Context, config *rest.Config, namespace string) (Cluster, error) {
 	connection, err := cluster.New(config, func(options *cluster.Options) {
 		options.Logger = klog.FromContext(ctx)

@@ -25,7 +25,7 @@
 //
 // # Names for backend authors
 //
-// An operator needs none of these: [Backend] and the optional interfaces that it lists,
+// Outside its tests, an operator needs none of these: [Backend] and the optional interfaces that it lists,
 // [Description], [Spec], [RoleSpec], [SubgroupSpec], [Settings], [GetRequest], [ListRequest],
 // [DeleteRequest], [WriteResult], [UnkeptField], [Objectless], [AdmittedStatus] and [ScheduledStatus].
 //

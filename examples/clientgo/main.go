@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/podgroup"
@@ -32,6 +33,7 @@ func main() {
 	backend := flag.String("backend", backends.Auto, "the gang scheduler, auto or off")
 	namespace := flag.String("namespace", "", "the only namespace to serve; by default, all")
 	flag.Parse()
+	ctrllog.SetLogger(klog.Background()) // for the informer on the PodGroups
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, *backend, *namespace)
 	stop()
