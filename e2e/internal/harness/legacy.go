@@ -134,7 +134,7 @@ func (l Legacy) Gang() podgroup.Gang {
 	}
 	switch l.Operator {
 	case "training-operator":
-		gang.InheritAnnotations = true
+		gang.InheritAnnotations, gang.OmitRoleMinimums = true, true
 	case "spark-operator":
 		gang.Roles[1].Late = true
 	case "kuberay":
