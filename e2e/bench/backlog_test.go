@@ -105,7 +105,7 @@ type silent struct{ stored }
 
 func (l *backlog) startOperator(wrap func(podgroup.Backend) podgroup.Backend) (stop func()) {
 	mgr := harness.ControllerManager(l.b, l.wire.Wrap(l.cluster.Config), "")
-	harness.Must(l.b, controller.Setup(mgr, harness.Manager(l.b, wrap(harness.Backend(l.b, mgr, l.backend)), podgroup.Options{})))
+	harness.Must(l.b, controller.Setup(l.b.Context(), mgr, harness.Manager(l.b, wrap(harness.Backend(l.b, mgr, l.backend)), podgroup.Options{})))
 	return harness.Run(l.b, mgr.Start)
 }
 

@@ -49,9 +49,7 @@ type demo struct {
 
 func (d *demo) startOperator(ctx context.Context, backend string) (stop func() error, _ error) {
 	options := ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}}
-	setUp := func(_ context.Context, mgr ctrl.Manager, gangs *podgroup.Manager) error {
-		return controller.Setup(mgr, gangs)
-	}
+	setUp := controller.Setup
 	if d.job.IsWorkload() {
 		server, err := d.cluster.RegisterWebhooks(ctx, "examples/workloads/config/webhook.yaml", "")
 		if err != nil {

@@ -47,7 +47,7 @@ func run(ctx context.Context, backendName, metricsAddress string) error {
 	if err := gangs.Check(ctx, podgroup.CheckRequest{}); err != nil {
 		return err
 	}
-	if err := controller.Setup(mgr, gangs); err != nil {
+	if err := controller.Setup(ctx, mgr, gangs); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

@@ -136,7 +136,7 @@ func ControllerManager(t T, restConfig *rest.Config, namespace string) ctrl.Mana
 func RunExampleOperator(t T, restConfig *rest.Config, backend, namespace string) {
 	t.Helper()
 	mgr := ControllerManager(t, restConfig, namespace)
-	Must(t, controller.Setup(mgr, Manager(t, Backend(t, mgr, backend), podgroup.Options{Lookups: mgr.GetCache()})))
+	Must(t, controller.Setup(context.Background(), mgr, Manager(t, Backend(t, mgr, backend), podgroup.Options{Lookups: mgr.GetCache()})))
 	Run(t, mgr.Start)
 }
 

@@ -25,7 +25,7 @@ import (
 // A Reconciler runs the jobs of one kind.
 type Reconciler struct {
 	Kind schema.GroupVersionKind
-	// Cache reads, and Client writes. A manager's client would read unstructured
+	// Cache reads, and needs the [OwnerIndex]. Client writes. A manager's client would read unstructured
 	// jobs from the API server on every reconcile.
 	Cache    client.Reader
 	Client   client.Client
@@ -34,7 +34,10 @@ type Reconciler struct {
 }
 
 // Setup adds a controller for each job kind that the cluster serves.
-func Setup(mgr ctrl.Manager, gangs *podgroup.Manager) error {
+func Setup(ctx context.Context, mgr ctrl.Manager, gangs *podgroup.Manager) error {
+	if err := mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, OwnerIndex, OwnerUID); err != nil {
+		return err
+	}
 	served := false
 	for _, kind := range kubeflow.Kinds() {
 		mapping, err := mgr.GetRESTMapper().RESTMapping(schema.GroupKind{Group: kubeflow.Group, Kind: kind})

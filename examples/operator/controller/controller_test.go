@@ -41,7 +41,8 @@ func newFixture(t *testing.T, manifest string) *fixture {
 
 	gangs, err := podgroup.NewManager(f.scheduler, podgroup.Options{})
 	f.must(err)
-	api := fakeclient.NewClientBuilder().WithObjects(f.job).WithStatusSubresource(f.job).Build()
+	api := fakeclient.NewClientBuilder().WithObjects(f.job).WithStatusSubresource(f.job).
+		WithIndex(&corev1.Pod{}, controller.OwnerIndex, controller.OwnerUID).Build()
 	f.reconciler = &controller.Reconciler{Kind: f.job.GroupVersionKind(), Cache: api, Client: api, Recorder: &events.FakeRecorder{}, Gangs: gangs}
 	return f
 }

@@ -18,10 +18,22 @@ import (
 // maxCreatesPerPass keeps one huge job from holding a worker. Each new pod wakes the job again.
 const maxCreatesPerPass = 500
 
+// OwnerIndex is the cache's index of pods by [OwnerUID]. With a label selector in its place, each
+// reconcile would go through all of the namespace's pods.
+const OwnerIndex = "owner"
+
+// OwnerUID returns the UID of a pod's controller, if it has one.
+func OwnerUID(pod client.Object) []string {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		return []string{string(owner.UID)}
+	}
+	return nil
+}
+
 func (r *Reconciler) podsOf(ctx context.Context, job client.Object) ([]corev1.Pod, error) {
 	var pods corev1.PodList
-	err := r.Cache.List(ctx, &pods, client.InNamespace(job.GetNamespace()), client.MatchingLabels{kubeflow.JobLabel: kubeflow.ShortName(job)})
-	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !metav1.IsControlledBy(&pod, job) }), err
+	err := r.Cache.List(ctx, &pods, client.InNamespace(job.GetNamespace()), client.MatchingFields{OwnerIndex: string(job.GetUID())})
+	return pods.Items, err
 }
 
 func (r *Reconciler) createPods(ctx context.Context, job *kubeflow.Job, pods []corev1.Pod, newPod func(role string) (*corev1.Pod, error)) error {
