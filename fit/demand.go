@@ -39,6 +39,7 @@ func demandOf(request Request) demand {
 	for name, counts := range request.Pods {
 		existing[strings.ToLower(name)] = counts
 	}
+	maps.Copy(existing, request.Pods) // only a planned group's role names are sure to be in lower case
 	var unbound int64
 	for i := range spec.Roles {
 		r := &role{RoleSpec: &spec.Roles[i], existing: existing[spec.Roles[i].Name]}

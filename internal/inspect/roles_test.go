@@ -30,6 +30,7 @@ func TestGangThatFitsIsNotRefusedOnAGuess(t *testing.T) {
 		"the bound pods have been resized": {
 			stored: podgroup.Spec{MinMember: 3, Roles: workers(3)}, planned: workers(3), pods: []pod{{"worker", "4", ""}, {"worker", "2", "node"}, {"worker", "2", "node"}},
 		},
+		"a role has a capital letter":     {stored: podgroup.Spec{MinMember: 2}, pods: []pod{{"Worker", "4", "node"}, {"Worker", "4", ""}}},
 		"only a large head exists so far": {stored: podgroup.Spec{MinMember: 3}, pods: []pod{{"head", "6", ""}}},
 	} {
 		backend, known := fake.New(fake.Options{}), shapes{}
