@@ -103,11 +103,11 @@ type Role struct {
 	Topology *Topology
 	// Subgroup splits the role into replicas: sets of pods that are only useful whole.
 	Subgroup *Subgroup
-	// SubgroupIndexes lists the replicas by their value of Subgroup.IndexLabel, the most important
-	// first. A backend with [FeatureSubgroupIndexes] keeps them in one PodGroup. On coscheduling and
-	// kube-scheduler the gang is split into several. Without the list, subgroups need [FeatureSubgroups].
-	// A pod needs its index label before it is
-	// decorated, which [Result.NewSubgroupPod] sees to. The limit is 1,000 over all roles.
+	// SubgroupIndexes lists the replicas by their value of Subgroup.IndexLabel, the most
+	// important first. The limit is 1,000 over all roles. A backend with
+	// [FeatureSubgroupIndexes] keeps them in one PodGroup. On coscheduling and kube-scheduler
+	// the gang is split into several. Without the list, subgroups need [FeatureSubgroups].
+	// A pod needs its index label before it is decorated, which [Result.NewSubgroupPod] sees to.
 	SubgroupIndexes []string
 
 	// Live is how many of the role's pods exist and are neither finished nor
