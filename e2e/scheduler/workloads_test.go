@@ -22,6 +22,7 @@ import (
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
 	"github.com/gangkit/gangkit/examples/workloads/controller"
+	"github.com/gangkit/gangkit/internal/cause"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -276,8 +277,24 @@ func TestLeaderWorkerSetScalesRollsAndRecreates(t *testing.T) {
 
 func TestLeaderWorkerSetWhoseLeaderStartsFirst(t *testing.T) {
 	onEachScheduler(t, func(d *deployed) {
-		d.addRoom(2)
-		d.submit("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "startupPolicy: LeaderReady, leaderWorkerTemplate: {size: 3, workerTemplate: POD}")
+		const spec = "startupPolicy: LeaderReady, leaderWorkerTemplate: {size: 3, workerTemplate: POD}"
+		if d.scheduler.Backend == "scheduler-plugins" {
+			// The plugin skips its check of the total if the group appears in the middle of the
+			// leader's scheduling cycle. So there is no room until the group exists.
+			d.submit("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", spec)
+			d.waits(0, 1)
+			d.addRoom(2)
+			harness.Eventually(d.t, func() error {
+				conditions := d.live()[0].Status.Conditions
+				return harness.Unless(slices.ContainsFunc(conditions, func(condition corev1.PodCondition) bool {
+					gap := cause.DumpedAmounts(condition.Message)[d.room]
+					return gap.Value() == 1
+				}), "the leader was not refused for the lack of one pod's room: %v", conditions)
+			})
+		} else {
+			d.addRoom(2)
+			d.submit("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", spec)
+		}
 		if d.scheduler.Backend == "volcano" || d.scheduler.Backend == "scheduler-plugins" { // they check the total
 			d.waits(0, 1)
 		} else {
