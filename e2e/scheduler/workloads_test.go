@@ -175,6 +175,20 @@ func (d *deployed) replaced(old []corev1.Pod) {
 	})
 }
 
+// deleteWorker keeps a worker terminating until its leader is too. LeaderWorkerSet recreates
+// a replica only if it sees the terminating pod, and these pods have no grace period.
+func (d *deployed) deleteWorker(worker, leader *corev1.Pod) {
+	d.t.Helper()
+	setFinalizers := func(list string) {
+		patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"finalizers":%s}}`, list))
+		harness.Must(d.t, admin.Patch(d.t.Context(), worker, patch))
+	}
+	setFinalizers(`["example.com/terminating"]`)
+	harness.Must(d.t, admin.Delete(d.t.Context(), worker))
+	d.replaced([]corev1.Pod{*leader})
+	setFinalizers("null")
+}
+
 func TestJobRunsInWaves(t *testing.T) {
 	onEachScheduler(t, func(d *deployed) {
 		d.addRoom(2)
@@ -246,10 +260,11 @@ func TestLeaderWorkerSetScalesRollsAndRecreates(t *testing.T) {
 		d.addRoom(8)
 		d.submit("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "replicas: 2, leaderWorkerTemplate: {size: 3, leaderTemplate: POD, workerTemplate: POD}")
 		d.runs(6, 2)
-		version := d.object.GetResourceVersion()
-		if d.runs(6, 2); d.object.GetResourceVersion() != version {
-			d.t.Error("the two controllers keep rewriting the status")
-		}
+		harness.Eventually(d.t, func() error { // LeaderWorkerSet's own counts may still be catching up
+			version := d.object.GetResourceVersion()
+			d.runs(6, 2)
+			return harness.Unless(d.object.GetResourceVersion() == version, "the two controllers keep rewriting the status")
+		})
 		d.patch(`{"spec":{"replicas":3}}`)
 		d.waits(6, 3)
 		d.patch(`{"spec":{"replicas":2}}`)
@@ -267,7 +282,7 @@ func TestLeaderWorkerSetScalesRollsAndRecreates(t *testing.T) {
 
 		// The whole replica comes back under the same names.
 		replica := d.runs(6, 2)[:3]
-		harness.Must(d.t, admin.Delete(d.t.Context(), &replica[1]))
+		d.deleteWorker(&replica[1], &replica[0])
 		d.replaced(replica)
 		d.runs(6, 2)
 		d.patch(`{"spec":{"replicas":0}}`)
