@@ -135,6 +135,41 @@ func TestResizeThatAWebhookUndoesIsNotRepeated(t *testing.T) {
 	}
 }
 
+func TestQueueThatAWebhookChoseSurvivesAnInterruptedCreate(t *testing.T) {
+	schedulerWritesFirst := func(w *writer) { w.afterCreate = func() { w.edit(`{status: {phase: Pending}}`) } }
+	for name, c := range map[string]struct {
+		queue     string
+		interrupt func(*writer)
+	}{
+		"a conflict":                      {"team-a", schedulerWritesFirst},
+		"a conflict, in the placeholder":  {"default", schedulerWritesFirst},
+		"a lost reply in the placeholder": {"default", func(w *writer) { w.loseReply = context.DeadlineExceeded }},
+	} {
+		for _, sizes := range [][]int32{{2, 3}, {3}} {
+			t.Run(fmt.Sprint(name, sizes), func(t *testing.T) {
+				w := newWriter(t)
+				w.group.Spec.Queue = c.queue
+				w.mutateOnCreate = func(group *unstructured.Unstructured) {
+					w.must(unstructured.SetNestedField(group.Object, "tenant", "spec", "queue"))
+				}
+				c.interrupt(w)
+				if _, err := w.try(); err == nil {
+					t.Fatal("the create was not interrupted")
+				}
+				w.restart()
+				for _, size := range sizes {
+					w.group.Spec.MinMember = size
+					w.write(map[int32]string{2: "", 3: "patch"}[size])
+					w.wantSpec(fmt.Sprintf(`{min: %d, shares: {worker: 2}, queue: tenant}`, size))
+				}
+				w.group.Spec.Queue = "team-b"
+				w.write("patch")
+				w.wantSpec(`{min: 3, shares: {worker: 2}, queue: team-b}`)
+			})
+		}
+	}
+}
+
 func TestRefusedQueuesTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var r refusals

@@ -48,6 +48,10 @@ func (s *Store[Spec, Status]) render(group *podgroup.PodGroup, last tombstone) (
 	maps.DeleteFunc(unstated, func(_ string, value any) bool { return value == "" })
 	object.Object["spec"] = unstated
 	merge(object.Object, runtime.DeepCopyJSON(want))
+	if queue := s.fieldFor(podgroup.FeatureQueue); s.isPlaceholder(queue, group.Spec.Queue) {
+		// Noted ahead, since the reply that shows the webhook's choice may never arrive.
+		owned.Asked = map[string]string{queue: group.Spec.Queue}
+	}
 	return object, want, owned, owned.writeTo(object)
 }
 

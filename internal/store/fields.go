@@ -97,6 +97,17 @@ func (f fieldSet) with(key string, below fieldSet) fieldSet {
 	return f
 }
 
+// union adds other's fields to f.
+func (f fieldSet) union(other fieldSet) fieldSet {
+	for key, below := range other {
+		if held, found := f[key]; found {
+			below = held.union(below)
+		}
+		f = f.with(key, below)
+	}
+	return f
+}
+
 func holds(want, live any) bool {
 	switch want := want.(type) {
 	case tree:

@@ -29,8 +29,8 @@ type record struct {
 	// Unkept are fields that the server did not store as written. They are not
 	// written again until Digest changes.
 	Unkept fieldSet `json:"unkept,omitempty"`
-	// Asked has the queue and the priority class as they were written, if they are in Unkept.
-	// They are not written again until the job names others.
+	// Asked has the queue and the priority class as they were written, if they are in Unkept,
+	// and a new group's placeholder queue. They are not written again until the job names others.
 	Asked map[string]string `json:"asked,omitempty"`
 	// Required are the spec's fields that hold a required topology. They are known
 	// before the write, so a reader need not wait for Unkept to see that one was dropped.

@@ -32,6 +32,9 @@ type stubCluster struct {
 	// hidesAnnotations is a cache transform.
 	hidesAnnotations bool
 	duringList       func()
+	// mutateOnCreate edits a new group, as a webhook would, and afterCreate is someone else's turn.
+	mutateOnCreate func(*unstructured.Unstructured)
+	afterCreate    func()
 	// afterPatch edits the reply, as a webhook would.
 	afterPatch func(*unstructured.Unstructured)
 	// loseReply, if set, is returned by the next write, which takes effect all the same.
@@ -69,6 +72,12 @@ func newStubCluster(t *testing.T) *stubCluster {
 	c.client = interceptor.NewClient(c.server, interceptor.Funcs{
 		Create: func(ctx context.Context, next client.WithWatch, object client.Object, _ ...client.CreateOption) error {
 			object.SetUID(uuid.NewUUID())
+			if c.mutateOnCreate != nil {
+				c.mutateOnCreate(object.(*unstructured.Unstructured))
+			}
+			if c.afterCreate != nil {
+				defer c.afterCreate()
+			}
 			return write("create", object, func() error { return next.Create(ctx, object) })
 		},
 		Patch: func(ctx context.Context, next client.WithWatch, object client.Object, patch client.Patch, _ ...client.PatchOption) error {

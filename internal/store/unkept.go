@@ -1,12 +1,15 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"reflect"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/gangkit/gangkit/internal/extension"
 	"github.com/gangkit/gangkit/internal/keys"
@@ -87,15 +90,38 @@ func (s *Store[Spec, Status]) finishWrite(ctx context.Context, group *podgroup.P
 			return podgroup.WriteResult{}, err
 		}
 	} else if isNews {
-		var err error
-		if stored, err = s.patch(ctx, stored, owned.writeTo); err != nil {
+		noted, err := s.patch(ctx, stored, owned.writeTo)
+		if apierrors.IsConflict(err) && len(owned.Asked) > 0 {
+			// The conflict stands, so that the caller looks at what the other writer did.
+			err = cmp.Or(s.noteAfterConflict(ctx, stored, owned), err)
+		}
+		if err != nil {
 			return podgroup.WriteResult{}, err
 		}
+		stored = noted
 		s.log(ctx, "Recorded the fields of a pod group that the server does not keep", stored.object)
 	}
 	result := s.settle(group, stored, owned)
 	result.Changed = true
 	return result, nil
+}
+
+// noteAfterConflict records a replaced queue or priority class on a group that someone, usually
+// its scheduler, has written since. The next write would else undo the replacement as a stray edit.
+func (s *Store[Spec, Status]) noteAfterConflict(ctx context.Context, written *snapshot, owned *record) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		stored, err := s.view.refresh(ctx, keyOf(written.object))
+		if err != nil || stored == nil || stored.uid != written.uid {
+			return err
+		}
+		held := recordOf(stored.object)
+		if held == nil || held.Digest != owned.Digest {
+			return nil
+		}
+		held.Unkept, held.Asked = owned.Unkept, owned.Asked
+		_, err = s.patch(ctx, stored, held.writeTo)
+		return err
+	})
 }
 
 // settle notes that stored needs no write for group.

@@ -93,11 +93,11 @@ func (s *Store[Spec, Status]) Update(ctx context.Context, group *podgroup.PodGro
 	}
 	toSet := runtime.DeepCopyJSON(want)
 	unchanged := previous != nil && previous.Digest == owned.Digest
+	unkept := s.stillReplaced(previous, want, object)
 	if unchanged {
-		s.noteUnkept(owned, previous.Unkept, want)
-	} else {
-		s.noteUnkept(owned, s.stillReplaced(previous, want, object), want)
+		unkept = unkept.union(previous.Unkept)
 	}
+	s.noteUnkept(owned, unkept, want)
 	if remove(toSet, owned.Unkept, nil); unchanged && s.missing(toSet, object) == nil {
 		return s.settle(group, stored, owned), nil
 	}

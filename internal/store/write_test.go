@@ -37,7 +37,8 @@ var stubKind = Kind[stubSpec, struct{}]{
 		"total": podgroup.FeatureMinResources, "shares": podgroup.FeatureRoleMinimums, "queue": podgroup.FeatureQueue,
 		"priority": podgroup.FeaturePriority, "rack": podgroup.FeatureRequiredTopology,
 	},
-	Optional: "size",
+	Optional:         "size",
+	PlaceholderQueue: "default",
 	Encode: func(spec *podgroup.Spec) stubSpec {
 		native := stubSpec{Min: spec.MinMember, Size: spec.Roles[0].Replicas, Total: spec.MinResources, Queue: spec.Queue, Priority: spec.PriorityClassName}
 		if !spec.Adopted {
