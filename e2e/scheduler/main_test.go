@@ -107,8 +107,8 @@ func onExistingCluster(path string, tests func() int) (int, error) {
 	return tests(), nil
 }
 
+// Not parallel with the other tests: the cases of four schedulers fill two cores by themselves.
 func TestConformance(t *testing.T) {
-	t.Parallel()
 	for _, name := range tested {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -116,7 +116,7 @@ func TestConformance(t *testing.T) {
 			backend := harness.Backend(t, connection, name)
 			harness.Must(t, harness.Manager(t, backend, podgroup.Options{}).Check(t.Context(), podgroup.CheckRequest{}))
 			cluster := conformance.Cluster{Client: admin, Backend: backend, Queue: os.Getenv("E2E_QUEUE"), Image: os.Getenv("E2E_IMAGE")}
-			if name == "kai" { // it looks for victims among all cases' pods, and on two shared cores can answer after over a minute
+			if name == "kai" || name == "volcano" { // they look for victims among all cases' pods, and on two shared cores can answer after over a minute
 				cluster.Timeout = 5 * time.Minute
 			}
 			report := conformance.RunScheduler(interrupted, t, cluster)
