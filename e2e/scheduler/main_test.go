@@ -116,7 +116,8 @@ func TestConformance(t *testing.T) {
 			backend := harness.Backend(t, connection, name)
 			harness.Must(t, harness.Manager(t, backend, podgroup.Options{}).Check(t.Context(), podgroup.CheckRequest{}))
 			cluster := conformance.Cluster{Client: admin, Backend: backend, Queue: os.Getenv("E2E_QUEUE"), Image: os.Getenv("E2E_IMAGE")}
-			if name == "kai" || name == "volcano" { // they look for victims among all cases' pods, and on two shared cores can answer after over a minute
+			// On two shared cores both can answer after over a minute. KAI looks for victims among all cases' pods.
+			if name == "kai" || name == "volcano" {
 				cluster.Timeout = 5 * time.Minute
 			}
 			report := conformance.RunScheduler(interrupted, t, cluster)
