@@ -78,10 +78,13 @@ func Run(t T, start func(context.Context) error) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan error, 1)
 	go func() { stopped <- start(ctx) }()
-	stop = sync.OnceFunc(func() {
-		cancel()
-		Must(t, <-stopped)
-	})
+	var once sync.Once // sync.OnceFunc would turn a test's failure into a panic
+	stop = func() {
+		once.Do(func() {
+			cancel()
+			Must(t, <-stopped)
+		})
+	}
 	t.Cleanup(stop)
 	return stop
 }
