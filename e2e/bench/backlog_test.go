@@ -106,7 +106,7 @@ type silent struct{ stored }
 func (l *backlog) startOperator(wrap func(podgroup.Backend) podgroup.Backend) (stop func()) {
 	mgr := harness.ControllerManager(l.b, l.wire.Wrap(l.cluster.Config), "")
 	harness.Must(l.b, controller.Setup(l.b.Context(), mgr, harness.Manager(l.b, wrap(harness.Backend(l.b, mgr, l.backend)), podgroup.Options{})))
-	return harness.Run(l.b, mgr.Start)
+	return runManager(l.b, mgr)
 }
 
 // restarted submits a job as soon as the operator has begun, and counts the jobs that come before it.

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/e2e/internal/harness"
@@ -26,6 +27,19 @@ func TestMain(m *testing.M) {
 		}
 		defer harness.ExitOnInterrupt(ctx)()
 		return tests(), errors.Join(local.Err(), local.Stop())
+	})
+}
+
+// runManager keeps controller-runtime's priority queue, which the figures depend on. In v0.24 that
+// can deadlock as it shuts down, which is no reason to lose a measurement that has been made.
+func runManager(b *testing.B, mgr ctrl.Manager) (stop func()) {
+	return harness.Run(b, func(ctx context.Context) error {
+		err := mgr.Start(ctx)
+		if ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded) {
+			b.Logf("the operator did not stop: %v", err)
+			return nil
+		}
+		return err
 	})
 }
 

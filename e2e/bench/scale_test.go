@@ -111,7 +111,7 @@ func (f *fleet) start(ensure func(context.Context, client.Client, client.Object)
 		}
 		return ctrl.Result{}, err
 	})))
-	o.pass(func() { o.stop = harness.Run(f.b, mgr.Start) })
+	o.pass(func() { o.stop = runManager(f.b, mgr) })
 	return o
 }
 

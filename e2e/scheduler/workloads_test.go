@@ -13,10 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/config"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/yaml"
 
@@ -49,12 +46,9 @@ func onEachScheduler(t *testing.T, test func(*deployed)) {
 			harness.Must(t, err)
 			var role rbacv1.ClusterRole
 			harness.Must(t, yaml.Unmarshal(text, &role))
-			mgr, err := ctrl.NewManager(harness.User(t, local, role.Rules), ctrl.Options{
-				Metrics: metricsserver.Options{BindAddress: "0"}, WebhookServer: webhook.NewServer(server),
-				Controller: config.Controller{SkipNameValidation: new(true)},
-				Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{d.owner.Namespace: {}}},
+			mgr := harness.ControllerManager(t, harness.User(t, local, role.Rules), d.owner.Namespace, func(options *ctrl.Options) {
+				options.WebhookServer = webhook.NewServer(server)
 			})
-			harness.Must(t, err)
 			harness.Must(t, controller.Setup(t.Context(), mgr, harness.Manager(t, harness.Backend(t, mgr, scheduler.Backend), podgroup.Options{})))
 			harness.Run(t, mgr.Start)
 			test(d)

@@ -49,6 +49,7 @@ type demo struct {
 
 func (d *demo) startOperator(ctx context.Context, backend string) (stop func() error, _ error) {
 	options := ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}}
+	options.Controller.UsePriorityQueue = new(false) // that of controller-runtime v0.24 can deadlock as it shuts down
 	setUp := controller.Setup
 	if d.job.IsWorkload() {
 		server, err := d.cluster.RegisterWebhooks(ctx, "examples/workloads/config/webhook.yaml", "")

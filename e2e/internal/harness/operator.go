@@ -124,13 +124,17 @@ func Manager(t T, backend podgroup.Backend, options podgroup.Options) *podgroup.
 }
 
 // ControllerManager returns a controller-runtime manager that is not started.
-func ControllerManager(t T, restConfig *rest.Config, namespace string) ctrl.Manager {
+func ControllerManager(t T, restConfig *rest.Config, namespace string, adjustments ...func(*ctrl.Options)) ctrl.Manager {
 	t.Helper()
-	mgr, err := ctrl.NewManager(restConfig, ctrl.Options{
+	options := ctrl.Options{
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{SkipNameValidation: new(true)},
 		Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}},
-	})
+	}
+	for _, adjust := range adjustments {
+		adjust(&options)
+	}
+	mgr, err := ctrl.NewManager(restConfig, options)
 	Must(t, err)
 	return mgr
 }
@@ -138,7 +142,8 @@ func ControllerManager(t T, restConfig *rest.Config, namespace string) ctrl.Mana
 // RunExampleOperator runs the example operator on one namespace, or on all for "", until the test ends.
 func RunExampleOperator(t T, restConfig *rest.Config, backend, namespace string) {
 	t.Helper()
-	mgr := ControllerManager(t, restConfig, namespace)
+	// With several workers, the priority queue of controller-runtime v0.24 can deadlock as it shuts down.
+	mgr := ControllerManager(t, restConfig, namespace, func(options *ctrl.Options) { options.Controller.UsePriorityQueue = new(false) })
 	Must(t, controller.Setup(context.Background(), mgr, Manager(t, Backend(t, mgr, backend), podgroup.Options{Lookups: mgr.GetCache()})))
 	Run(t, mgr.Start)
 }
