@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -60,6 +61,8 @@ type Cluster struct {
 	builder    builder
 	supervisor *supervisor
 	env        *envtest.Environment
+	// addingUser guards env's certificate authority, which counts serial numbers with no lock.
+	addingUser sync.Mutex
 	// stopKubelet is nil without Options.Kubelet.
 	stopKubelet        func()
 	hasVolcanoManagers bool
@@ -198,6 +201,8 @@ func (c *Cluster) runBuilt(ctx context.Context, p program, args ...string) (*Pro
 
 // AddUser returns the configuration of a new user who has no rights.
 func (c *Cluster) AddUser(name string) (*rest.Config, error) {
+	c.addingUser.Lock()
+	defer c.addingUser.Unlock()
 	user, err := c.env.AddUser(envtest.User{Name: name}, &rest.Config{QPS: -1})
 	if err != nil {
 		return nil, err
