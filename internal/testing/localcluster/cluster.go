@@ -164,7 +164,9 @@ func (c *Cluster) startControlPlane(ctx context.Context) (err error) {
 	if c.options.JobCRDs {
 		env.CRDDirectoryPaths = append(env.CRDDirectoryPaths, filepath.Join(c.builder.root, "examples", "operator", "config", "crds.yaml"))
 	}
-	if c.Config, err = env.Start(); err != nil {
+	c.Config, err = env.Start()
+	// Start makes certificates for webhooks, although it has been given none.
+	if err = errors.Join(err, env.WebhookInstallOptions.Cleanup()); err != nil {
 		return fmt.Errorf("%w\nthe API server's log ends:\n%s", err, c.supervisor.logTail(apiServer.name))
 	}
 	c.env = env
