@@ -23,6 +23,9 @@ type Cluster interface {
 	GetCache() cache.Cache
 }
 
+// stopGrace outlasts the API server's "retry after a second", which is its answer to the first watch of a CRD.
+const stopGrace = 10 * time.Second
+
 // Connect returns a [Cluster] for an operator that has no controller-runtime manager.
 // Its cache covers one namespace, or all for "", and runs until ctx ends. Its scheme is
 // client-go's, so such an operator also sets [Options.OwnerKind]. The cache logs through
@@ -41,7 +44,7 @@ func Connect(ctx context.Context, config *rest.Config, namespace string) (Cluste
 	context.AfterFunc(ctx, func() {
 		defer stop()
 		// A cache for a namespace leaks goroutines if it is stopped while an informer is syncing.
-		grace, cancel := context.WithTimeout(running, time.Second)
+		grace, cancel := context.WithTimeout(running, stopGrace)
 		defer cancel()
 		connection.GetCache().WaitForCacheSync(grace)
 	})

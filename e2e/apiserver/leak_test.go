@@ -3,6 +3,7 @@ package apiserver_test
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -16,9 +17,7 @@ import (
 // TestNoGoroutineOutlivesItsContext is not parallel, so it sees only its own goroutines.
 func TestNoGoroutineOutlivesItsContext(t *testing.T) {
 	namespace := harness.Namespace(t, local.Client)
-	config := rest.CopyConfig(local.Config)
-	config.NextProtos = []string{"http/1.1"}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return closingTransport{next} })
+	config := withoutIdleConnections(local.Config)
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 
 	ctx, cancel := context.WithCancel(t.Context())
@@ -39,9 +38,8 @@ func TestNoGoroutineOutlivesItsContext(t *testing.T) {
 
 func TestConnectionThatEndsWhileItSyncsLeavesNoGoroutine(t *testing.T) {
 	namespace := harness.Namespace(t, local.Client)
-	config := rest.CopyConfig(local.Config)
-	config.NextProtos = []string{"http/1.1"}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return closingTransport{next} })
+	config := withoutIdleConnections(local.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &coldTransport{next: next} })
 	before := goleak.IgnoreCurrent()
 
 	ctx, cancel := context.WithCancel(t.Context())
@@ -54,7 +52,27 @@ func TestConnectionThatEndsWhileItSyncsLeavesNoGoroutine(t *testing.T) {
 	harness.Eventually(t, func() error { return goleak.Find(before) })
 }
 
-// closingTransport keeps no idle connection, whose goroutines would look like a leak.
+// coldTransport answers the first watch as the API server does while it fills its cache of a CRD.
+type coldTransport struct {
+	next http.RoundTripper
+	warm atomic.Bool
+}
+
+func (c *coldTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.URL.Query().Get("watch") != "true" || c.warm.Swap(true) {
+		return c.next.RoundTrip(request)
+	}
+	return &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"1"}}, Body: http.NoBody}, nil
+}
+
+// withoutIdleConnections is for finding leaks, as an idle connection's goroutines look like one.
+func withoutIdleConnections(config *rest.Config) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.NextProtos = []string{"http/1.1"}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return closingTransport{next} })
+	return config
+}
+
 type closingTransport struct{ next http.RoundTripper }
 
 func (c closingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
