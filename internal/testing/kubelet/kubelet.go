@@ -3,7 +3,8 @@
 //
 // It understands the commands true, false and sleep SECONDS, and takes any other to run
 // for ever. So a pod behaves here as it does on a real node with a busybox image, and a
-// test holds a pod in Pending with an init container that sleeps.
+// test keeps a pod Pending with an init container that sleeps. A readiness probe or a readiness
+// gate keeps it Running and not Ready.
 package kubelet
 
 import (
@@ -48,12 +49,14 @@ func sync(ctx context.Context, c client.Client, pod *corev1.Pod) error {
 		}
 		return c.Delete(ctx, pod.DeepCopy(), client.GracePeriodSeconds(0), client.Preconditions{UID: &pod.UID})
 	}
-	phase := nextPhase(pod, time.Now())
-	if phase == pod.Status.Phase && pod.Status.StartTime != nil {
+	now := time.Now()
+	phase := nextPhase(pod, now)
+	ready := phase == corev1.PodRunning && passesProbes(pod, now) && passesGates(pod)
+	if phase == pod.Status.Phase && ready == isTrue(pod, corev1.PodReady) && pod.Status.StartTime != nil {
 		return nil
 	}
 	pod = pod.DeepCopy()
-	setPhase(pod, phase)
+	setStatus(pod, phase, ready)
 	return c.Status().Update(ctx, pod)
 }
 
@@ -66,15 +69,9 @@ func nextPhase(pod *corev1.Pod, now time.Time) corev1.PodPhase {
 		}
 		return corev1.PodFailed
 	}
-	var age, initializing, running time.Duration
-	if pod.Status.StartTime != nil {
-		age = now.Sub(pod.Status.StartTime.Time)
-	}
-	for _, container := range pod.Spec.InitContainers {
-		if isSidecar := container.RestartPolicy != nil; !isSidecar {
-			initializing += runTime(container)
-		}
-	}
+	age := ageOf(pod, now)
+	initializing := initTime(pod)
+	var running time.Duration
 	for _, container := range pod.Spec.Containers {
 		running = max(running, runTime(container))
 	}
@@ -91,6 +88,48 @@ func nextPhase(pod *corev1.Pod, now time.Time) corev1.PodPhase {
 	default:
 		return corev1.PodSucceeded
 	}
+}
+
+func ageOf(pod *corev1.Pod, now time.Time) time.Duration {
+	if pod.Status.StartTime == nil {
+		return 0
+	}
+	return now.Sub(pod.Status.StartTime.Time)
+}
+
+func initTime(pod *corev1.Pod) (total time.Duration) {
+	for _, container := range pod.Spec.InitContainers {
+		if isSidecar := container.RestartPolicy != nil; !isSidecar {
+			total += runTime(container)
+		}
+	}
+	return total
+}
+
+// passesProbes takes a probe to pass after its initial delay, unless its command is false.
+func passesProbes(pod *corev1.Pod, now time.Time) bool {
+	running := max(ageOf(pod, now)-initTime(pod), 0)
+	for _, container := range pod.Spec.Containers {
+		probe := container.ReadinessProbe
+		if probe == nil {
+			continue
+		}
+		fails := probe.Exec != nil && slices.Equal(probe.Exec.Command, []string{"false"})
+		if fails || running < time.Duration(probe.InitialDelaySeconds)*time.Second {
+			return false
+		}
+	}
+	return true
+}
+
+func passesGates(pod *corev1.Pod) bool {
+	return !slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool { return !isTrue(pod, gate.ConditionType) })
+}
+
+func isTrue(pod *corev1.Pod, conditionType corev1.PodConditionType) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == conditionType && c.Status == corev1.ConditionTrue
+	})
 }
 
 func program(container corev1.Container) string {
@@ -112,14 +151,14 @@ func runTime(container corev1.Container) time.Duration {
 	return forever
 }
 
-func setPhase(pod *corev1.Pod, phase corev1.PodPhase) {
+func setStatus(pod *corev1.Pod, phase corev1.PodPhase, isReady bool) {
 	now := metav1.Now()
 	if pod.Status.StartTime == nil {
 		pod.Status.StartTime = &now
 	}
 	pod.Status.Phase = phase
 	ready := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: now}
-	if phase == corev1.PodRunning {
+	if isReady {
 		ready.Status = corev1.ConditionTrue
 	}
 	pod.Status.Conditions = slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == ready.Type })

@@ -54,3 +54,31 @@ func TestNextPhase(t *testing.T) {
 		})
 	}
 }
+
+func TestReadinessProbes(t *testing.T) {
+	now := time.Now()
+	command := func(name string) corev1.ProbeHandler {
+		return corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{name}}}
+	}
+	for name, c := range map[string]struct {
+		probe *corev1.Probe
+		want  bool
+	}{
+		"no probe":             {nil, true},
+		"after its delay":      {&corev1.Probe{ProbeHandler: command("true"), InitialDelaySeconds: 5}, true},
+		"within its delay":     {&corev1.Probe{ProbeHandler: command("true"), InitialDelaySeconds: 7}, false},
+		"a command that fails": {&corev1.Probe{ProbeHandler: command("false")}, false},
+	} {
+		// Its container has run for six seconds.
+		pod := &corev1.Pod{
+			Spec: corev1.PodSpec{
+				InitContainers: []corev1.Container{{Command: []string{"sleep", "4"}}},
+				Containers:     []corev1.Container{{ReadinessProbe: c.probe}},
+			},
+			Status: corev1.PodStatus{StartTime: &metav1.Time{Time: now.Add(-10 * time.Second)}},
+		}
+		if got := passesProbes(pod, now); got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

@@ -66,6 +66,9 @@ type Cluster struct {
 	// stopKubelet is nil without Options.Kubelet.
 	stopKubelet        func()
 	hasVolcanoManagers bool
+	// kubeletRound is held while the stand-in serves the nodes, and guards deadNodes.
+	kubeletRound sync.Mutex
+	deadNodes    []string
 }
 
 // Start returns a cluster that is ready for use. Its processes end with Stop, or with

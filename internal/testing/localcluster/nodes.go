@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,7 +41,38 @@ func (c *Cluster) AddNode(ctx context.Context, name string, labels map[string]st
 	return c.Client.Create(ctx, node)
 }
 
-// startKubelet serves every node until Stop.
+// KillNode does what Kubernetes does at once when a node stops answering. The node's pods then keep
+// their phase, and a deleted one stays Terminating until it is deleted by force.
+func (c *Cluster) KillNode(ctx context.Context, name string) error {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	taint := fmt.Appendf(nil, `{"spec":{"taints":[{"key":%q,"effect":"NoSchedule"}]}}`, corev1.TaintNodeUnreachable)
+	if err := c.Client.Patch(ctx, node, client.RawPatch(types.MergePatchType, taint)); err != nil {
+		return err
+	}
+	if err := c.Client.Status().Patch(ctx, node, readyPatch(corev1.ConditionUnknown)); err != nil {
+		return err
+	}
+	// A round of the stand-in that has begun must not undo what follows.
+	c.kubeletRound.Lock()
+	defer c.kubeletRound.Unlock()
+	c.deadNodes = append(c.deadNodes, name)
+	var pods corev1.PodList
+	if err := c.Client.List(ctx, &pods, client.MatchingFields{"spec.nodeName": name}); err != nil {
+		return err
+	}
+	for _, pod := range pods.Items {
+		if err := c.Client.Status().Patch(ctx, &pod, readyPatch(corev1.ConditionFalse)); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func readyPatch(status corev1.ConditionStatus) client.Patch {
+	return client.RawPatch(types.StrategicMergePatchType, fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","status":%q}]}}`, status))
+}
+
+// startKubelet serves every live node until Stop.
 func (c *Cluster) startKubelet(ctx context.Context) error {
 	pods, err := cache.New(c.Config, cache.Options{})
 	if err != nil {
@@ -58,9 +90,12 @@ func (c *Cluster) startKubelet(ctx context.Context) error {
 	pods.WaitForCacheSync(ctx)
 	running.Start(func() {
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			c.kubeletRound.Lock()
+			defer c.kubeletRound.Unlock()
 			var list corev1.PodList
 			report(pods.List(ctx, &list, client.UnsafeDisableDeepCopy))
-			report(kubelet.Sync(ctx, c.Client, list.Items))
+			served := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return slices.Contains(c.deadNodes, pod.Spec.NodeName) })
+			report(kubelet.Sync(ctx, c.Client, served))
 		}, 200*time.Millisecond)
 	})
 	return nil
