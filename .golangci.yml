@@ -29,8 +29,71 @@ linters:
           files: ["**/decorate/*.go", "!$test"]
           list-mode: strict
           allow: [$gostd, k8s.io/api/]
+        # The rows of docs/architecture.md. Each rule keeps one row from all the rows above it.
+        row-2:
+          files:
+            - &row1 "**/{decorate,internal/ability,internal/cause,internal/census,internal/decode,internal/expiring,internal/keys,internal/names,internal/podsize,internal/report}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/gangkit/gangkit/podgroup, desc: it is in row 2}
+        row-3:
+          files:
+            - *row1
+            - &row2 "**/podgroup/*.go"
+            - "!$test"
+          deny:
+            - {pkg: github.com/gangkit/gangkit/internal/backend/, desc: it is in row 3}
+        row-4:
+          files:
+            - *row1
+            - *row2
+            - &row3 "**/internal/backend/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/gangkit/gangkit/volcano, desc: it is in row 4}
+            - {pkg: github.com/gangkit/gangkit/schedulerplugins, desc: it is in row 4}
+            - {pkg: github.com/gangkit/gangkit/native, desc: it is in row 4}
+            - {pkg: github.com/gangkit/gangkit/kai, desc: it is in row 4}
+            - {pkg: github.com/gangkit/gangkit/yunikorn, desc: it is in row 4}
+            - {pkg: github.com/gangkit/gangkit/fake, desc: it is in row 4}
+            - {pkg: github.com/gangkit/gangkit/fit, desc: it is in row 4}
+            - {pkg: github.com/gangkit/gangkit/workload, desc: it is in row 4}
+        row-5:
+          files:
+            - *row1
+            - *row2
+            - *row3
+            - &row4 "**/{volcano,schedulerplugins,native,kai,yunikorn,fake,fit,workload}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/gangkit/gangkit/backends, desc: it is in row 5}
+            - {pkg: github.com/gangkit/gangkit/podgroup/conformance, desc: it is in row 5}
+        row-6:
+          files:
+            - *row1
+            - *row2
+            - *row3
+            - *row4
+            - &row5 "**/{backends,podgroup/conformance}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/gangkit/gangkit/internal/kubeflow, desc: it is in row 6}
+            - {pkg: github.com/gangkit/gangkit/internal/cli/, desc: it is in row 6}
+            - {pkg: github.com/gangkit/gangkit/cmd/, desc: it is in row 6}
+        row-7:
+          files:
+            - *row1
+            - *row2
+            - *row3
+            - *row4
+            - *row5
+            - &row6 "**/{internal/kubeflow,internal/cli,cmd}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/gangkit/gangkit/examples/, desc: it is in row 7}
+            - {pkg: github.com/gangkit/gangkit/e2e/, desc: it is in row 7}
         neutral:
-          files: ["**/podgroup/**", "**/internal/store/**", "**/fake/**", "!$test"]
+          files: ["**/podgroup/**", *row3, "**/fake/**", "!$test"]
           deny:
             - {pkg: github.com/gangkit/gangkit/volcano, desc: shared code knows no backend}
             - {pkg: github.com/gangkit/gangkit/schedulerplugins, desc: shared code knows no backend}

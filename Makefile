@@ -91,7 +91,7 @@ soak: programs ## Run the fault model, the sizing oracle, the crash and random t
 	GANGKIT_TIER=scheduler E2E_KUBECONFIG= $(GO_TEST) -v -run TestRandomLives ./e2e/scheduler -random-steps 1000
 	go test -run '^$$' -fuzz FuzzPlan -fuzztime 30s -fuzzminimizetime 1s ./podgroup
 	go test -run '^$$' -fuzz FuzzGroupName -fuzztime 10s -fuzzminimizetime 1s ./podgroup
-	go test -run '^$$' -fuzz FuzzRead -fuzztime 30s -fuzzminimizetime 1s ./examples/kubeflow
+	go test -run '^$$' -fuzz FuzzRead -fuzztime 30s -fuzzminimizetime 1s ./internal/kubeflow
 
 .PHONY: bench
 bench: programs ## Measure the library beside a hand-written baseline, and a backlog on the real schedulers

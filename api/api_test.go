@@ -166,7 +166,7 @@ func withoutNames(t types.Type) types.Type {
 func TestLibraryCompilesNothingOfThePlugin(t *testing.T) {
 	for _, name := range library {
 		for _, pkg := range goList(t, "-deps", module+name) {
-			if pkg == "github.com/spf13/cobra" || pkg == module+"internal/plugin" || pkg == module+"internal/inspect" {
+			if pkg == "github.com/spf13/cobra" || pkg == module+"internal/cli/plugin" || pkg == module+"internal/cli/inspect" {
 				t.Errorf("%s compiles %s", name, pkg)
 			}
 		}

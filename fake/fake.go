@@ -27,7 +27,7 @@ import (
 
 	"github.com/gangkit/gangkit/decorate"
 	"github.com/gangkit/gangkit/internal/ability"
-	"github.com/gangkit/gangkit/internal/contract"
+	"github.com/gangkit/gangkit/internal/backend/contract"
 	"github.com/gangkit/gangkit/podgroup"
 )
 

@@ -31,10 +31,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gangkit/gangkit/decorate"
-	"github.com/gangkit/gangkit/internal/contract"
-	"github.com/gangkit/gangkit/internal/extension"
+	"github.com/gangkit/gangkit/internal/backend/contract"
+	"github.com/gangkit/gangkit/internal/backend/extension"
+	"github.com/gangkit/gangkit/internal/backend/store"
 	"github.com/gangkit/gangkit/internal/names"
-	"github.com/gangkit/gangkit/internal/store"
 	"github.com/gangkit/gangkit/podgroup"
 )
 

@@ -27,10 +27,10 @@ import (
 	"sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/gangkit/gangkit/decorate"
-	"github.com/gangkit/gangkit/internal/contract"
-	"github.com/gangkit/gangkit/internal/extension"
+	"github.com/gangkit/gangkit/internal/backend/contract"
+	"github.com/gangkit/gangkit/internal/backend/extension"
+	"github.com/gangkit/gangkit/internal/backend/store"
 	"github.com/gangkit/gangkit/internal/names"
-	"github.com/gangkit/gangkit/internal/store"
 	"github.com/gangkit/gangkit/podgroup"
 )
 

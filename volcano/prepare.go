@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
-	"github.com/gangkit/gangkit/internal/contract"
+	"github.com/gangkit/gangkit/internal/backend/contract"
 	"github.com/gangkit/gangkit/internal/podsize"
 	"github.com/gangkit/gangkit/podgroup"
 )

@@ -29,9 +29,9 @@ import (
 	"volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	"github.com/gangkit/gangkit/decorate"
-	"github.com/gangkit/gangkit/internal/extension"
+	"github.com/gangkit/gangkit/internal/backend/extension"
+	"github.com/gangkit/gangkit/internal/backend/store"
 	"github.com/gangkit/gangkit/internal/names"
-	"github.com/gangkit/gangkit/internal/store"
 	"github.com/gangkit/gangkit/podgroup"
 )
 

@@ -12,10 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/gangkit/gangkit/internal/contract"
+	"github.com/gangkit/gangkit/internal/backend/contract"
 	"github.com/gangkit/gangkit/internal/keys"
-	"github.com/gangkit/gangkit/internal/undo"
 	"github.com/gangkit/gangkit/podgroup"
+	"github.com/gangkit/gangkit/workload/internal/undo"
 )
 
 // ownerAnnotation has the kind and name of the workload that a template is decorated for. A

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 
-	"github.com/gangkit/gangkit/internal/contract"
+	"github.com/gangkit/gangkit/internal/backend/contract"
 	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -25,8 +25,8 @@ type job struct {
 }
 
 func readJob(w *Workload) (kind, error) {
-	spec, specErr := decode[batchv1.JobSpec](w, "spec")
-	status, statusErr := decode[batchv1.JobStatus](w, "status")
+	spec, specErr := readField[batchv1.JobSpec](w, "spec")
+	status, statusErr := readField[batchv1.JobStatus](w, "status")
 	if err := cmp.Or(specErr, statusErr, validateJob("spec", &spec)); err != nil {
 		return nil, err
 	}

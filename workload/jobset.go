@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"github.com/gangkit/gangkit/internal/contract"
+	"github.com/gangkit/gangkit/internal/backend/contract"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -68,8 +68,8 @@ type jobCounts struct {
 }
 
 func readJobSet(w *Workload) (kind, error) {
-	spec, specErr := decode[jobSetSpec](w, "spec")
-	status, statusErr := decode[jobSetStatus](w, "status")
+	spec, specErr := readField[jobSetSpec](w, "spec")
+	status, statusErr := readField[jobSetStatus](w, "status")
 	list := field.NewPath("spec", "replicatedJobs")
 	switch err := cmp.Or(specErr, statusErr); {
 	case err != nil:

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"github.com/gangkit/gangkit/internal/contract"
+	"github.com/gangkit/gangkit/internal/backend/contract"
 	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -48,7 +48,7 @@ type leaderWorkerSet struct {
 
 func readLeaderWorkerSet(w *Workload) (kind, error) {
 	const at = "spec.leaderWorkerTemplate."
-	s, err := decode[leaderWorkerSet](w, "spec")
+	s, err := readField[leaderWorkerSet](w, "spec")
 	if err := cmp.Or(err, notNegative("spec.replicas", s.Replicas)); err != nil {
 		return nil, err
 	}

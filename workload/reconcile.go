@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gangkit/gangkit/internal/manifest"
+	"github.com/gangkit/gangkit/internal/decode"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -100,7 +100,7 @@ func (w *Workload) hasHadGangs(pods []corev1.Pod) bool {
 	if w.Decorated() || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Annotations[ownerAnnotation] == w.identity() }) {
 		return true
 	}
-	conditions, _, _ := manifest.Field[[]metav1.Condition](w.object, "status", "conditions")
+	conditions, _, _ := decode.Field[[]metav1.Condition](w.object, "status", "conditions")
 	ours := meta.FindStatusCondition(conditions, podgroup.ConditionType)
 	return ours != nil && ours.Message != withoutGang.Message
 }

@@ -7,14 +7,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"github.com/gangkit/gangkit/internal/contract"
+	"github.com/gangkit/gangkit/internal/backend/contract"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
 type statefulSet struct{ spec appsv1.StatefulSetSpec }
 
 func readStatefulSet(w *Workload) (kind, error) {
-	spec, err := decode[appsv1.StatefulSetSpec](w, "spec")
+	spec, err := readField[appsv1.StatefulSetSpec](w, "spec")
 	if err := cmp.Or(err, notNegative("spec.replicas", spec.Replicas)); err != nil {
 		return nil, err
 	}

@@ -31,11 +31,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gangkit/gangkit/internal/contract"
+	"github.com/gangkit/gangkit/internal/backend/contract"
+	"github.com/gangkit/gangkit/internal/decode"
 	"github.com/gangkit/gangkit/internal/keys"
-	"github.com/gangkit/gangkit/internal/manifest"
-	"github.com/gangkit/gangkit/internal/undo"
 	"github.com/gangkit/gangkit/podgroup"
+	"github.com/gangkit/gangkit/workload/internal/undo"
 )
 
 // Label opts a workload in, with the value "true".
@@ -104,7 +104,7 @@ func Read(object client.Object) (*Workload, error) {
 		return nil, contract.Invalid(field.Invalid(field.NewPath("apiVersion"), strings.TrimSpace(w.object.GetAPIVersion()+" "+kind.Kind),
 			"must be batch/v1 Job, jobset.x-k8s.io/v1alpha2 JobSet, leaderworkerset.x-k8s.io/v1 LeaderWorkerSet or apps/v1 StatefulSet"))
 	}
-	if _, err = decode[metav1.ObjectMeta](w, "metadata"); err == nil {
+	if _, err = readField[metav1.ObjectMeta](w, "metadata"); err == nil {
 		w.kind, err = map[string]func(*Workload) (kind, error){
 			jobKind: readJob, jobSetKind: readJobSet, leaderWorkerSetKind: readLeaderWorkerSet, statefulSetKind: readStatefulSet,
 		}[w.object.GetKind()](w)
@@ -118,8 +118,8 @@ func Read(object client.Object) (*Workload, error) {
 	return w, nil
 }
 
-func decode[T any](w *Workload, path ...string) (T, error) {
-	value, unknown, err := manifest.Field[T](w.object, path...)
+func readField[T any](w *Workload, path ...string) (T, error) {
+	value, unknown, err := decode.Field[T](w.object, path...)
 	if w.UnknownFields = append(w.UnknownFields, unknown...); err != nil {
 		return value, fmt.Errorf("%w: %w", podgroup.ErrInvalid, err)
 	}

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/gangkit/gangkit/internal/contract"
-	"github.com/gangkit/gangkit/internal/extension"
+	"github.com/gangkit/gangkit/internal/backend/contract"
+	"github.com/gangkit/gangkit/internal/backend/extension"
 	"github.com/gangkit/gangkit/podgroup"
 )
 

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gangkit/gangkit/decorate"
-	"github.com/gangkit/gangkit/internal/contract"
+	"github.com/gangkit/gangkit/internal/backend/contract"
 	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/podgroup"
 )

@@ -14,7 +14,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/gangkit/gangkit/internal/plugin"
+	"github.com/gangkit/gangkit/internal/cli/plugin"
 )
 
 func main() {

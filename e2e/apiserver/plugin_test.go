@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
-	"github.com/gangkit/gangkit/internal/inspect"
-	"github.com/gangkit/gangkit/internal/plugin"
+	"github.com/gangkit/gangkit/internal/cli/inspect"
+	"github.com/gangkit/gangkit/internal/cli/plugin"
 	"github.com/gangkit/gangkit/internal/testing/testjob"
 )
 

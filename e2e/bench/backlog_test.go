@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
-	"github.com/gangkit/gangkit/examples/kubeflow"
 	"github.com/gangkit/gangkit/examples/operator/controller"
+	"github.com/gangkit/gangkit/internal/kubeflow"
 	"github.com/gangkit/gangkit/internal/testing/localcluster"
 	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"

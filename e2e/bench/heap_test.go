@@ -25,7 +25,7 @@ func liveHeap() float64 {
 	return float64(stats.HeapAlloc)
 }
 
-var library = regexp.MustCompile(`gangkit/(podgroup|volcano|internal/store)\.`)
+var library = regexp.MustCompile(`gangkit/(podgroup|volcano|internal/backend/store)\.`)
 
 // heldByLibrary returns the live bytes that the Manager and the backend allocated themselves.
 func heldByLibrary() (bytes float64) {

@@ -14,8 +14,8 @@ import (
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
 	"github.com/gangkit/gangkit/internal/cause"
-	"github.com/gangkit/gangkit/internal/inspect"
-	"github.com/gangkit/gangkit/internal/plugin"
+	"github.com/gangkit/gangkit/internal/cli/inspect"
+	"github.com/gangkit/gangkit/internal/cli/plugin"
 	"github.com/gangkit/gangkit/internal/testing/localcluster"
 	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"

@@ -17,7 +17,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/gangkit/gangkit/backends"
-	"github.com/gangkit/gangkit/internal/plan"
+	"github.com/gangkit/gangkit/internal/cli/plan"
 	"github.com/gangkit/gangkit/internal/testing/localcluster"
 	"github.com/gangkit/gangkit/podgroup"
 	"github.com/gangkit/gangkit/workload"

@@ -17,7 +17,7 @@ import (
 	"strings"
 
 	"github.com/gangkit/gangkit/backends"
-	"github.com/gangkit/gangkit/internal/plan"
+	"github.com/gangkit/gangkit/internal/cli/plan"
 	"github.com/gangkit/gangkit/podgroup"
 )
 

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/gangkit/gangkit/internal/plugin"
+	"github.com/gangkit/gangkit/internal/cli/plugin"
 )
 
 // A Plugin runs kubectl-gang in this process.

@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 
-	"github.com/gangkit/gangkit/examples/kubeflow"
+	"github.com/gangkit/gangkit/internal/kubeflow"
 	"github.com/gangkit/gangkit/podgroup"
 )
 

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gangkit/gangkit/examples/kubeflow"
+	"github.com/gangkit/gangkit/internal/kubeflow"
 )
 
 // maxCreatesPerPass keeps one huge job from holding a worker. Each new pod wakes the job again.

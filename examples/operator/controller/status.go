@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gangkit/gangkit/examples/kubeflow"
+	"github.com/gangkit/gangkit/internal/kubeflow"
 )
 
 // The conditions of a job that has ended.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/gangkit/gangkit/internal/manifest"
+	"github.com/gangkit/gangkit/internal/cli/manifest"
 )
 
 // Files are manifests, and where to say what is wrong with them.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gangkit/gangkit/fit"
 	"github.com/gangkit/gangkit/internal/cause"
-	"github.com/gangkit/gangkit/internal/plan"
+	"github.com/gangkit/gangkit/internal/cli/plan"
 	"github.com/gangkit/gangkit/podgroup"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/fit"
-	"github.com/gangkit/gangkit/internal/inspect"
-	"github.com/gangkit/gangkit/internal/plan"
+	"github.com/gangkit/gangkit/internal/cli/inspect"
+	"github.com/gangkit/gangkit/internal/cli/plan"
 	"github.com/gangkit/gangkit/podgroup"
 )
 

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gangkit/gangkit/decorate"
-	"github.com/gangkit/gangkit/internal/undo"
+	"github.com/gangkit/gangkit/workload/internal/undo"
 )
 
 func TestUndoRestoresWhatWasMarkedAndKeepsLaterEdits(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/gangkit/gangkit/internal/inspect"
-	"github.com/gangkit/gangkit/internal/plan"
+	"github.com/gangkit/gangkit/internal/cli/inspect"
+	"github.com/gangkit/gangkit/internal/cli/plan"
 )
 
 // Exit statuses.

@@ -1,4 +1,5 @@
-package manifest
+// Package decode reads a field of an unstructured object into a Go type, and names the field that is wrong.
+package decode
 
 import (
 	"encoding/json"
@@ -26,10 +27,10 @@ func Field[T any](object *unstructured.Unstructured, path ...string) (T, []strin
 	if err := checkQuantities(value, at, "", path[len(path)-1]); err != nil {
 		return zero, nil, err
 	}
-	decoded, unknownFields, err := decode[T](value)
+	decoded, unknownFields, err := strictly[T](value)
 	if err != nil {
 		return zero, nil, blame(value, at, func(part any) error {
-			_, _, err := decode[T](part)
+			_, _, err := strictly[T](part)
 			return err
 		})
 	}
@@ -42,7 +43,7 @@ func Field[T any](object *unstructured.Unstructured, path ...string) (T, []strin
 	return decoded, unknown, nil
 }
 
-func decode[T any](value any) (decoded T, unknownFields []error, _ error) {
+func strictly[T any](value any) (decoded T, unknownFields []error, _ error) {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return decoded, nil, err

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/gangkit/gangkit/internal/extension"
+	"github.com/gangkit/gangkit/internal/backend/extension"
 	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/podgroup"
 )

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 
-	"github.com/gangkit/gangkit/examples/kubeflow"
 	"github.com/gangkit/gangkit/fake"
-	"github.com/gangkit/gangkit/internal/manifest"
+	"github.com/gangkit/gangkit/internal/cli/manifest"
+	"github.com/gangkit/gangkit/internal/kubeflow"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -144,7 +144,7 @@ func TestBadJobNamesItsOwnField(t *testing.T) {
 
 func FuzzRead(f *testing.F) {
 	for _, name := range []string{"pytorch.yaml", "mpi-late-launcher.yaml"} {
-		content, err := os.ReadFile("../jobs/" + name)
+		content, err := os.ReadFile("../../examples/jobs/" + name)
 		if err != nil {
 			f.Fatal(err)
 		}

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/gangkit/gangkit/examples/kubeflow"
+	"github.com/gangkit/gangkit/internal/kubeflow"
 	"github.com/gangkit/gangkit/podgroup"
 	"github.com/gangkit/gangkit/workload"
 )

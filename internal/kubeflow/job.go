@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"github.com/gangkit/gangkit/internal/manifest"
+	"github.com/gangkit/gangkit/internal/decode"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -124,10 +124,10 @@ func Read(object *unstructured.Unstructured) (*Job, error) {
 	if object.GetAPIVersion() != Group+"/v1" && !isMPIv2 {
 		return nil, field.Invalid(field.NewPath("apiVersion"), object.GetAPIVersion(), "is not a version of "+object.GetKind()+" that is supported")
 	}
-	if _, _, err := manifest.Field[metav1.ObjectMeta](object, "metadata"); err != nil {
+	if _, _, err := decode.Field[metav1.ObjectMeta](object, "metadata"); err != nil {
 		return nil, err
 	}
-	spec, unknown, err := manifest.Field[jobSpec](object, "spec")
+	spec, unknown, err := decode.Field[jobSpec](object, "spec")
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +135,7 @@ func Read(object *unstructured.Unstructured) (*Job, error) {
 		path = strings.TrimPrefix(path, "spec.")
 		return path == replicaFields[object.GetKind()] || slices.Contains(otherFields, path)
 	})
-	policy, unknownInPolicy, err := manifest.Field[schedulingPolicy](object, "spec", "runPolicy", "schedulingPolicy")
+	policy, unknownInPolicy, err := decode.Field[schedulingPolicy](object, "spec", "runPolicy", "schedulingPolicy")
 	if err != nil {
 		return nil, err
 	}
@@ -171,7 +171,7 @@ func Read(object *unstructured.Unstructured) (*Job, error) {
 func (j *Job) readRoles(spec *jobSpec) error {
 	kind := j.Object.GetKind()
 	at := field.NewPath("spec", replicaFields[kind])
-	replicas, unknown, err := manifest.Field[map[string]replicaSpec](j.Object, "spec", replicaFields[kind])
+	replicas, unknown, err := decode.Field[map[string]replicaSpec](j.Object, "spec", replicaFields[kind])
 	switch {
 	case err != nil:
 		return err

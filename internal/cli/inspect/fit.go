@@ -12,7 +12,7 @@ import (
 
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/fit"
-	"github.com/gangkit/gangkit/internal/plan"
+	"github.com/gangkit/gangkit/internal/cli/plan"
 	"github.com/gangkit/gangkit/podgroup"
 )
 

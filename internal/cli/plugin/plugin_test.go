@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gangkit/gangkit/internal/plugin"
+	"github.com/gangkit/gangkit/internal/cli/plugin"
 )
 
 func TestCommandLineWithNoCluster(t *testing.T) {
@@ -15,7 +15,7 @@ func TestCommandLineWithNoCluster(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Setenv("KUBERNETES_SERVICE_HOST", "") // or a test in a pod would find that pod's cluster
-	const job = " -f ../../examples/jobs/pytorch.yaml"
+	const job = " -f ../../../examples/jobs/pytorch.yaml"
 	for commandLine, want := range map[string]struct {
 		status int
 		text   string

@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/gangkit/gangkit/internal/contract"
+	"github.com/gangkit/gangkit/internal/backend/contract"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
