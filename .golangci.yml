@@ -32,7 +32,7 @@ linters:
         # The rows of docs/architecture.md. Each rule keeps one row from all the rows above it.
         row-2:
           files:
-            - &row1 "**/{decorate,internal/ability,internal/cause,internal/census,internal/decode,internal/expiring,internal/keys,internal/names,internal/podsize,internal/report}/**"
+            - &row1 "**/{decorate,internal/ability,internal/cause,internal/census,internal/decode,internal/expiring,internal/keys,internal/memory,internal/names,internal/podsize,internal/report}/**"
             - "!$test"
           deny:
             - {pkg: github.com/gangkit/gangkit/podgroup, desc: it is in row 2}

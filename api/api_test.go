@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -21,7 +22,7 @@ import (
 const module = "github.com/gangkit/gangkit/"
 
 var (
-	update = flag.Bool("update", false, "add what is new to exported.txt")
+	update = flag.Bool("update", false, "rewrite exported.txt")
 
 	schedulerBackends = []string{"volcano", "schedulerplugins", "native", "kai", "yunikorn"}
 	library           = append([]string{"podgroup", "podgroup/conformance", "decorate", "fake", "backends", "workload", "fit"}, schedulerBackends...)
@@ -36,40 +37,73 @@ func goList(t *testing.T, args ...string) []string {
 	return strings.Fields(string(output))
 }
 
-func TestAPIOnlyGrows(t *testing.T) {
-	promised, present := linesOf(t, "exported.txt"), sets.New[string]()
+func exportedNow(t *testing.T) sets.Set[string] {
+	t.Helper()
 	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
 		return os.Open(goList(t, "-export", "-f", "{{.Export}}", path)[0])
 	})
+	lines := sets.New[string]()
 	for _, name := range library {
 		pkg, err := compiled.Import(module + name)
 		if err != nil {
 			t.Fatal(err)
 		}
 		for _, line := range describe(pkg) {
-			present.Insert(name + ": " + line)
+			lines.Insert(name + ": " + line)
 		}
 	}
+	return lines
+}
 
-	for _, line := range sets.List(promised.Difference(present)) {
-		t.Errorf("incompatible change; programs rely on: %s", line)
-	}
+func TestListingIsCurrent(t *testing.T) {
+	present := exportedNow(t)
 	if *update {
-		if err := os.WriteFile("exported.txt", []byte(strings.Join(sets.List(promised.Union(present)), "\n")+"\n"), 0o644); err != nil {
+		if err := os.WriteFile("exported.txt", []byte(strings.Join(sets.List(present), "\n")+"\n"), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		return
 	}
-	for _, line := range sets.List(present.Difference(promised)) {
-		t.Errorf("not listed; make generate promises it for good: %s", line)
+	for _, line := range sets.List(present.SymmetricDifference(linesOf(t, "exported.txt"))) {
+		t.Errorf("exported.txt is out of date, so run make generate: %s", line)
 	}
 }
 
-// released.txt is the listing of the first release, and nothing rewrites it.
-func TestListingKeepsEveryReleasedLine(t *testing.T) {
-	for _, line := range sets.List(linesOf(t, "released.txt").Difference(linesOf(t, "exported.txt"))) {
-		t.Errorf("the first release promised: %s", line)
+// released.txt is the listing of the latest release, commit 4a50853.
+func TestChangelogListsExactlyWhatHasChangedSinceTheRelease(t *testing.T) {
+	changed := sets.New[string]()
+	for line := range linesOf(t, "released.txt").Difference(linesOf(t, "exported.txt")) {
+		changed.Insert(nameIn(line))
 	}
+	listed := namesInChangelog(t)
+	for _, name := range sets.List(changed) {
+		whole := name[:strings.LastIndex(name, ".")]
+		if !listed.HasAny(name, whole) {
+			t.Errorf("programs rely on %s; keep it, or give the upgrade step in CHANGELOG.md", name)
+		}
+	}
+	for _, name := range sets.List(listed.Difference(changed)) {
+		t.Errorf("CHANGELOG.md lists %s, which has not changed", name)
+	}
+}
+
+var declaration = regexp.MustCompile(`^(\S+): (?:method \(\*?(\w+)\) (\w+)|\w+ (\w+)(?: field (\w+))?)`)
+
+// nameIn returns a name such as podgroup.Role.Live for a line of the listing.
+func nameIn(line string) string {
+	parts := declaration.FindStringSubmatch(line)[1:]
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ".")
+}
+
+// namesInChangelog returns those in the first column of its tables.
+func namesInChangelog(t *testing.T) sets.Set[string] {
+	t.Helper()
+	names := sets.New[string]()
+	for line := range linesOf(t, "../CHANGELOG.md") {
+		if row, isRow := strings.CutPrefix(line, "| `"); isRow {
+			column, _, _ := strings.Cut(row, "` |")
+			names.Insert(strings.Split(column, "`, `")...)
+		}
+	}
+	return names
 }
 
 func linesOf(t *testing.T, path string) sets.Set[string] {

@@ -123,7 +123,7 @@ func TestEachSchedulersOwnRules(t *testing.T) {
 }
 
 func TestBackendWithoutAClusterSaysSo(t *testing.T) {
-	_, err := newManager(t, "volcano").Ensure(t.Context(), testjob.New("job"), testjob.Gang(testjob.Role("a", 1, "cpu", "1")))
+	_, err := testjob.Reconcile(t.Context(), newManager(t, "volcano"), testjob.New("job"), testjob.Gang(testjob.Role("a", 1, "cpu", "1")))
 	if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "without a cluster") {
 		t.Errorf("got %v", err)
 	}

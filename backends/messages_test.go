@@ -54,6 +54,7 @@ var capturedMessages = []struct{ backend, message, onGroup, want string }{
 
 	{"native", tooFewGPUsOnEach, nativeOneShort, oneMorePod},
 	{"native", nativeOneShort, nativeOneShort, "Waiting for room for 1 more pod."},
+	{"native", tooFewGPUsOnEach, "0/1 placements are available, first placement status: scheduling policy's minimum threshold (4) cannot be satisfied: 3 scheduled, 1 unschedulable, 0 not-evaluated", oneMorePod},
 	{"native", "0/3 nodes are available: 3 Too many pods.", "", "Waiting for room for the gang: 3 nodes with no free pod slot."},
 
 	{"kai", kaiOneShort + "6 node(s) didn't have enough resources: GPUs..", "", oneMorePod},
@@ -140,5 +141,36 @@ func TestMessageGetsItsNumberAsSoonAsTheGroupHasIt(t *testing.T) {
 	})
 	if status := reconcile().Status; err != nil || status.Message != oneMorePod || status.SchedulerMessage != tooFewGPUsOnEach {
 		t.Errorf("got %+v and %v", status, err)
+	}
+}
+
+func TestKAIDoesNotWaitForRoomForPodsThatRun(t *testing.T) {
+	const message = "PodSchedulingErrors: Resources were found for 0 pods while 5 are required for gang scheduling. " +
+		"Additional pods cannot be scheduled due to: no nodes with enough resources were found: 3 node(s) didn't have enough resources: GPUs.."
+	j := newJob(t, "kai", podgroup.Options{})
+	j.gang.Roles = []podgroup.Role{testjob.Role("worker", 5, "cpu", "1")}
+	j.start()
+	for _, pod := range j.pods[3:] {
+		pod.Spec.NodeName = ""
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: message}}
+	}
+	if got := j.reconcile().Status.Message; !strings.HasPrefix(got, "Waiting for room for 2 more pods") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestMisconfiguredNativeGangIsNotSaidToLackRoom(t *testing.T) {
+	for _, reason := range []string{"SchedulerError", "PodGroupError"} { // Kubernetes 1.37 and 1.38
+		j := newJob(t, "native", podgroup.Options{})
+		j.start()
+		j.pods[0].Spec.NodeName = ""
+		group := j.native()
+		group.Object["status"] = map[string]any{"conditions": []any{
+			map[string]any{"type": "PodGroupInitiallyScheduled", "status": "False", "reason": reason, "message": "priorities differ"},
+		}}
+		j.must(j.client.Update(t.Context(), group))
+		if got := j.reconcile().Status; got.Reason != podgroup.ReasonSchedulerError || got.Message != "priorities differ" {
+			t.Errorf("%s: got %+v", reason, got)
+		}
 	}
 }

@@ -10,94 +10,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	clientfake "sigs.k8s.io/controller-runtime/pkg/client/fake"
-	"sigs.k8s.io/yaml"
 
 	"github.com/gangkit/gangkit/backends"
-	"github.com/gangkit/gangkit/fake"
 	"github.com/gangkit/gangkit/internal/testing/testjob"
-	"github.com/gangkit/gangkit/kai"
 	"github.com/gangkit/gangkit/podgroup"
 )
-
-// A job runs on a real backend and the fake client.
-type job struct {
-	*testing.T
-	client client.Client
-	gangs  *podgroup.Manager
-	owner  *metav1.PartialObjectMetadata
-	gang   podgroup.Gang
-	pods   []*corev1.Pod
-}
-
-func newJob(t *testing.T, backend string, options podgroup.Options) *job {
-	j := &job{T: t, client: clientfake.NewClientBuilder().Build(), owner: testjob.New("job")}
-	j.gang = testjob.Gang(testjob.Role("head", 1, "cpu", "1"), testjob.Role("worker", 2, "cpu", "1"))
-	var err error
-	j.gangs, err = backends.NewManager(t.Context(), fake.NewCluster(j.client), backend, backends.Options{KAI: kai.Options{Topology: "dc"}}, options)
-	j.must(err)
-	return j
-}
-
-func (j *job) must(err error) {
-	j.Helper()
-	if err != nil {
-		j.Fatal(err)
-	}
-}
-
-// set merges YAML into the owner's metadata and into the templates.
-func (j *job) set(owner string, templates ...string) {
-	j.Helper()
-	j.must(yaml.Unmarshal([]byte(owner), &j.owner.ObjectMeta))
-	for i, template := range templates {
-		j.must(yaml.Unmarshal([]byte(template), j.gang.Roles[i].Template))
-	}
-}
-
-func (j *job) reconcile(options ...podgroup.EnsureOption) podgroup.Result {
-	j.Helper()
-	state, err := j.gangs.Reconcile(j.Context(), j.owner, j.gang, podgroup.PodsOf(j.pods, "role"), append(options, podgroup.WithoutDelay())...)
-	j.must(err)
-	return state
-}
-
-func (j *job) start() {
-	j.Helper()
-	state := j.reconcile()
-	for _, role := range []string{"head", "worker", "worker"} {
-		pod, err := state.NewPod(role)
-		j.must(err)
-		pod.Spec.NodeName = "node"
-		j.pods = append(j.pods, pod)
-	}
-}
-
-// stored returns the group as one line of YAML, without gangkit's record.
-func (j *job) stored() string {
-	j.Helper()
-	state, err := j.gangs.Observe(j.Context(), client.ObjectKeyFromObject(j.owner))
-	if j.must(err); state.Group == nil {
-		return ""
-	}
-	unstructured.RemoveNestedField(state.Group.Native.Object, "metadata", "annotations", "gangkit.github.io/owned")
-	return oneLine(state.Group.Native)
-}
-
-func oneLine(object client.Object) string {
-	text, _ := yaml.Marshal(object)
-	return strings.Join(strings.Fields(string(text)), " ")
-}
-
-func warningsOf(state podgroup.Result) string {
-	var lines []string
-	for _, warning := range state.Warnings {
-		lines = append(lines, string(warning.Reason)+" "+warning.Field)
-	}
-	return strings.Join(lines, "; ")
-}
 
 // ownKeys are each scheduler's ways of setting things, and what they come to in the group.
 var ownKeys = []struct{ backend, owner, template, want string }{
@@ -113,6 +31,7 @@ var ownKeys = []struct{ backend, owner, template, want string }{
 	{"kai", "labels: {priorityClassName: high}", "", "priorityClassName: high"},
 	{"kai", "", "metadata: {labels: {kai.scheduler/queue: a}}", "queue: a"},
 	{"kai", "", "metadata: {labels: {kai.scheduler/preemptibility: non-preemptible}}", "preemptibility: non-preemptible"},
+	{"kai", "labels: {kai.scheduler/preemptibility: semi-preemptible}", "", "preemptibility: semi-preemptible queue"},
 	{"kai", "", "metadata: {labels: {kai.scheduler/node-pool: gpu}}", "labels: kai.scheduler/node-pool: gpu"},
 	{"kai", "annotations: {kai.scheduler/topology: dc, kai.scheduler/topology-required-placement: rack}", "", "requiredTopologyLevel: rack"},
 	{"kai", "annotations: {kai.scheduler/preemption-delay: 30s}", "", "preemptionDelay: 30s"},
@@ -244,6 +163,7 @@ func TestSchedulersLimitsAreReported(t *testing.T) {
 		{backend: "volcano", worker: claim, field: "roles[1].template.spec.resourceClaims[0]"},
 		{backend: "scheduler-plugins", worker: claim, field: "roles[1].template.spec.resourceClaims[0]"},
 		{backend: "yunikorn", worker: claim, field: "roles[1].template.spec.resourceClaims"},
+		{backend: "kai", worker: "spec: {resources: {requests: {cpu: 8}}}", field: "roles[1].template.spec.resources"},
 		{backend: "yunikorn", worker: "spec: {runtimeClassName: kata}", field: "roles[1].template.spec.runtimeClassName"},
 		{backend: "volcano", owner: "labels: {volcano.sh/network-topology-mode: hard}", field: "topology"},
 		{backend: "scheduler-plugins", edit: func(g *podgroup.Gang) { g.ScheduleTimeout = time.Hour }, field: "scheduleTimeout"},
@@ -331,6 +251,21 @@ func TestBackendOnTheFakeClientSeesTheTestsEdits(t *testing.T) {
 		operations = append(operations, j.reconcile().Operation)
 		if !slices.Equal(operations, []podgroup.Operation{"Created", "", "Updated", "Released"}) || j.stored() != "" {
 			t.Errorf("%s: got %q, which left %s", backend, operations, j.stored())
+		}
+	}
+}
+
+func TestTooManyAnnotationsForTheGroupRefuseOnlyANewJob(t *testing.T) {
+	for _, running := range []bool{false, true} {
+		j := newJob(t, "volcano", podgroup.Options{})
+		j.set("annotations: {volcano.sh/kept: a}")
+		if running {
+			j.start()
+		}
+		j.owner.Annotations["volcano.sh/large"] = strings.Repeat("x", 128<<10)
+		state := j.reconcile()
+		if errors.Is(state.Refusal, podgroup.ErrInvalid) == running || strings.Contains(j.stored(), "volcano.sh/kept: a") != running {
+			t.Errorf("running %t: got %v and %.300s", running, state.Refusal, j.stored())
 		}
 	}
 }

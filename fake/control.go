@@ -124,11 +124,8 @@ func (b *Backend) transact(key types.NamespacedName, change func(stored *entry) 
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		before = b.groups[key]
-		if after, err = change(before); after == nil {
-			delete(b.groups, key)
-		} else {
-			b.groups[key] = after
-		}
+		after, err = change(before)
+		b.replace(key, before, after)
 		b.watchers = slices.DeleteFunc(b.watchers, func(w watcher) bool { return w.ended() })
 		watchers = slices.Clone(b.watchers)
 	}()
@@ -136,9 +133,21 @@ func (b *Backend) transact(key types.NamespacedName, change func(stored *entry) 
 		return err
 	}
 	for _, w := range watchers {
-		w.handle(podgroup.Event{Key: key, Owners: ownersOf(after, before), Deleted: after == nil})
+		w.handle(podgroup.Event{Key: key, Owners: ownersOf(after, before), Deleted: after == nil, Echo: before == nil && err == nil})
 	}
 	return err
+}
+
+func (b *Backend) replace(key types.NamespacedName, before, after *entry) {
+	if after != nil {
+		b.groups[key] = after
+		b.spares.Add(key)
+		delete(b.deleted, key)
+	} else if before != nil {
+		delete(b.groups, key)
+		b.spares.Remove(key)
+		b.deleted[key] = before
+	}
 }
 
 func ownersOf(versions ...*entry) []metav1.OwnerReference {

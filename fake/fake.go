@@ -59,8 +59,11 @@ type Backend struct {
 	// model and borrowed are set by Like.
 	model, borrowed podgroup.Backend
 
-	mu       sync.Mutex
-	groups   map[types.NamespacedName]*entry
+	mu     sync.Mutex
+	groups map[types.NamespacedName]*entry
+	spares contract.SpareIndex
+	// deleted has the last version of each group that is gone.
+	deleted  map[types.NamespacedName]*entry
 	calls    []Call
 	faults   []Fault
 	watchers []watcher
@@ -84,7 +87,8 @@ func New(options Options) *Backend {
 			Features:            slices.Clone(options.Features),
 			CountsSucceededPods: options.CountsSucceededPods,
 		},
-		groups: map[types.NamespacedName]*entry{},
+		groups:  map[types.NamespacedName]*entry{},
+		deleted: map[types.NamespacedName]*entry{},
 	}
 }
 
@@ -201,6 +205,9 @@ func (b *Backend) Get(ctx context.Context, request podgroup.GetRequest) (*podgro
 		return nil, fault.Err
 	}
 	stored := b.groups[request.Key]
+	if request.Deleted {
+		stored = b.deleted[request.Key]
+	}
 	if stored == nil {
 		return nil, apierrors.NewNotFound(resource, request.Key.Name)
 	}
@@ -214,10 +221,15 @@ func (b *Backend) List(_ context.Context, request podgroup.ListRequest) ([]*podg
 	if fault := b.record(Call{VerbList, types.NamespacedName{Namespace: request.Namespace}}); fault.Err != nil {
 		return nil, fault.Err
 	}
+	keys, isIndexed := b.spares.Find(request)
+	if !isIndexed {
+		keys = slices.Collect(maps.Keys(b.groups))
+	}
+	isOwner := func(owner metav1.OwnerReference) bool { return owner.UID == request.OwnerUID }
 	var groups []*podgroup.PodGroup
-	for key, stored := range b.groups {
-		hasOwner := slices.ContainsFunc(stored.group.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == request.OwnerUID })
-		if (request.Namespace == "" || request.Namespace == key.Namespace) && (request.OwnerUID == "" || hasOwner) {
+	for _, key := range keys {
+		stored := b.groups[key]
+		if contract.Selects(request, key) && (request.OwnerUID == "" || slices.ContainsFunc(stored.group.OwnerReferences, isOwner)) {
 			groups = append(groups, b.read(stored, request.Brief))
 		}
 	}
@@ -254,8 +266,8 @@ func (b *Backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 
 // ReadMember implements [podgroup.MemberReader].
 func (b *Backend) ReadMember(pod *corev1.Pod) (group, role string) {
-	if marks, ok := ability.Of[podgroup.MemberReader](b.model); ok {
-		return marks.ReadMember(pod)
+	if members, ok := ability.Of[podgroup.MemberReader](b.model); ok {
+		return members.ReadMember(pod)
 	}
 	if !b.description.Has(podgroup.FeatureStorage) {
 		return "", pod.Annotations[RoleAnnotation] // Decorate writes no run id
@@ -321,7 +333,9 @@ func (e *entry) edited(edit func(*podgroup.PodGroup)) *entry {
 }
 
 func fixedPart(spec podgroup.Spec) podgroup.Spec {
-	spec.MinMember, spec.Roles = 0, nil
+	spec.MinMember = 0
+	spec.Roles = nil
+	spec.Inherited = nil
 	return spec
 }
 

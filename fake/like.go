@@ -14,9 +14,9 @@ import (
 //   - The test plays the scheduler. A new group that needs admission has the reason AwaitingAdmission.
 //   - Nothing is defaulted or pruned, and extensions show only in [podgroup.Plan.Objects].
 //   - A stored group has no Native object. Set its Started, EvictsPartial, Unkept and Spec.Adopted with [Backend.Edit].
-//   - No events or queues are read and no scheduler is nudged, so an operator that forgets to nudge passes.
+//   - No events or queues are read, and no scheduler is nudged.
 //   - A released group goes at once. Kubernetes' own PodGroup stays until its pods are gone.
-//   - Groups of one name in two namespaces do not clash, as they do on KAI.
+//   - Groups of one name in two namespaces do not clash, as they do before KAI v0.18.
 func Like(model podgroup.Backend) *Backend {
 	b := New(Options{})
 	b.description, b.model = model.Describe(), model
@@ -39,11 +39,11 @@ func Like(model podgroup.Backend) *Backend {
 			podgroup.Interpreter
 		}{link{b.borrowed}, interpreter}
 	}
-	if marker, ok := ability.Of[podgroup.SettingsDecorator](model); ok {
+	if decorator, ok := ability.Of[podgroup.SettingsDecorator](model); ok {
 		b.borrowed = struct {
 			link
 			podgroup.SettingsDecorator
-		}{link{b.borrowed}, marker}
+		}{link{b.borrowed}, decorator}
 	}
 	return b
 }
@@ -58,12 +58,17 @@ func (b *Backend) Unwrap() podgroup.Backend { return b.borrowed }
 // read returns a copy of a stored group. After [Like], it has no more than the model would read back.
 func (b *Backend) read(stored *entry, brief bool) *podgroup.PodGroup {
 	group := stored.group.DeepCopy()
-	switch {
-	case b.model == nil:
-	case brief:
-		group.Spec, group.Labels, group.Annotations, group.Finalizers = podgroup.Spec{}, nil, nil, nil
-	case group.Spec.Adopted || !b.description.Has(podgroup.FeatureRoleMinimums):
+	if b.model == nil {
+		return group
+	}
+	if group.Spec.Adopted || !b.description.Has(podgroup.FeatureRoleMinimums) {
 		group.Spec.Roles = nil
+	}
+	if brief {
+		group.Spec = podgroup.Spec{Inherited: group.Spec.Inherited}
+		group.Labels = nil
+		group.Annotations = nil
+		group.Finalizers = nil
 	}
 	return group
 }

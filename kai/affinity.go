@@ -14,31 +14,45 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-// KAI v0.17 ties new pods to a domain only through bound pods of their own replica. It would put
-// a spare replica, or one that is recreated, into any domain that has room.
+// KAI v0.17 ties new pods to a domain only through bound pods of their own role or replica. It would
+// put a spare replica, or a role or replica that is recreated, into any domain that has room.
 const (
 	gangLabel     = keys.Prefix + "group"
 	replicasLabel = keys.Prefix + "subgroup"
 )
 
-// keepInDomain adds a pod affinity for a required topology that spans several replicas.
+// keepInDomain adds a pod affinity for a required topology that spans several roles or replicas.
 // The template's maps must be its own.
 func keepInDomain(template *corev1.PodTemplateSpec, member podgroup.Member) {
-	spec := member.Spec
-	if spec == nil || spec.Adopted || !slices.ContainsFunc(spec.Roles, listsReplicas) || spec.Role(member.Role) == nil {
+	if !canLeaveDomain(member) {
 		return
 	}
 	// There can be only one term, since a pod counts only if it matches all. A role's domain lies within the gang's.
-	topology, siblings := spec.Topology, map[string]string{gangLabel: podgroup.GroupName(member.Group.Name)}
-	if role := spec.Role(member.Role); listsReplicas(*role) && role.Topology != nil && role.Topology.Required {
+	topology := member.Spec.Topology
+	siblings := map[string]string{gangLabel: podgroup.GroupName(member.Group.Name)}
+	if role := member.Spec.Role(member.Role); listsReplicas(*role) && role.Topology != nil && role.Topology.Required {
 		name := strings.ToLower(cmp.Or(role.Subgroup.Name, role.Name))
 		metav1.SetMetaDataLabel(&template.ObjectMeta, gangLabel, siblings[gangLabel])
 		metav1.SetMetaDataLabel(&template.ObjectMeta, replicasLabel, name)
 		if len(role.SubgroupIndexes) > 1 { // a sole replica that is recreated has only other roles to go by
-			topology, siblings[replicasLabel] = role.Topology, name
+			topology = role.Topology
+			siblings[replicasLabel] = name
 		}
 	}
 	requireAffinity(template, topology, siblings)
+}
+
+func canLeaveDomain(member podgroup.Member) bool {
+	spec := member.Spec
+	if spec == nil || spec.Adopted || spec.Role(member.Role) == nil {
+		return false
+	}
+	if slices.ContainsFunc(spec.Roles, listsReplicas) {
+		return true
+	}
+	// KAI's own annotations may name a level by an alias, which no node has as a label.
+	mayBeAlias := spec.Topology != nil && slices.Contains(spec.Inherited, "topology") && !strings.Contains(spec.Topology.Level, "/")
+	return member.IsPod && len(spec.Roles) > 1 && !mayBeAlias
 }
 
 func listsReplicas(role podgroup.RoleSpec) bool {

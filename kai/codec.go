@@ -86,7 +86,12 @@ func decodeTopology(constraint *TopologyConstraint) *podgroup.Topology {
 	return &podgroup.Topology{Level: cmp.Or(constraint.RequiredTopologyLevel, constraint.PreferredTopologyLevel), Required: constraint.RequiredTopologyLevel != ""}
 }
 
-const preemptible, nonPreemptible = "preemptible", "non-preemptible"
+const (
+	preemptible    = "preemptible"
+	nonPreemptible = "non-preemptible"
+	// semiPreemptible protects the gang's minimum alone. The neutral model lacks it, so it stays a label.
+	semiPreemptible = "semi-preemptible"
+)
 
 func encodePreemptibility(may *bool) string {
 	switch {

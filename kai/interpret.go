@@ -49,10 +49,10 @@ func (*backend) Interpret(request podgroup.InterpretRequest) string {
 	if m := noneOffers.FindStringSubmatch(message); m != nil {
 		return cause.Shortage{Details: []string{"no node has " + resourceName(spec, m[1])}}.String()
 	}
-	return interpretPlacement(spec, message)
+	return interpretPlacement(spec, message, int(request.Bound))
 }
 
-func interpretPlacement(spec *podgroup.Spec, message string) string {
+func interpretPlacement(spec *podgroup.Spec, message string, bound int) string {
 	var tallies []cause.Tally
 	for _, m := range tally.FindAllStringSubmatch(message, -1) {
 		tallies = append(tallies, cause.Tally{Nodes: cause.Number(m[1]), Reason: m[2]})
@@ -68,7 +68,8 @@ func interpretPlacement(spec *podgroup.Spec, message string) string {
 	}
 	// With several subgroups, the count is that of one of them, and the others may lack room too.
 	if m := shortOfGang.FindStringSubmatch(message); m != nil && len(spec.Roles) <= 1 && len(spec.Subgroups()) == 0 {
-		shortage.Pods = cause.Number(cmp.Or(m[2], m[3])) - cause.Number(m[1])
+		// KAI counts the pods that it found room for in this attempt, and not those that run.
+		shortage.Pods = max(cause.Number(cmp.Or(m[2], m[3]))-cause.Number(m[1])-bound, 0)
 	}
 	return shortage.String()
 }

@@ -22,8 +22,8 @@
 // It needs KAI v0.15 or later. Role names must be DNS labels. There is no
 // minResources and no schedule timeout, and topology needs [Options.Topology].
 //
-// KAI v0.17 tells groups apart by name alone, and binds parts of both gangs if two
-// namespaces have a group of one name. The backend refuses the second with
+// Before v0.18, KAI tells groups apart by name alone, and binds parts of both gangs if two
+// namespaces have a group of one name. There the backend refuses the second with
 // [podgroup.ErrNotOwned], as far as its cache shows the first. Where jobs in different
 // namespaces can share a name, put the namespace into the gang's:
 //
@@ -32,6 +32,7 @@ package kai
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -45,6 +46,7 @@ import (
 	"github.com/gangkit/gangkit/internal/backend/extension"
 	"github.com/gangkit/gangkit/internal/backend/store"
 	"github.com/gangkit/gangkit/internal/names"
+	"github.com/gangkit/gangkit/internal/podsize"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -119,16 +121,16 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 			"preemptibility":     podgroup.FeaturePreemptibility,
 			"topologyConstraint": podgroup.FeatureRequiredTopology,
 		},
-		DefaultQueue:      cmp.Or(options.DefaultQueue, "default-queue"),
-		SubgroupsField:    "subGroups",
-		AutomaticPrefix:   "pg-",
-		IgnoresNamespaces: true,
-		Encode:            options.encode,
-		EncodeAnnotations: applyDurations,
-		Decode:            decode,
-		DecodeStatus:      decodeStatus,
-		Inspect:           inspect,
-		Optional:          stalenessField,
+		DefaultQueue:    cmp.Or(options.DefaultQueue, "default-queue"),
+		SubgroupsField:  "subGroups",
+		AutomaticPrefix: "pg-",
+		NamespacedSince: &PodGroupSpec{MinMember: 1, Preemptibility: semiPreemptible}, // both came in v0.18
+		Encode:          options.encode,
+		EncodeMetadata:  applyMetadata,
+		Decode:          decode,
+		DecodeStatus:    decodeStatus,
+		Inspect:         inspect,
+		Optional:        stalenessField,
 	})}, nil
 }
 
@@ -196,7 +198,19 @@ func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) 
 			return nil, contract.Invalid(field.Required(field.NewPath("roles").Index(i).Child("topology", "level"), "KAI needs a level to prefer"))
 		}
 	}
-	return nil, cmp.Or(contract.RolesAreDNSLabels(spec.Roles), b.checkReplicaNames(spec), contract.Name("queue", spec.Queue, validation.IsDNS1123Subdomain))
+	return warnOfPodLevelRequests(spec.Roles), cmp.Or(contract.RolesAreDNSLabels(spec.Roles), b.checkReplicaNames(spec), contract.Name("queue", spec.Queue, validation.IsDNS1123Subdomain))
+}
+
+func warnOfPodLevelRequests(roles []podgroup.RoleSpec) (warnings []podgroup.Warning) {
+	for i, role := range roles {
+		if role.Replicas > 0 && role.Template != nil && podsize.ExceedsContainers(&role.Template.Spec) {
+			warnings = append(warnings, podgroup.Warning{
+				Reason: podgroup.WarningSchedulerLimit, Field: fmt.Sprintf("roles[%d].template.spec.resources", i),
+				Message: "before v0.19 KAI counts only what the containers request, and can bind these pods to nodes that then reject them",
+			})
+		}
+	}
+	return warnings
 }
 
 func (b *backend) checkReplicaNames(spec *podgroup.Spec) error {

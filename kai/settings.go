@@ -30,17 +30,21 @@ const (
 	preferredAnnotation = "kai.scheduler/topology-preferred-placement"
 )
 
-var isPreemptibility = contract.OneOf(preemptible, nonPreemptible)
+var isPreemptibility = contract.OneOf(preemptible, nonPreemptible, semiPreemptible)
 
 // ReadSettings finds what the pod-grouper would, had Decorate not turned it off.
 func (b *backend) ReadSettings(object metav1.Object) (podgroup.Settings, []podgroup.Warning) {
 	r := contract.NewSettingsReader(object)
+	preemptibility := r.Label(preemptibilityLabel, isPreemptibility)
 	settings := podgroup.Settings{
 		Queue:             r.Label(queueLabel, contract.IsName),
 		PriorityClassName: cmp.Or(r.Label(priorityLabel, contract.IsName), r.PriorityClass()),
-		Preemptible:       decodePreemptibility(r.Label(preemptibilityLabel, isPreemptibility)),
+		Preemptible:       decodePreemptibility(preemptibility),
 		Topology:          b.readTopology(&r),
 		Labels:            contract.With(nil, nodePoolLabel, r.Label(nodePoolLabel, validation.IsValidLabelValue)),
+	}
+	if preemptibility == semiPreemptible {
+		settings.Labels = contract.With(settings.Labels, preemptibilityLabel, semiPreemptible)
 	}
 	settings.Annotations = contract.With(settings.Annotations, delayAnnotation, r.Annotation(delayAnnotation, isDelay))
 	settings.Annotations = contract.With(settings.Annotations, stalenessAnnotation, r.Annotation(stalenessAnnotation, isDuration))
@@ -89,8 +93,11 @@ func isDelay(value string) []string {
 	return isDuration(value)
 }
 
-// applyDurations turns the group's annotations into the fields that the scheduler reads.
-func applyDurations(annotations map[string]string, spec *PodGroupSpec) {
+// applyMetadata turns the group's labels and annotations into the fields that the scheduler reads.
+func applyMetadata(labels, annotations map[string]string, spec *PodGroupSpec) {
+	if labels[preemptibilityLabel] == semiPreemptible && spec.Preemptibility == "" {
+		spec.Preemptibility = semiPreemptible
+	}
 	spec.PreemptionDelay = durationOf(annotations[delayAnnotation])
 	spec.StalenessGracePeriod = cmp.Or(durationOf(annotations[stalenessAnnotation]), spec.StalenessGracePeriod)
 }
@@ -105,14 +112,16 @@ func durationOf(text string) *metav1.Duration {
 
 // DecorateSettings writes what the pod-grouper reads from a pod. It reads a topology from the job alone.
 func (*backend) DecorateSettings(settings podgroup.Settings) ([]decorate.Edit, podgroup.Settings) {
-	var marks contract.PodMarks
-	marks.Label(queueLabel, &settings.Queue)
-	marks.Label(priorityLabel, &settings.PriorityClassName)
-	marks.Label(preemptibilityLabel, new(encodePreemptibility(settings.Preemptible)))
-	marks.Label(nodePoolLabel, new(settings.Labels[nodePoolLabel]))
+	var edits contract.PodEdits
+	edits.Label(queueLabel, &settings.Queue)
+	edits.Label(priorityLabel, &settings.PriorityClassName)
+	edits.Label(preemptibilityLabel, new(cmp.Or(encodePreemptibility(settings.Preemptible), settings.Labels[preemptibilityLabel])))
+	edits.Label(nodePoolLabel, new(settings.Labels[nodePoolLabel]))
 	for _, key := range slices.Sorted(maps.Keys(settings.Annotations)) {
-		marks.Annotation(key, settings.Annotations[key])
+		edits.Annotation(key, settings.Annotations[key])
 	}
-	settings.Preemptible, settings.Labels, settings.Annotations = nil, nil, nil
-	return marks, settings
+	settings.Preemptible = nil
+	settings.Labels = nil
+	settings.Annotations = nil
+	return edits, settings
 }

@@ -22,7 +22,7 @@ type PodGroupSpec struct {
 	PriorityClassName  string              `json:"priorityClassName,omitempty"`
 	SubGroups          []SubGroup          `json:"subGroups,omitempty"`
 	TopologyConstraint *TopologyConstraint `json:"topologyConstraint,omitempty"`
-	// Preemptibility is "preemptible" or "non-preemptible". By default it follows the priority.
+	// Preemptibility is "preemptible", "non-preemptible" or, from v0.18, "semi-preemptible". By default it follows the priority.
 	Preemptibility       string           `json:"preemptibility,omitempty"`
 	MarkUnschedulable    *bool            `json:"markUnschedulable,omitempty"`
 	SchedulingBackoff    *int32           `json:"schedulingBackoff,omitempty"`

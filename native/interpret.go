@@ -9,7 +9,8 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-var shortOfMinimum = regexp.MustCompile(`minCount \((\d+)\) cannot be satisfied: (\d+) scheduled, (\d+) remaining`)
+// shortOfMinimum has the words of Kubernetes 1.37 and of 1.38. It finds the pods that are needed, that fit, and that were not tried.
+var shortOfMinimum = regexp.MustCompile(`(?:minCount|minimum threshold) \((\d+)\) cannot be satisfied: (\d+) scheduled, (?:\d+ unschedulable, )?(\d+) (?:remaining|not-evaluated)`)
 
 // Interpret takes the nodes' faults from a pod's message, and the count from the group's.
 func (*backend) Interpret(request podgroup.InterpretRequest) string {

@@ -1,5 +1,5 @@
 // Package native is the backend for Kubernetes' own gang scheduling
-// (scheduling.k8s.io/v1beta1, Kubernetes 1.37).
+// (scheduling.k8s.io/v1beta1, from Kubernetes 1.37).
 //
 // # Group
 //
@@ -16,7 +16,7 @@
 // The API server, scheduler and controller manager need the GenericWorkload gate, and
 // topology needs TopologyAwareWorkloadScheduling. Only the minimum can change; any
 // other change is [podgroup.ErrImmutable]. A released group terminates until its pods
-// are gone. The system priority classes are too high for a group.
+// are gone. Before Kubernetes 1.38, the system priority classes are too high for a group.
 package native
 
 import (
@@ -131,7 +131,8 @@ func decodeStatus(native *PodGroupStatus) podgroup.Status {
 		return podgroup.AdmittedStatus()
 	case condition.Status == metav1.ConditionTrue:
 		return podgroup.ScheduledStatus()
-	case condition.Reason == corev1.PodReasonSchedulerError:
+	// From 1.38, a mix of priorities or of schedulers has a reason of its own.
+	case condition.Reason == corev1.PodReasonSchedulerError || condition.Reason == "PodGroupError":
 		return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonSchedulerError, Message: condition.Message, SchedulerMessage: condition.Message}
 	default:
 		return podgroup.Status{State: podgroup.StateAdmitted, Reason: podgroup.ReasonUnschedulable, Message: condition.Message, SchedulerMessage: condition.Message}

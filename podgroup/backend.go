@@ -91,11 +91,14 @@ type Description struct {
 type GetRequest struct {
 	Key types.NamespacedName
 	// Brief allows the backend to fill in only the group's name, namespace, UID,
-	// creation and deletion times, owners, Status, Started, EvictsPartial and MadeByScheduler.
+	// creation and deletion times, owners, Status, Started, EvictsPartial, MadeByScheduler and Spec.Inherited.
 	Brief bool
 	// Stale allows an answer that lags behind the backend's own writes. It asks that no
 	// request be made.
 	Stale bool
+	// Deleted asks for the owners and settings of a group that has just been deleted, whose gang
+	// may still run. A backend that does not remember them returns NotFound.
+	Deleted bool
 }
 
 // A ListRequest selects groups. The zero value selects all.
@@ -104,6 +107,9 @@ type ListRequest struct {
 	// OwnerUID selects groups that have an owner reference with this UID. The
 	// cost must not grow with the number of other groups.
 	OwnerUID types.UID
+	// NamePrefix selects groups whose names start with it. On a backend without [FeatureSubgroupIndexes],
+	// every reconcile finds a gang's spare groups by it, so it should be cheap too.
+	NamePrefix string
 	// Brief is as in [GetRequest].
 	Brief bool
 }
@@ -150,4 +156,10 @@ type Member struct {
 	// SchedulerPolicy applies to a template that names another scheduler. A
 	// Manager sets it from its [Options].
 	SchedulerPolicy decorate.SchedulerPolicy
+	// IsPod is set if the template is that of one new pod. A stored template must be decorated
+	// alike by every release, since a change can restart its pods.
+	IsPod bool
+
+	// ownerName is set by MemberOf, so that a Manager can apply its convention.
+	ownerName string
 }

@@ -12,7 +12,7 @@ import (
 // A Preparer is a [Backend] whose scheduler has rules of its own.
 type Preparer interface {
 	// Prepare checks a resolved group against them and may complete its Spec. It
-	// runs on every Ensure, so it does no I/O.
+	// runs on every reconcile, so it does no I/O.
 	Prepare(group *PodGroup) ([]Warning, error)
 }
 
@@ -44,6 +44,8 @@ type InterpretRequest struct {
 	Message string
 	// GroupMessage is the group's own [Status.SchedulerMessage], if it has one.
 	GroupMessage string
+	// Bound is how many of the group's pods are known to have a node.
+	Bound int32
 }
 
 // A Nudger is a [Backend] whose scheduler can overlook a gang that has come to fit.

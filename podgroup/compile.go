@@ -3,158 +3,159 @@ package podgroup
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/internal/census"
 )
 
-// A request holds the arguments of one call.
-type request struct {
-	owner client.Object
-	gang  *Gang
-	// pods is nil in the calls that take none.
-	pods    *Pods
-	option  EnsureOption
-	follows bool
-	// observed is the group given to Observe, which has no owner and no gang.
-	observed types.NamespacedName
-	// updateErr is why the gang could not be split, or an earlier pass could not write it.
-	updateErr error
-	// warnings are from splitting the gang, and isSpare is set for a part that needs no event of its own.
-	warnings []Warning
-	isSpare  bool
+// A job is what an owner asks for, worked out for one backend.
+type job struct {
+	request
+	// reference is zero if the owner is not stored, or its kind is not known.
+	reference  metav1.OwnerReference
+	namespace  string
+	generation int64
+	isDeleted  bool
+	gangs      []*wanted
 }
 
-// wanted is what the job asks for, worked out for one backend.
+// wanted is one of a job's gangs.
 type wanted struct {
-	compiled
+	job *job
 	key types.NamespacedName
-	// follows is set if the group is another object's.
-	follows bool
-	option  EnsureOption
-	// stopped is set for a job that is suspended or finished.
-	stopped Status
-	// asGang is the group that an opted-out job would have, if it is valid.
-	asGang *PodGroup
-
-	owner        metav1.OwnerReference
-	generation   int64
-	ownerDeleted bool
-	// roles and pods are the caller's own.
+	// roles are the caller's own.
 	roles []Role
-	pods  *Pods
-	err   error
+	// stopped is set for a gang that is suspended or finished.
+	stopped Status
+	compiled
+	err error
 }
 
-// compiled is the part of wanted that needs no stored owner.
+// compiled is a valid gang.
 type compiled struct {
 	mode Mode
-	// group has the whole minimum, whatever its pods have done. It is nil unless
-	// mode is ModeGang.
-	group  *PodGroup
-	quorum quorum
+	// part is the gang's own group for a new run, whatever its pods have done. It has no
+	// group unless mode is ModeGang.
+	part
+	// replicas is set for a gang that is split.
+	replicas *splitReplicas
 	// computesTotal is set if minResources follows from the roles.
 	computesTotal bool
-	// inherited are the settings that come from the scheduler's labels and annotations, not from the Gang.
-	inherited []settingPart
-	// hasRunID is set unless the job leaves its run id to gangkit.
-	hasRunID bool
+	// stated are the settings of the Gang itself. inherited names those that the job gives
+	// in its scheduler's labels and annotations.
+	stated    Settings
+	inherited []string
+	// runIDs is for a backend that stores no group.
+	runIDs runIDs
+
 	// podSettings are for the pods of a job in ModeSchedulerOnly.
 	podSettings Settings
-	warnings    []Warning
+	// asGang returns the group that an opted-out job would have, or nil if that is invalid.
+	asGang func() *PodGroup
+
+	warnings []Warning
 	// startErr refuses a job that has not started. One that has gets only the warning.
 	startErr error
 }
 
+// A part is one group of a gang, and the pods that it cannot do without.
+type part struct {
+	group  *PodGroup
+	quorum census.Quorum
+}
+
 // compile turns a request into what is wanted. It reads only the cache of Options.Lookups.
-func (m *Manager) compile(ctx context.Context, request request) wanted {
-	w := wanted{key: request.observed, follows: request.follows, option: request.option, pods: request.pods}
-	owner, gang := request.owner, request.gang
-	var ownerErr error
-	if gang != nil {
-		w.roles = gang.Roles
-		w.owner, ownerErr = m.referenceTo(owner)
+func (m *Manager) compile(ctx context.Context, r request) *job {
+	if r.observed != nil {
+		return m.compileObserved(r)
 	}
-	if !isNil(owner) {
-		w.key.Namespace, w.generation, w.ownerDeleted = owner.GetNamespace(), owner.GetGeneration(), owner.GetDeletionTimestamp() != nil
-	}
-	switch {
-	case m.off:
-		if w.mode, w.stopped = ModeOff, gang.stopped(); gang != nil && !gang.Finished {
-			w.compiled, w.err = m.compileOptOut(owner, gang, ModeOff)
+	j, ownerErr := m.compileOwner(r)
+	j.gangs = make([]*wanted, len(r.gangs))
+	for i := range r.gangs {
+		gang := &r.gangs[i]
+		w := &wanted{job: j, roles: gang.Roles, stopped: gang.stopped(), err: ownerErr}
+		if ownerErr == nil {
+			w.key = types.NamespacedName{Namespace: j.namespace, Name: m.groupName(r, gang)}
 		}
-	case gang == nil && !m.stores:
+		if ownerErr == nil && !gang.Finished {
+			w.compiled, w.err = m.compileGang(ctx, w, gang)
+		}
+		if m.isOff {
+			w.mode = ModeOff
+		}
+		j.gangs[i] = w
+	}
+	return j
+}
+
+func (m *Manager) compileOwner(r request) (*job, error) {
+	j := &job{request: r}
+	if isNil(r.owner) {
+		return j, invalid(field.Required(field.NewPath("owner"), ""))
+	}
+	j.namespace = r.owner.GetNamespace()
+	j.generation = r.owner.GetGeneration()
+	j.isDeleted = r.owner.GetDeletionTimestamp() != nil && !r.isDryRun
+	reference, err := m.referenceTo(r.owner)
+	j.reference = reference
+	if r.isDryRun || m.isOff { // neither writes a group
+		return j, nil
+	}
+	return j, cmp.Or(validateOwner(r.owner), err)
+}
+
+func (m *Manager) compileObserved(r request) *job {
+	j := &job{request: r, namespace: r.observed.Namespace}
+	w := &wanted{job: j, key: *r.observed}
+	if m.isOff {
+		w.mode = ModeOff
+	} else if !m.stores {
 		w.err = errNoStorage
-	case gang == nil:
-	case ownerErr != nil:
-		w.err = ownerErr
-	default:
-		w.key.Name, w.stopped = m.groupName(request), gang.stopped()
-		if !gang.Finished {
-			w.compiled, w.err = m.compileRequest(ctx, request)
-			w.err, w.warnings = cmp.Or(request.updateErr, w.err), append(w.warnings, request.warnings...)
-		}
-		if w.mode != ModeGang && m.stores && !w.follows {
-			asGang, _ := m.compileGroup(ctx, request, nil) // an opted-out job need not be valid
-			w.asGang = asGang.group
-		}
 	}
-	return w
+	j.gangs = []*wanted{w}
+	return j
 }
 
 func (g *Gang) stopped() Status {
 	switch {
-	case g != nil && g.Finished:
+	case g.Finished:
 		return Status{State: StatePending, Reason: ReasonFinished, Message: "the job has finished"}
-	case g != nil && g.Suspended:
+	case g.Suspended:
 		return Status{State: StatePending, Reason: ReasonSuspended, Message: "the job is suspended"}
 	default:
 		return Status{}
 	}
 }
 
-func (m *Manager) compileRequest(ctx context.Context, request request) (compiled, error) {
-	gang, lookups := request.gang, m.options.Lookups
-	if m.convention.modeOf(gang) != ModeGang {
-		return m.compileGang(ctx, request, lookups)
+func (m *Manager) compileGang(ctx context.Context, w *wanted, gang *Gang) (c compiled, err error) {
+	if m.isOff { // that is not the job's choice, so nothing of the job's refuses it
+		return m.compileOptOut(w, gang, ModeOff)
 	}
-	if request.pods != nil {
-		if err := request.pods.validate(gang.Roles); err != nil {
-			return compiled{}, err
-		}
+	if problem := validateMode(gang.Mode); problem != nil {
+		return compiled{}, invalid(problem)
 	}
-	switch {
-	case !request.follows:
-	case m.groupName(request) == "":
-		return compiled{}, invalid(field.Required(field.NewPath("name"), "it names the group to follow, since the follower has no controller"))
-	case m.stores:
-		request.gang, lookups = &Gang{Name: gang.Name, Roles: gang.Roles, MinMember: gang.MinMember, OmitResources: true}, nil
-	}
-	c, err := m.compileGang(ctx, request, lookups)
-	if err == nil && request.follows && !m.stores && gang.Name != "" && !c.hasRunID {
-		return compiled{}, fmt.Errorf("%w: runID: the %s backend stores no group, so a follower needs the owner's run id", errors.ErrUnsupported, m.description.Name)
-	}
-	return c, err
-}
-
-// compileGang takes an owner that is not stored yet. lookups may be nil.
-func (m *Manager) compileGang(ctx context.Context, request request, lookups client.Reader) (c compiled, err error) {
-	switch mode := m.convention.modeOf(request.gang); {
-	case isNil(request.owner):
-		return compiled{}, invalid(field.Required(field.NewPath("owner"), ""))
-	case validateMode(request.gang.Mode) != nil:
-		return compiled{}, invalid(validateMode(request.gang.Mode))
-	case m.off: // that is not the job's choice, so no setting of the job's refuses it
-		return m.compileOptOut(request.owner, request.gang, ModeOff)
+	switch mode := m.convention.modeOf(gang); {
 	case mode != ModeGang:
-		c, err = m.compileOptOut(request.owner, request.gang, mode)
+		c, err = m.compileOptOut(w, gang, mode)
+	case w.job.follows:
+		c, err = m.compileFollower(ctx, w, gang)
 	default:
-		c, err = m.compileGroup(ctx, request, lookups)
+		c, err = m.compileGroup(ctx, w, gang, w.job.lookups)
 	}
 	c.startErr = m.refuseStart(c.warnings)
 	return c, err
+}
+
+func (m *Manager) compileFollower(ctx context.Context, w *wanted, gang *Gang) (compiled, error) {
+	switch {
+	case w.key.Name == "":
+		return compiled{}, invalid(field.Required(field.NewPath("name"), "it names the group to follow, since the follower has no controller"))
+	case m.stores: // the settings are the followed group's
+		return m.compileGroup(ctx, w, &Gang{Roles: gang.Roles, MinMember: gang.MinMember, OmitResources: true}, nil)
+	default: // each pod carries the whole gang
+		return m.compileGroup(ctx, w, gang, w.job.lookups)
+	}
 }

@@ -13,81 +13,77 @@ import (
 	"github.com/gangkit/gangkit/internal/keys"
 )
 
-// compileGroup works out the group of a gang whose mode is ModeGang.
-func (m *Manager) compileGroup(ctx context.Context, request request, lookups client.Reader) (compiled, error) {
-	owner, gang, annotations := request.owner, request.gang, request.gang.Annotations
-	if gang.InheritAnnotations && m.stores {
-		annotations = withInherited(owner.GetAnnotations(), annotations)
-	}
-	doubts, err := validate(gang, annotations)
+// compileGroup works out the group of a gang whose mode is ModeGang. lookups may be nil.
+func (m *Manager) compileGroup(ctx context.Context, w *wanted, gang *Gang, lookups client.Reader) (compiled, error) {
+	annotations := m.annotationsOf(w.job.owner, gang)
+	doubts, err := validate(gang, annotations, w.job.pods)
 	if err != nil {
 		return compiled{}, err
 	}
-	computesTotal := gang.MinResources == nil && !gang.OmitResources && m.description.Has(FeatureMinResources)
-	spec, err := m.compileSpec(ctx, owner, gang, lookups, computesTotal)
+	c := compiled{computesTotal: gang.MinResources == nil && !gang.OmitResources && m.description.Has(FeatureMinResources)}
+	spec, err := m.compileSpec(ctx, w.key.Namespace, gang, lookups, c.computesTotal)
 	if err != nil {
 		return compiled{}, err
 	}
-	schedulers, kept, err := m.resolveSchedulers(gang.Roles)
+	otherSchedulers, err := m.resolveSchedulers(spec.Roles)
 	if err != nil {
 		return compiled{}, err
 	}
-	for i := range spec.Roles {
-		spec.Roles[i].SchedulerName = schedulers[i]
-	}
-	quorum := quorumOf(&spec, gang.Roles, m.description)
-
-	group := &PodGroup{Spec: spec, ObjectMeta: metav1.ObjectMeta{
-		Namespace:   owner.GetNamespace(),
-		Name:        m.groupName(request),
-		Labels:      maps.Clone(gang.Labels),
-		Annotations: maps.Clone(annotations),
+	c.group = &PodGroup{Spec: spec, ObjectMeta: metav1.ObjectMeta{
+		Namespace: w.key.Namespace, Name: w.key.Name, Labels: maps.Clone(gang.Labels), Annotations: maps.Clone(annotations),
 	}}
-	dropped, err := m.dropUnsupported(group)
+	c.quorum = m.quorumOf(&spec, gang.Roles)
+	whole := c.quorum
+	if m.splitsReplicas && spec.listsReplicas() {
+		c.replicas = takeReplicasOut(c.group, whole)
+		c.quorum = m.quorumOf(&c.group.Spec, gang.Roles)
+	}
+	dropped, err := m.dropUnsupported(c.group)
 	if err != nil {
 		return compiled{}, err
 	}
-	in := inheritance{Settings: settingsOf(group)}
-	if !request.follows || !m.stores {
-		in = m.inherit(in.Settings, owner, gang.Roles)
+
+	c.stated = settingsOf(c.group)
+	in := inheritance{Settings: c.stated}
+	if !w.job.follows || !m.stores {
+		in = m.inherit(c.stated, w.job.owner, gang.Roles, whole.Shares)
 	}
-	if request.pods == nil {
-		in = in.withoutRunID()
+	in.applyTo(c.group)
+	c.inherited = in.names
+	if !m.stores {
+		c.runIDs, err = m.compileRun(w, gang, c.group)
 	}
-	if in.applyTo(group); in.RunID == "" {
-		group.Spec.RunID = gang.defaultRunID(owner, group.Name)
+	if err != nil {
+		return compiled{}, err
 	}
-	var backends []Warning
-	if preparer, ok := ability.Of[Preparer](m.backend); ok {
-		if backends, err = preparer.Prepare(group); err != nil {
-			return compiled{}, err
-		}
+	limits, err := m.prepare(c.group)
+	if err != nil {
+		return compiled{}, err
 	}
-	return compiled{
-		group: group, quorum: quorum, computesTotal: computesTotal, inherited: in.parts, hasRunID: in.RunID != "",
-		warnings: slices.Concat(doubts, kept, dropped, in.warnings, m.warnOfUnknownOverhead(gang.Roles), backends),
-	}, nil
+	c.warnings = slices.Concat(doubts, otherSchedulers, dropped, in.warnings, m.warnOfUnknownOverhead(gang.Roles), limits)
+	return c, nil
 }
 
-func (m *Manager) compileSpec(ctx context.Context, owner client.Object, gang *Gang, lookups client.Reader, computesTotal bool) (Spec, error) {
+func (m *Manager) compileSpec(ctx context.Context, namespace string, gang *Gang, lookups client.Reader, computesTotal bool) (Spec, error) {
 	spec, err := shareOut(gang)
 	if err != nil {
 		return Spec{}, err
 	}
-	whole := spec.MinMember
+	wholeWave := spec.MinMember
 	spec.capAtRemaining(gang.Roles)
 	spec.takeSettings(gang)
 	if gang.OmitRoleMinimums {
-		spec.NeedsRoleMinimums, spec.Adopted = false, m.stores && m.description.Has(FeatureRoleMinimums)
+		spec.NeedsRoleMinimums = false
+		spec.Adopted = m.stores && m.description.Has(FeatureRoleMinimums)
 	}
 	if err := m.nameLevels(&spec); err != nil {
 		return Spec{}, err
 	}
-	if err := sizePods(ctx, lookups, owner.GetNamespace(), gang.Roles, &spec); err != nil {
+	if err := sizePods(ctx, lookups, namespace, gang.Roles, &spec); err != nil {
 		return Spec{}, err
 	}
 	if !computesTotal {
-		if spec.MinMember == whole { // a last, smaller wave would wait for room for a whole one
+		if spec.MinMember == wholeWave { // a last, smaller wave would wait for room for a whole one
 			spec.MinResources = overlaid(nil, gang.MinResources)
 		}
 		return spec, nil
@@ -101,13 +97,25 @@ func (m *Manager) compileSpec(ctx context.Context, owner client.Object, gang *Ga
 	return spec, validateTotal(spec.MinResources)
 }
 
-func withInherited(owners, own map[string]string) map[string]string {
-	all := make(map[string]string, len(owners)+len(own))
-	for key, value := range owners {
+// annotationsOf returns those that a gang asks for on its group.
+func (m *Manager) annotationsOf(owner client.Object, gang *Gang) map[string]string {
+	if !gang.InheritAnnotations || !m.stores {
+		return gang.Annotations
+	}
+	all := map[string]string{}
+	for key, value := range owner.GetAnnotations() {
 		if !strings.HasPrefix(key, "kubectl.kubernetes.io/") && !strings.HasPrefix(key, keys.Prefix) {
 			all[key] = value
 		}
 	}
-	maps.Copy(all, own)
+	maps.Copy(all, gang.Annotations)
 	return all
+}
+
+func (m *Manager) prepare(group *PodGroup) ([]Warning, error) {
+	preparer, ok := ability.Of[Preparer](m.backend)
+	if !ok {
+		return nil, nil
+	}
+	return preparer.Prepare(group)
 }

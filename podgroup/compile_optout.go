@@ -1,56 +1,78 @@
 package podgroup
 
 import (
-	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
 // compileOptOut is for a job that gets no group. Its gang need not be valid. Its pods carry
 // what they can of its settings, and the others are reported.
-func (m *Manager) compileOptOut(owner metav1.Object, gang *Gang, mode Mode) (c compiled, err error) {
-	c.mode = mode
+func (m *Manager) compileOptOut(w *wanted, gang *Gang, mode Mode) (compiled, error) {
+	c := compiled{mode: mode}
+	c.asGang = func() *PodGroup {
+		asGang, _ := m.compileGroup(context.Background(), w, gang, nil)
+		return asGang.group
+	}
 	lost := &PodGroup{}
 	lost.Spec.takeSettings(gang)
-	for i := range gang.Roles {
-		if role := &gang.Roles[i]; role.Subgroup != nil || role.Topology != nil {
-			lost.Spec.Roles = append(lost.Spec.Roles, RoleSpec{Topology: clone(role.Topology), Subgroup: role.Subgroup.clone()})
-		}
+	for _, role := range gang.Roles {
+		lost.Spec.Roles = append(lost.Spec.Roles, RoleSpec{Topology: role.Topology, Subgroup: role.Subgroup, Template: role.Template})
 	}
 	if mode == ModeSchedulerOnly {
-		if _, c.warnings, err = m.resolveSchedulers(gang.Roles); err != nil {
+		otherSchedulers, err := m.resolveSchedulers(lost.Spec.Roles)
+		if err != nil {
 			return c, err
 		}
-		if m.settingsDecorator != nil && m.nameLevels(&lost.Spec) == nil {
-			// What the owner itself says is also open to the scheduler's controller, which now makes the group.
-			in := m.inherit(settingsOf(lost), owner, nil)
-			_, left := m.settingsDecorator.DecorateSettings(settingsOf(lost))
-			left.applyTo(lost)
-			invalid := slices.DeleteFunc(in.warnings, func(w Warning) bool { return w.Reason != WarningInvalid && w.Field != "owner" })
-			c.podSettings, c.warnings = in.Settings, slices.Concat(c.warnings, invalid, m.warnOfOwnSettings(in.Settings, gang.Roles))
-		}
+		carried, problems := m.moveSettingsToPods(lost, w.job.owner)
+		c.podSettings = carried
+		c.warnings = slices.Concat(otherSchedulers, problems, m.warnOfOwnSettings(carried, gang.Roles))
 	}
-	for _, s := range settings {
-		if !s.feature.needsRoleNames() && s.usedBy(&lost.Spec) {
-			c.warnings = append(c.warnings, Warning{Reason: WarningIgnored, Field: s.field, Feature: s.feature, Message: "has no effect without gang scheduling"})
+	for _, need := range featureNeeds {
+		if !need.feature.needsRoleNames() && need.usedBy(&lost.Spec) {
+			c.warnings = append(c.warnings, Warning{Reason: WarningIgnored, Field: need.field, Feature: need.feature, Message: "has no effect without gang scheduling"})
 		}
 	}
 	return c, nil
 }
 
+// moveSettingsToPods returns the settings for pods in no gang, and leaves in group those that they cannot carry.
+func (m *Manager) moveSettingsToPods(group *PodGroup, owner metav1.Object) (Settings, []Warning) {
+	if m.settingsDecorator == nil {
+		return Settings{}, nil
+	}
+	var warnings []Warning
+	if problem := m.nameLevel(field.NewPath("topology"), group.Spec.Topology); problem != nil {
+		group.Spec.Topology = nil
+		warnings = append(warnings, Warning{Reason: WarningInvalid, Field: problem.Field, Message: problem.ErrorBody()})
+	}
+	in := m.inherit(settingsOf(group), owner, nil, nil)
+	for _, warning := range in.warnings {
+		// A key that gangkit ignores is still open to the scheduler's controller, which now makes the group.
+		if warning.Reason == WarningInvalid || warning.Field == ownerField {
+			warnings = append(warnings, warning)
+		}
+	}
+	_, left := m.settingsDecorator.DecorateSettings(settingsOf(group))
+	left.applyTo(group)
+	return in.Settings, warnings
+}
+
 // warnOfOwnSettings reports the templates that keep a setting in place of the job's.
 func (m *Manager) warnOfOwnSettings(jobs Settings, roles []Role) (warnings []Warning) {
-	for _, part := range jobs.parts() {
-		for i := range roles {
-			if roles[i].Template == nil || part.is(priorityPart) {
-				continue
-			}
-			if own, _ := m.settingsDecorator.ReadSettings(roles[i].Template); cmp.Or(part.text(own), part.text(jobs)) != part.text(jobs) {
+	for i, role := range roles {
+		if role.Template == nil || m.settingsDecorator == nil {
+			continue
+		}
+		own, _ := m.settingsDecorator.ReadSettings(role.Template)
+		for _, name := range own.names() {
+			if name != prioritySetting && jobs.text(name) != "" && jobs.text(name) != own.text(name) {
 				warnings = append(warnings, Warning{
-					Reason: WarningIgnored, Field: templatePath(i)().String(),
-					Message: fmt.Sprintf("keeps %s as %s, in place of the job's %s", part.quoted(own), part.field, part.quoted(jobs)),
+					Reason: WarningIgnored, Field: templatePath(i).String(),
+					Message: fmt.Sprintf("keeps %s as %s, in place of the job's %s", own.quoted(name), name, jobs.quoted(name)),
 				})
 			}
 		}

@@ -21,17 +21,20 @@ func (v *validator) replicas(gang *Gang) {
 		return
 	}
 	if gang.MinMember != nil {
-		v.errs = append(v.errs, field.Forbidden(field.NewPath("minMember"), "may not be set together with subgroupIndexes; set the roles' own"))
+		v.add(field.Forbidden(field.NewPath("minMember"), "may not be set together with subgroupIndexes; set the roles' own"))
 	}
-	listed, first := 0, map[string]*Role{}
+	var listed int
+	first := map[string]*Role{}
 	for i := range gang.Roles {
-		role, at := &gang.Roles[i], field.NewPath("roles").Index(i)
-		if listed += len(role.SubgroupIndexes); listed > maxListedReplicas {
-			v.errs = append(v.errs, field.TooMany(at.Child("subgroupIndexes"), listed, maxListedReplicas))
+		role := &gang.Roles[i]
+		at := rolePath(i)
+		listed += len(role.SubgroupIndexes)
+		if listed > maxListedReplicas {
+			v.add(field.TooMany(at.Child("subgroupIndexes"), listed, maxListedReplicas))
 			return
 		}
 		if role.Subgroup == nil && len(role.SubgroupIndexes) > 0 {
-			v.errs = append(v.errs, field.Required(at.Child("subgroup"), "the role has subgroupIndexes"))
+			v.add(field.Required(at.Child("subgroup"), "the role has subgroupIndexes"))
 		}
 		if role.Subgroup == nil || role.Subgroup.Size < 1 {
 			continue
@@ -44,33 +47,30 @@ func (v *validator) replicas(gang *Gang) {
 		case other == nil:
 			first[name] = role
 		case !formReplicasTogether(role, other):
-			v.errs = append(v.errs, field.Invalid(at.Child("subgroup", "name"), role.Subgroup.Name,
+			v.add(field.Invalid(at.Child("subgroup", "name"), role.Subgroup.Name,
 				fmt.Sprintf("the role must have the same replicas, minimum of replicas, index label and topologies as role %s", other.Name)))
 		}
 	}
 	for i, role := range gang.Roles {
 		if name := strings.ToLower(role.Name); role.Subgroup == nil && first[name] != nil {
-			v.errs = append(v.errs, field.Invalid(field.NewPath("roles").Index(i).Child("name"), role.Name, "is the name of a subgroup that the role is not in"))
+			v.add(field.Invalid(rolePath(i).Child("name"), role.Name, "is the name of a subgroup that the role is not in"))
 		}
 	}
 }
 
 func (v *validator) listedRole(at *field.Path, role *Role) {
-	here := path(func() *field.Path { return at })
-	v.text(here.child("subgroup.name"), role.Subgroup.Name, validation.IsDNS1123Label)
+	v.text(at.Child("subgroup.name"), role.Subgroup.Name, validation.IsDNS1123Label)
 	if role.Late || role.Remaining != nil {
-		v.errs = append(v.errs, field.Forbidden(at.Child("subgroupIndexes"), "may not be set together with late or remaining"))
+		v.add(field.Forbidden(at.Child("subgroupIndexes"), "may not be set together with late or remaining"))
 	}
 	if want := role.Replicas / role.Subgroup.Size; len(role.SubgroupIndexes) != int(want) {
-		v.errs = append(v.errs, field.Invalid(at.Child("subgroupIndexes"), len(role.SubgroupIndexes), fmt.Sprintf("must have %d entries, one for each replica", want)))
+		v.add(field.Invalid(at.Child("subgroupIndexes"), len(role.SubgroupIndexes), fmt.Sprintf("must have %d entries, one for each replica", want)))
 	}
 	seen := sets.New[string]()
 	for i, index := range role.SubgroupIndexes {
-		v.text(here.child("subgroupIndexes").index(i), index, validation.IsValidLabelValue)
-		if index == "" {
-			v.errs = append(v.errs, field.Required(at.Child("subgroupIndexes").Index(i), ""))
-		} else if seen.Has(index) {
-			v.errs = append(v.errs, field.Duplicate(at.Child("subgroupIndexes").Index(i), index))
+		v.requiredText(at.Child("subgroupIndexes").Index(i), index, validation.IsValidLabelValue)
+		if index != "" && seen.Has(index) {
+			v.add(field.Duplicate(at.Child("subgroupIndexes").Index(i), index))
 		}
 		seen.Insert(index)
 	}

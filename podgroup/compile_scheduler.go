@@ -1,27 +1,30 @@
 package podgroup
 
-import "fmt"
+import (
+	"fmt"
+)
 
-// resolveSchedulers returns the scheduler name that each role's pods will have, and a
+// resolveSchedulers fills in the scheduler name that each role's pods will have. It returns a
 // warning for each template that keeps another scheduler's.
-func (m *Manager) resolveSchedulers(roles []Role) (names []string, warnings []Warning, _ error) {
-	wanted := m.description.SchedulerName
-	names = make([]string, len(roles))
+func (m *Manager) resolveSchedulers(roles []RoleSpec) ([]Warning, error) {
+	ours := m.description.SchedulerName
+	var warnings []Warning
 	for i := range roles {
 		if roles[i].Template == nil {
 			continue
 		}
-		var err error
-		if names[i], err = m.options.SchedulerPolicy.Resolve(roles[i].Template.Spec.SchedulerName, wanted); err != nil {
-			return nil, nil, templateConflict(i, err)
+		name, err := m.options.SchedulerPolicy.Resolve(roles[i].Template.Spec.SchedulerName, ours)
+		if err != nil {
+			return nil, templateConflict(i, err)
 		}
-		if wanted != "" && names[i] != wanted {
+		roles[i].SchedulerName = name
+		if ours != "" && name != ours {
 			warnings = append(warnings, Warning{
 				Reason:  WarningSchedulerKept,
-				Field:   fmt.Sprintf("roles[%d].template.spec.schedulerName", i),
-				Message: fmt.Sprintf("keeps %q in place of %q, so these pods may be placed without their gang", names[i], wanted),
+				Field:   templatePath(i).Child("spec", "schedulerName").String(),
+				Message: fmt.Sprintf("keeps %q in place of %q, so these pods may be placed without their gang", name, ours),
 			})
 		}
 	}
-	return names, warnings, nil
+	return warnings, nil
 }

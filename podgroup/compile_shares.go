@@ -6,13 +6,13 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 )
 
 // shareOut decides which pods make up the minimum of a valid gang. The minimum is
 // zero only if the gang has no pods.
 func shareOut(gang *Gang) (Spec, error) {
 	spec := Spec{Roles: make([]RoleSpec, len(gang.Roles))}
-	var earlyPods int32
 	for i := range gang.Roles {
 		role := &gang.Roles[i]
 		share := RoleSpec{
@@ -36,21 +36,20 @@ func shareOut(gang *Gang) (Spec, error) {
 		}
 		if !share.Late {
 			spec.MinMember += share.MinMember
-			earlyPods += role.Replicas
 		}
 		spec.Roles[i] = share
 	}
-	if earlyPods == 0 {
+	if spec.earlyPods() == 0 {
 		return spec, spec.allLate(gang.MinMember)
 	}
 
-	spec.NeedsRoleMinimums = !spec.minimumImplies(earlyPods, gang.MinMember)
+	spec.NeedsRoleMinimums = !spec.minimumImpliesShares(ptr.Deref(gang.MinMember, spec.MinMember))
 	if gang.MinMember != nil {
-		if err := spec.topUp(*gang.MinMember, earlyPods); err != nil {
+		if err := spec.topUp(*gang.MinMember); err != nil {
 			return Spec{}, err
 		}
 	}
-	spec.sumShares(func(int) bool { return true })
+	spec.sumShares(anyRole)
 	return spec, nil
 }
 
@@ -66,25 +65,31 @@ func (s *Spec) allLate(explicitTotal *int32) error {
 	return nil
 }
 
-// minimumImplies reports whether any choice of pods that reaches the total also
-// gives each role its present share.
-func (s *Spec) minimumImplies(earlyPods int32, explicitTotal *int32) bool {
-	total := s.MinMember
-	if explicitTotal != nil {
-		total = *explicitTotal
+// earlyPods is the number of those that are not late.
+func (s *Spec) earlyPods() (pods int32) {
+	for i := range s.Roles {
+		if !s.Roles[i].Late {
+			pods += s.Roles[i].Replicas
+		}
 	}
-	spare := earlyPods - total
+	return pods
+}
+
+// minimumImpliesShares reports whether any choice of pods that reaches the total also
+// gives each role its present share.
+func (s *Spec) minimumImpliesShares(total int32) bool {
+	spare := s.earlyPods() - total
 	return !slices.ContainsFunc(s.Roles, func(r RoleSpec) bool {
 		return !r.Late && r.MinMember > max(r.Replicas-spare, 0)
 	})
 }
 
 // topUp raises the shares, in the listed order, until they add up to total.
-func (s *Spec) topUp(total, earlyPods int32) error {
+func (s *Spec) topUp(total int32) error {
 	refuse := func(format string, bound int32) error {
 		return invalid(field.Invalid(field.NewPath("minMember"), total, fmt.Sprintf(format, bound)))
 	}
-	if total > earlyPods {
+	if earlyPods := s.earlyPods(); total > earlyPods {
 		return refuse("must not exceed the %d pods that start together", earlyPods)
 	}
 	if total < s.MinMember {
@@ -110,11 +115,13 @@ func (s *Spec) capAtRemaining(roles []Role) {
 		return
 	}
 	for i := range s.Roles {
-		if role, remaining := &s.Roles[i], roles[i].Remaining; remaining != nil {
-			role.Replicas, role.MinMember = min(role.Replicas, *remaining), min(role.MinMember, *remaining)
+		if remaining := roles[i].Remaining; remaining != nil {
+			s.Roles[i].Replicas = min(s.Roles[i].Replicas, *remaining)
+			s.Roles[i].MinMember = min(s.Roles[i].MinMember, *remaining)
 		}
 	}
-	if s.sumShares(func(int) bool { return true }); s.hasPods() {
+	s.sumShares(anyRole)
+	if s.hasPods() {
 		s.MinMember = max(s.MinMember, 1) // all that is left may be late
 	}
 }
@@ -123,9 +130,12 @@ func (s *Spec) hasPods() bool {
 	return slices.ContainsFunc(s.Roles, func(r RoleSpec) bool { return r.Replicas > 0 })
 }
 
+func anyRole(int) bool { return true }
+func noRole(int) bool  { return false }
+
 // sumShares sets the minimum from the roles' shares. Schedulers read zero as "no gang, no
 // queue", so then the first eligible role gets a share.
-func (s *Spec) sumShares(eligible func(role int) bool) {
+func (s *Spec) sumShares(isEligible func(role int) bool) {
 	s.MinMember = 0
 	for i := range s.Roles {
 		if !s.Roles[i].Late {
@@ -133,13 +143,20 @@ func (s *Spec) sumShares(eligible func(role int) bool) {
 		}
 	}
 	for i := range s.Roles {
-		if role := &s.Roles[i]; s.MinMember == 0 && !role.Late && role.Replicas > 0 && eligible(i) {
-			for j := range s.Roles {
-				if other := &s.Roles[j]; j == i || (role.isListed() && other.isListed() && role.Subgroup.nameIn(role.Name) == other.Subgroup.nameIn(other.Name)) {
-					other.MinMember = other.step()
-					s.MinMember += other.MinMember
-				}
-			}
+		if s.MinMember == 0 && !s.Roles[i].Late && s.Roles[i].Replicas > 0 && isEligible(i) {
+			s.giveFirstShare(&s.Roles[i])
+		}
+	}
+}
+
+// giveFirstShare also gives one to each role that forms its replicas together with first.
+func (s *Spec) giveFirstShare(first *RoleSpec) {
+	for i := range s.Roles {
+		role := &s.Roles[i]
+		isPartner := first.isListed() && role.isListed() && first.Subgroup.nameIn(first.Name) == role.Subgroup.nameIn(role.Name)
+		if role == first || isPartner {
+			role.MinMember = role.step()
+			s.MinMember += role.MinMember
 		}
 	}
 }

@@ -20,36 +20,44 @@ const lookupTimeout = 30 * time.Second
 
 // sizePods fills in the requests of one pod of each role. lookups may be nil.
 func sizePods(ctx context.Context, lookups client.Reader, namespace string, roles []Role, spec *Spec) error {
-	var limitRange corev1.ResourceList
+	var defaults podsize.Defaults
 	if lookups != nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, lookupTimeout)
 		defer cancel()
-		var err error
-		if limitRange, err = podsize.LimitRangeRequests(ctx, lookups, namespace); err != nil {
+		requests, err := podsize.LimitRangeRequests(ctx, lookups, namespace)
+		if err != nil {
 			return lookupFailed("list limitranges in "+namespace, err)
 		}
+		defaults.ContainerRequests = requests
 	}
 	for i := range roles {
-		role := &roles[i]
-		var requests corev1.ResourceList
-		if role.Template != nil && role.Replicas > 0 {
-			defaults := podsize.Defaults{ContainerRequests: limitRange}
-			if class := role.Template.Spec.RuntimeClassName; lookups != nil && class != nil && *class != "" {
-				var err error
-				if defaults.Overhead, err = podsize.RuntimeClassOverhead(ctx, lookups, *class); err != nil {
-					return lookupFailed(fmt.Sprintf("roles[%d].template.spec.runtimeClassName", i), err)
-				}
-			}
-			requests = podsize.Requests(&role.Template.Spec, defaults)
+		requests, err := templateRequests(ctx, lookups, &roles[i], defaults)
+		if err != nil {
+			return lookupFailed(templatePath(i).Child("spec", "runtimeClassName").String(), err)
 		}
-		spec.Roles[i].PodResources = overlaid(requests, role.PodResources)
-		if extra := overlaid(nil, role.ExtraResources); len(extra) > 0 {
-			podsize.AddTimes(extra, spec.Roles[i].PodResources, 1)
-			spec.Roles[i].PodResources = extra
+		requests = overlaid(requests, roles[i].PodResources)
+		if extra := overlaid(nil, roles[i].ExtraResources); len(extra) > 0 {
+			podsize.AddTimes(extra, requests, 1)
+			requests = extra
 		}
+		spec.Roles[i].PodResources = requests
 	}
 	return nil
+}
+
+func templateRequests(ctx context.Context, lookups client.Reader, role *Role, defaults podsize.Defaults) (corev1.ResourceList, error) {
+	if role.Template == nil || role.Replicas == 0 {
+		return nil, nil
+	}
+	if class := ptr.Deref(role.Template.Spec.RuntimeClassName, ""); lookups != nil && class != "" {
+		overhead, err := podsize.RuntimeClassOverhead(ctx, lookups, class)
+		if err != nil {
+			return nil, err
+		}
+		defaults.Overhead = overhead
+	}
+	return podsize.Requests(&role.Template.Spec, defaults), nil
 }
 
 // warnOfUnknownOverhead is for a scheduler that gives up a gang's room when a pod is larger than its placeholder.
@@ -60,7 +68,7 @@ func (m *Manager) warnOfUnknownOverhead(roles []Role) (warnings []Warning) {
 	for i, role := range roles {
 		if t := role.Template; t != nil && ptr.Deref(t.Spec.RuntimeClassName, "") != "" && len(t.Spec.Overhead)+len(role.ExtraResources) == 0 {
 			warnings = append(warnings, Warning{
-				Reason: WarningSchedulerLimit, Field: templatePath(i)().Child("spec", "runtimeClassName").String(),
+				Reason: WarningSchedulerLimit, Field: templatePath(i).Child("spec", "runtimeClassName").String(),
 				Message: "its overhead is not counted without Options.Lookups; a pod that is larger than its placeholder loses the capacity reserved for it",
 			})
 		}

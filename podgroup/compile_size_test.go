@@ -1,6 +1,7 @@
 package podgroup_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -42,6 +43,7 @@ func TestSizes(t *testing.T) {
 		total  corev1.ResourceList
 		// needsRoles is set if the total alone does not hold the roles' minimums.
 		needsRoles bool
+		succeeded  map[string]podgroup.PodCounts
 	}{
 		{
 			name: "a limit stands in for a missing request", roles: []podgroup.Role{role("a", 2, "cpu", "1")},
@@ -141,18 +143,20 @@ func TestSizes(t *testing.T) {
 		},
 		{
 			name: "succeeded pods leave the minimum", roles: []podgroup.Role{role("a", 1, "cpu", "5"), role("b", 3, "cpu", "1")},
-			edit:   func(g *podgroup.Gang, _ *corev1.PodSpec) { g.Roles[0].Succeeded, g.Roles[1].Succeeded = 1, 1 },
-			shares: "2: a=0 b=2", total: amounts("cpu", "2"),
+			succeeded: map[string]podgroup.PodCounts{"a": {Succeeded: 1}, "b": {Succeeded: 1}},
+			shares:    "2: a=0 b=2", total: amounts("cpu", "2"),
 		},
 		{
 			name: "but never take it to zero", roles: []podgroup.Role{role("a", 1, "cpu", "5"), role("b", 3, "cpu", "1")},
-			edit:   func(g *podgroup.Gang, _ *corev1.PodSpec) { g.MinMember, g.Roles[0].Succeeded = new(int32(1)), 1 },
-			shares: "1: a=0 b=1", total: amounts("cpu", "1"),
+			edit:      func(g *podgroup.Gang, _ *corev1.PodSpec) { g.MinMember = new(int32(1)) },
+			succeeded: map[string]podgroup.PodCounts{"a": {Succeeded: 1}},
+			shares:    "1: a=0 b=1", total: amounts("cpu", "1"),
 		},
 		{
 			name: "a role that is done keeps no share", roles: []podgroup.Role{role("a", 1, "cpu", "5"), role("b", 1, "cpu", "1")},
-			edit:   func(g *podgroup.Gang, _ *corev1.PodSpec) { g.Roles[0].Succeeded, g.Roles[1].Late = 1, true },
-			shares: "1: a=0 b=1", total: amounts("cpu", "1"),
+			edit:      func(g *podgroup.Gang, _ *corev1.PodSpec) { g.Roles[1].Late = true },
+			succeeded: map[string]podgroup.PodCounts{"a": {Succeeded: 1}},
+			shares:    "1: a=0 b=1", total: amounts("cpu", "1"),
 		},
 		{
 			name: "subgroups are taken whole", roles: []podgroup.Role{role("a", 8, "cpu", "1"), role("b", 2, "cpu", "1")},
@@ -176,11 +180,9 @@ func TestSizes(t *testing.T) {
 				c.edit(&gang, &template.Spec)
 			}
 			before := fmt.Sprintf("%#v", template)
-			plan, err := newManager(t, fake.New(fake.Options{}), podgroup.Options{}).Plan(t.Context(), testjob.New("job"), gang)
-			if err != nil {
-				t.Fatal(err)
-			}
-			spec := plan.Group.Spec
+			state, err := newManager(t, fake.New(fake.Options{}), podgroup.Options{}).Reconcile(t.Context(), testjob.New("job"), gang, podgroup.CountsOf(c.succeeded))
+			must(t, errors.Join(err, state.Refusal))
+			spec := state.Group.Spec
 			shares := fmt.Sprintf("%d:", spec.MinMember)
 			for _, role := range spec.Roles {
 				shares += fmt.Sprintf(" %s=%d", role.Name, role.MinMember)
@@ -209,7 +211,7 @@ func TestLookupsAddOverheadAndDefaults(t *testing.T) {
 	gang := testjob.Gang(testjob.Role("a", 1))
 	pod := &gang.Roles[0].Template.Spec
 	pod.Containers[0].Resources.Limits, pod.RuntimeClassName = testjob.Amounts("cpu", "2"), new("kata")
-	result, err := gangs.Ensure(t.Context(), testjob.New("job"), gang)
+	result, err := testjob.Reconcile(t.Context(), gangs, testjob.New("job"), gang)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -218,7 +220,7 @@ func TestLookupsAddOverheadAndDefaults(t *testing.T) {
 	}
 
 	pod.RuntimeClassName = new("missing")
-	if _, err := gangs.Ensure(t.Context(), testjob.New("job"), gang); err == nil || apierrors.IsNotFound(err) || !strings.Contains(err.Error(), "runtimeClassName") {
+	if _, err := testjob.Reconcile(t.Context(), gangs, testjob.New("job"), gang); err == nil || apierrors.IsNotFound(err) || !strings.Contains(err.Error(), "runtimeClassName") {
 		t.Errorf("a missing class gave %v", err)
 	}
 	if _, err := gangs.Validate(t.Context(), testjob.New("job"), gang); err != nil {

@@ -24,29 +24,28 @@ const (
 	maxMetadataBytes = 128 << 10
 )
 
-// A validator collects what is wrong or doubtful in a Gang. It runs on every
-// reconcile, so paths are functions: a valid gang builds none.
+// A validator collects what is wrong or doubtful in a Gang.
 type validator struct {
 	errs     field.ErrorList
 	warnings []Warning
 }
 
-type path func() *field.Path
+func (v *validator) add(errs ...*field.Error) { v.errs = append(v.errs, errs...) }
 
-func root(name string) path { return func() *field.Path { return field.NewPath(name) } }
+func rolePath(role int) *field.Path { return field.NewPath("roles").Index(role) }
 
-func (p path) child(name string) path { return func() *field.Path { return p().Child(name) } }
-
-func (p path) index(i int) path { return func() *field.Path { return p().Index(i) } }
+func templatePath(role int) *field.Path { return rolePath(role).Child("template") }
 
 // validate checks a gang whose group will get the given annotations.
-func validate(gang *Gang, annotations map[string]string) ([]Warning, error) {
+func validate(gang *Gang, annotations map[string]string, pods Pods) ([]Warning, error) {
 	if len(gang.Roles) > maxRoles {
 		return nil, invalid(field.TooMany(field.NewPath("roles"), len(gang.Roles), maxRoles))
 	}
-	if labels := textSize(gang.Labels); labels > maxMetadataBytes {
+	labelBytes := textSize(gang.Labels)
+	if labelBytes > maxMetadataBytes {
 		return nil, invalid(field.TooLong(field.NewPath("labels"), "", maxMetadataBytes))
-	} else if labels+textSize(annotations) > maxMetadataBytes {
+	}
+	if labelBytes+textSize(annotations) > maxMetadataBytes {
 		return nil, invalid(field.TooLong(field.NewPath("annotations"), "", maxMetadataBytes))
 	}
 
@@ -55,6 +54,7 @@ func validate(gang *Gang, annotations map[string]string) ([]Warning, error) {
 	v.metadata(gang.Labels, annotations)
 	v.roles(gang)
 	v.replicas(gang)
+	v.pods(pods, gang.Roles)
 	slices.SortFunc(v.warnings, func(a, b Warning) int { return strings.Compare(a.Field, b.Field) })
 	return v.warnings, invalid(v.errs...)
 }
@@ -67,24 +67,24 @@ func textSize(m map[string]string) (size int) {
 }
 
 func (v *validator) settings(gang *Gang) {
-	v.text(root("name"), gang.Name, validation.IsDNS1123Subdomain)
-	v.text(root("queue"), gang.Queue, isQueueName)
-	v.text(root("priorityClassName"), gang.PriorityClassName, validation.IsDNS1123Subdomain)
-	v.text(root("runID"), gang.RunID, validation.IsValidLabelValue)
+	v.text(field.NewPath("name"), gang.Name, validation.IsDNS1123Subdomain)
+	v.text(field.NewPath("queue"), gang.Queue, isQueueName)
+	v.text(field.NewPath("priorityClassName"), gang.PriorityClassName, validation.IsDNS1123Subdomain)
+	v.text(field.NewPath("runID"), gang.RunID, validation.IsValidLabelValue)
 	if gang.MinMember != nil {
-		v.count(root("minMember"), *gang.MinMember)
+		v.count(field.NewPath("minMember"), *gang.MinMember)
 	}
 	if gang.OmitResources && gang.MinResources != nil {
-		v.errs = append(v.errs, field.Forbidden(field.NewPath("minResources"), "may not be set together with omitResources"))
+		v.add(field.Forbidden(field.NewPath("minResources"), "may not be set together with omitResources"))
 	}
-	v.explicitResources(root("minResources"), gang.MinResources)
+	v.explicitResources(field.NewPath("minResources"), gang.MinResources)
 	if timeout := gang.ScheduleTimeout; timeout < 0 || timeout > math.MaxInt32*time.Second {
-		v.errs = append(v.errs, field.Invalid(field.NewPath("scheduleTimeout"), timeout.String(),
+		v.add(field.Invalid(field.NewPath("scheduleTimeout"), timeout.String(),
 			fmt.Sprintf("must be between 0 and %d seconds", math.MaxInt32)))
 	}
-	v.topology(root("topology"), gang.Topology)
+	v.topology(field.NewPath("topology"), gang.Topology)
 	if mode := gang.DisruptionMode; mode != "" && mode != DisruptSingle && mode != DisruptAll {
-		v.errs = append(v.errs, field.NotSupported(field.NewPath("disruptionMode"), string(mode), []DisruptionMode{DisruptSingle, DisruptAll}))
+		v.add(field.NotSupported(field.NewPath("disruptionMode"), string(mode), []DisruptionMode{DisruptSingle, DisruptAll}))
 	}
 }
 
@@ -98,154 +98,146 @@ func isQueueName(name string) []string {
 
 func (v *validator) metadata(labels, annotations map[string]string) {
 	if len(labels) > 0 {
-		v.errs = append(v.errs, metav1validation.ValidateLabels(labels, field.NewPath("labels"))...)
+		v.add(metav1validation.ValidateLabels(labels, field.NewPath("labels"))...)
 	}
 	if len(annotations) > 0 {
-		v.errs = append(v.errs, apivalidation.ValidateAnnotations(annotations, field.NewPath("annotations"))...)
+		v.add(apivalidation.ValidateAnnotations(annotations, field.NewPath("annotations"))...)
 	}
-	v.unreserved(root("labels"), labels)
-	v.unreserved(root("annotations"), annotations)
+	v.unreserved(field.NewPath("labels"), labels)
+	v.unreserved(field.NewPath("annotations"), annotations)
 }
 
-func (v *validator) unreserved(at path, metadata map[string]string) {
+func (v *validator) unreserved(at *field.Path, metadata map[string]string) {
 	for key := range metadata {
 		if strings.HasPrefix(key, keys.Prefix) {
-			v.errs = append(v.errs, field.Forbidden(at().Key(key), "the prefix is reserved"))
+			v.add(field.Forbidden(at.Key(key), "the prefix is reserved"))
 		}
 	}
 }
 
 func (v *validator) roles(gang *Gang) {
 	if len(gang.Roles) == 0 {
-		v.errs = append(v.errs, field.Required(field.NewPath("roles"), ""))
+		v.add(field.Required(field.NewPath("roles"), ""))
 	}
 	totalIsComputed := gang.MinResources == nil && !gang.OmitResources
 	seen := make(map[string]bool, len(gang.Roles))
 	var pods int64
 	for i := range gang.Roles {
 		role := &gang.Roles[i]
-		at := path(func() *field.Path { return field.NewPath("roles").Index(i) })
+		at := rolePath(i)
 		v.role(at, role)
 		if gang.OmitRoleMinimums && (role.Subgroup != nil || role.Topology != nil) {
-			v.errs = append(v.errs, field.Forbidden(at(), "may not have a subgroup or a topology together with omitRoleMinimums"))
+			v.add(field.Forbidden(at, "may not have a subgroup or a topology together with omitRoleMinimums"))
 		}
 		if name := strings.ToLower(role.Name); seen[name] {
-			v.errs = append(v.errs, field.Duplicate(at().Child("name"), role.Name))
+			v.add(field.Duplicate(at.Child("name"), role.Name))
 		} else {
 			seen[name] = true
 		}
 		if totalIsComputed && role.Replicas > 0 && role.Template == nil && role.PodResources == nil {
-			v.errs = append(v.errs, field.Required(at().Child("template"), "a template or podResources is needed to compute minResources"))
+			v.add(field.Required(at.Child("template"), "a template or podResources is needed to compute minResources"))
 		}
 		pods += int64(max(role.Replicas, 0))
 	}
 	if pods > math.MaxInt32 {
-		v.errs = append(v.errs, field.Invalid(field.NewPath("roles"), pods, fmt.Sprintf("replicas must add up to at most %d", math.MaxInt32)))
+		v.add(field.Invalid(field.NewPath("roles"), pods, fmt.Sprintf("replicas must add up to at most %d", math.MaxInt32)))
 	}
 }
 
-func (v *validator) role(at path, role *Role) {
-	if role.Name == "" {
-		v.errs = append(v.errs, field.Required(at().Child("name"), ""))
-	}
-	v.text(at.child("name"), role.Name, validation.IsValidLabelValue)
-	v.count(at.child("replicas"), role.Replicas)
-	v.count(at.child("live"), role.Live)
-	v.count(at.child("succeeded"), role.Succeeded)
+func (v *validator) role(at *field.Path, role *Role) {
+	v.requiredText(at.Child("name"), role.Name, validation.IsValidLabelValue)
+	v.count(at.Child("replicas"), role.Replicas)
 	if role.Remaining != nil {
-		v.count(at.child("remaining"), *role.Remaining)
+		v.count(at.Child("remaining"), *role.Remaining)
 	}
 	if role.MinMember != nil {
-		v.count(at.child("minMember"), *role.MinMember)
+		v.count(at.Child("minMember"), *role.MinMember)
 		if role.Replicas >= 0 && *role.MinMember > role.Replicas {
-			v.errs = append(v.errs, field.Invalid(at().Child("minMember"), *role.MinMember,
+			v.add(field.Invalid(at.Child("minMember"), *role.MinMember,
 				fmt.Sprintf("must not exceed the role's %d replicas", role.Replicas)))
 		}
 	}
-	v.explicitResources(at.child("podResources"), role.PodResources)
-	v.explicitResources(at.child("extraResources"), role.ExtraResources)
+	v.explicitResources(at.Child("podResources"), role.PodResources)
+	v.explicitResources(at.Child("extraResources"), role.ExtraResources)
 	if role.Template != nil {
-		v.podSpec(at.child("template.spec"), &role.Template.Spec)
+		v.podSpec(at.Child("template.spec"), &role.Template.Spec)
 	}
 	if role.Topology != nil {
-		v.topology(at.child("topology"), role.Topology)
+		v.topology(at.Child("topology"), role.Topology)
 	}
 	if role.Subgroup != nil {
 		v.subgroup(at, role)
 	}
 }
 
-func (v *validator) subgroup(at path, role *Role) {
+func (v *validator) subgroup(at *field.Path, role *Role) {
 	subgroup := role.Subgroup
-	if subgroup.IndexLabel == "" {
-		v.errs = append(v.errs, field.Required(at().Child("subgroup", "indexLabel"), ""))
-	}
-	v.text(at.child("subgroup.indexLabel"), subgroup.IndexLabel, validation.IsQualifiedName)
-	v.topology(at.child("subgroup.topology"), subgroup.Topology)
+	v.requiredText(at.Child("subgroup.indexLabel"), subgroup.IndexLabel, validation.IsQualifiedName)
+	v.topology(at.Child("subgroup.topology"), subgroup.Topology)
 	if subgroup.Size < 1 {
-		v.errs = append(v.errs, field.Invalid(at().Child("subgroup", "size"), subgroup.Size, "must be at least 1"))
+		v.add(field.Invalid(at.Child("subgroup", "size"), subgroup.Size, "must be at least 1"))
 		return
 	}
 	const wholeSubgroups = "must be a multiple of the subgroup's size"
 	if role.Replicas%subgroup.Size != 0 {
-		v.errs = append(v.errs, field.Invalid(at().Child("replicas"), role.Replicas, wholeSubgroups))
+		v.add(field.Invalid(at.Child("replicas"), role.Replicas, wholeSubgroups))
 	}
 	if role.Remaining != nil && *role.Remaining%subgroup.Size != 0 {
-		v.errs = append(v.errs, field.Invalid(at().Child("remaining"), *role.Remaining, wholeSubgroups))
+		v.add(field.Invalid(at.Child("remaining"), *role.Remaining, wholeSubgroups))
 	}
 	if role.MinMember != nil && *role.MinMember%subgroup.Size != 0 {
-		v.errs = append(v.errs, field.Invalid(at().Child("minMember"), *role.MinMember, wholeSubgroups))
+		v.add(field.Invalid(at.Child("minMember"), *role.MinMember, wholeSubgroups))
 	}
 }
 
-func (v *validator) topology(at path, topology *Topology) {
+func (v *validator) topology(at *field.Path, topology *Topology) {
 	if topology == nil {
 		return
 	}
 	if topology.Required && topology.Level == "" {
-		v.errs = append(v.errs, field.Required(at().Child("level"), "a required topology needs a level"))
+		v.add(field.Required(at.Child("level"), "a required topology needs a level"))
 	}
-	v.text(at.child("level"), topology.Level, validation.IsQualifiedName)
+	v.text(at.Child("level"), topology.Level, validation.IsQualifiedName)
 }
 
-func (v *validator) podSpec(at path, spec *corev1.PodSpec) {
+func (v *validator) podSpec(at *field.Path, spec *corev1.PodSpec) {
 	for i := range spec.Containers {
-		v.requirements(at.child("containers").index(i), &spec.Containers[i].Resources)
+		v.requirements(at.Child("containers").Index(i), &spec.Containers[i].Resources)
 	}
 	for i := range spec.InitContainers {
-		v.requirements(at.child("initContainers").index(i), &spec.InitContainers[i].Resources)
+		v.requirements(at.Child("initContainers").Index(i), &spec.InitContainers[i].Resources)
 	}
 	if spec.Resources != nil {
 		v.requirements(at, spec.Resources)
 	}
-	v.amounts(at.child("overhead"), spec.Overhead)
+	v.amounts(at.Child("overhead"), spec.Overhead)
 }
 
-func (v *validator) requirements(at path, requirements *corev1.ResourceRequirements) {
-	v.amounts(at.child("resources.requests"), requirements.Requests)
-	v.amounts(at.child("resources.limits"), requirements.Limits)
+func (v *validator) requirements(at *field.Path, requirements *corev1.ResourceRequirements) {
+	v.amounts(at.Child("resources.requests"), requirements.Requests)
+	v.amounts(at.Child("resources.limits"), requirements.Limits)
 }
 
 // explicitResources also checks names, because no pod validation will.
-func (v *validator) explicitResources(at path, list corev1.ResourceList) {
+func (v *validator) explicitResources(at *field.Path, list corev1.ResourceList) {
 	for name := range list {
 		for _, problem := range validation.IsQualifiedName(string(name)) {
-			v.errs = append(v.errs, field.Invalid(at(), string(name), problem))
+			v.add(field.Invalid(at, string(name), problem))
 		}
 	}
 	v.amounts(at, list)
 }
 
-func (v *validator) amounts(at path, list corev1.ResourceList) {
+func (v *validator) amounts(at *field.Path, list corev1.ResourceList) {
 	for name, amount := range list {
 		countsBytes := name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage
 		switch {
 		case !podsize.InRange(name, amount):
-			v.errs = append(v.errs, outOfRange(at().Key(string(name)), name))
+			v.add(outOfRange(at.Key(string(name)), name))
 		case countsBytes && !amount.IsZero() && amount.AsApproximateFloat64() < 1024:
 			v.warnings = append(v.warnings, Warning{
 				Reason:  WarningTinyQuantity,
-				Field:   at().Key(string(name)).String(),
+				Field:   at.Key(string(name)).String(),
 				Message: fmt.Sprintf("this is only %.4g bytes: the suffix m means thousandths, and mebibytes are Mi", amount.AsApproximateFloat64()),
 			})
 		}
@@ -256,15 +248,22 @@ func outOfRange(at *field.Path, name corev1.ResourceName) *field.Error {
 	return field.Invalid(at, field.OmitValueType{}, fmt.Sprintf("must be at least 0 and below %.2g", podsize.Limit(name)))
 }
 
-func (v *validator) count(at path, n int32) {
+func (v *validator) count(at *field.Path, n int32) {
 	if n < 0 {
-		v.errs = append(v.errs, field.Invalid(at(), n, "must not be negative"))
+		v.add(field.Invalid(at, n, "must not be negative"))
 	}
 }
 
 // text checks a value that may be empty.
-func (v *validator) text(at path, value string, check func(string) []string) {
+func (v *validator) text(at *field.Path, value string, check func(string) []string) {
 	for _, problem := range names.Problems(value, check) {
-		v.errs = append(v.errs, field.Invalid(at(), value, problem))
+		v.add(field.Invalid(at, value, problem))
 	}
+}
+
+func (v *validator) requiredText(at *field.Path, value string, check func(string) []string) {
+	if value == "" {
+		v.add(field.Required(at, ""))
+	}
+	v.text(at, value, check)
 }

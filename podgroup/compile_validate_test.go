@@ -33,8 +33,6 @@ func TestInvalidGangNamesItsFieldAndWritesNothing(t *testing.T) {
 		{"roles[0].name: Required", func(g *podgroup.Gang) { g.Roles[0].Name = "" }},
 		{"roles[0].name: Invalid", func(g *podgroup.Gang) { g.Roles[0].Name = `a","b` }},
 		{"roles[0].replicas: Invalid", func(g *podgroup.Gang) { g.Roles[0].Replicas = -1 }},
-		{"roles[0].live: Invalid", func(g *podgroup.Gang) { g.Roles[0].Live = -1 }},
-		{"roles[0].succeeded: Invalid", func(g *podgroup.Gang) { g.Roles[0].Succeeded = -1 }},
 		{"roles[0].minMember: Invalid value: 5", func(g *podgroup.Gang) { g.Roles[0].MinMember = new(int32(5)) }},
 		{"roles[0].minMember: Invalid value: -1", func(g *podgroup.Gang) { g.Roles[0].MinMember = new(int32(-1)) }},
 		{"roles[0].template: Required", func(g *podgroup.Gang) { g.Roles[0].Template = nil }},
@@ -76,9 +74,9 @@ func TestInvalidGangNamesItsFieldAndWritesNothing(t *testing.T) {
 			backend, gang := fake.New(fake.Options{}), workers(4)
 			gangs := newManager(t, backend, podgroup.Options{})
 			c.edit(&gang)
-			result, ensureErr := gangs.Ensure(t.Context(), testjob.New("job"), gang)
+			result, refusal := testjob.Reconcile(t.Context(), gangs, testjob.New("job"), gang)
 			_, validateErr := gangs.Validate(t.Context(), testjob.New("job"), gang)
-			for _, err := range []error{ensureErr, validateErr} {
+			for _, err := range []error{refusal, validateErr} {
 				invalid, ok := errors.AsType[*podgroup.InvalidError](err)
 				if !ok || !errors.Is(err, podgroup.ErrInvalid) || len(invalid.Fields) != 1 || !strings.HasPrefix(invalid.Fields[0].Error(), c.want) {
 					t.Errorf("got %v", err)
@@ -102,7 +100,7 @@ func TestBadOwnerIsAnError(t *testing.T) {
 		"owner.kind":               {kindless},
 	} {
 		for _, owner := range owners {
-			if _, err := gangs.Ensure(t.Context(), owner, workers(1)); !errors.Is(err, podgroup.ErrInvalid) || !strings.Contains(err.Error(), want) {
+			if _, err := testjob.Reconcile(t.Context(), gangs, owner, workers(1)); !errors.Is(err, podgroup.ErrInvalid) || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %s", err, want)
 			}
 		}
@@ -115,7 +113,7 @@ func TestBadOwnerIsAnError(t *testing.T) {
 	}
 }
 
-func TestOwnerWithoutANameGetsNoMarks(t *testing.T) {
+func TestOwnerWithoutANameIsNotDecorated(t *testing.T) {
 	gangs, generated := newManager(t, fake.New(fake.Options{}), podgroup.Options{}), testjob.New("")
 	_, planErr := gangs.Plan(t.Context(), generated, workers(1))
 	for _, err := range []error{planErr, gangs.Decorate(testjob.Template(), podgroup.MemberOf(generated, "worker"))} {
@@ -176,10 +174,13 @@ func FuzzPlan(f *testing.F) {
 		}
 		managers = append(managers, newManager(f, backend, podgroup.Options{}))
 	}
-	f.Fuzz(func(t *testing.T, first, second, text string, n1, n2, roleMin, total, size, succeeded int32, cpu int64, scale int32, set uint8) {
+	f.Fuzz(func(t *testing.T, first, second, text string, n1, n2, roleMin, total, size, remaining int32, cpu int64, scale int32, set uint8) {
 		gang := testjob.Gang(testjob.Role(first, n1), testjob.Role(second, n2, "memory", "1Gi"))
 		gang.Roles[0].Template.Spec.Containers[0].Resources.Limits = corev1.ResourceList{"cpu": *resource.NewScaledQuantity(cpu, resource.Scale(scale))}
-		gang.Roles[1].Succeeded, gang.Queue = succeeded, text
+		gang.Queue = text
+		if remaining != 0 {
+			gang.Roles[0].Remaining = &remaining
+		}
 		for bit, edit := range []func(){
 			func() { gang.MinMember = &total },
 			func() { gang.Roles[1].MinMember = &roleMin },

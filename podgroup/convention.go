@@ -12,7 +12,7 @@ import (
 // users rely on. See [Options.Conventions].
 type Convention struct {
 	// NamePrefix and NameSuffix go around the owner's name in a group's default name. The
-	// result is not shortened. [MemberOf] does not know of them.
+	// result is not shortened.
 	NamePrefix, NameSuffix string
 	// Mode, if set, replaces every [Gang.Mode] but ModeOff. If it is not ModeGang, the Manager
 	// never reads, watches or deletes a group, and needs no RBAC permission to.

@@ -2,67 +2,109 @@ package podgroup
 
 import (
 	"errors"
+	"maps"
 	"slices"
+	"time"
+
+	"github.com/gangkit/gangkit/internal/census"
 )
 
 func notRequired(message string) Status {
 	return Status{State: StateScheduled, Reason: ReasonNotRequired, Message: message}
 }
 
-// decideRelease is for a job that wants no group. The group stays while an unfinished pod names
-// it: without it, an unbound pod is never scheduled, and a bound one leaves its queue's accounts.
-func decideRelease(w wanted, f facts, status Status) decision {
-	d := decision{status: status}
-	switch {
-	case w.follows, w.option.createOnly && status.Reason == ReasonNotRequired, errors.Is(f.err, ErrNotInstalled):
-	case f.err != nil:
-		d.err = f.err
-	case !w.owns(f.stored) || f.stored.DeletionTimestamp != nil:
-	case f.pods.members()+f.pods.all.terminating > 0:
-		d.status.Message += "; its pod group is kept until the pods in it are gone"
-		// An owner of other objects' pods does not watch them.
-		switch {
-		case status.Reason == ReasonFinished && f.pods.all.terminating == 0: // some operators keep such pods for good
-			d.retryRelease = maxRecheck
-		case status.Reason != ReasonNotRequired:
-			d.retryRelease = retryInterval
-		}
-	default:
-		d.verb, d.group = verbDelete, f.stored
+// decideWithoutGroups is for a gang that wants none. It applies one rule to each group that the gang has.
+func (m *Manager) decideWithoutGroups(w *wanted, f facts, rule func(groupFacts) decision) decisions {
+	// Its templates can still be decorated.
+	all := decisions{own: rule(f.own()), split: m.split(w, w.group, f.pods)}
+	for _, name := range slices.Sorted(maps.Keys(f.spares)) {
+		all.spares = append(all.spares, rule(f.spare(name)))
 	}
-	return d
+	return all
+}
+
+// decideLeftover is for a group that no gang wants any more.
+func decideLeftover(j *job, g groupFacts) decision {
+	return decideRelease(j, g, Status{State: StatePending, Reason: ReasonFinished})
+}
+
+// decideRelease keeps a group while an unfinished pod names it: without it, an unbound
+// pod is never scheduled, and a bound one leaves its queue's accounts.
+func decideRelease(j *job, g groupFacts, status Status) decision {
+	isLeftAlone := j.follows || (j.option.createOnly && status.Reason == ReasonNotRequired)
+	switch {
+	case isLeftAlone || errors.Is(g.err, ErrNotInstalled):
+		return decision{status: status}
+	case g.err != nil:
+		return decision{status: status, err: g.err}
+	case !j.owns(g.stored) || g.stored.DeletionTimestamp != nil:
+		return decision{status: status}
+	case g.pods.All.Members()+g.pods.All.Terminating > 0:
+		status.Message += "; its pod group is kept until the pods in it are gone"
+		return decision{status: status, retryRelease: retryOfRelease(status.Reason, g.pods.All)}
+	default:
+		return decision{status: status, verb: verbDelete, part: part{group: g.stored}}
+	}
+}
+
+// retryOfRelease is needed because an owner of other objects' pods does not watch them.
+func retryOfRelease(why Reason, pods census.Count) time.Duration {
+	switch {
+	case why == ReasonNotRequired:
+		return 0
+	case why == ReasonFinished && pods.Terminating == 0: // some operators keep such pods for good
+		return maxRecheck
+	default:
+		return retryInterval
+	}
 }
 
 // decideOptOut is for a job whose new pods join no group. Those that are in the group can then
 // never be joined by the rest of their gang, so the group stops asking for it.
-func decideOptOut(backend Description, w wanted, f facts) decision {
+func (m *Manager) decideOptOut(w *wanted, g groupFacts) decision {
 	status := notRequired("gang scheduling is off for this job")
 	for _, warning := range w.warnings { // with the backend "off", there may be no events
 		if warning.Reason == WarningIgnored {
 			status.Message += "; " + warning.String()
 		}
 	}
-	d := decideRelease(w, f, status)
-	if f.pods.members() == 0 || f.err != nil || w.follows || w.ownerDeleted {
+	d := decideRelease(w.job, g, status)
+	if !m.stores || g.pods.All.Members() == 0 || g.err != nil || w.job.follows || w.job.isDeleted {
 		return d
 	}
-	switch {
-	case w.owns(f.stored) && !w.option.createOnly:
-		if group := withoutMinimum(*f.stored); !sameSize(&group.Spec, &f.stored.Spec) {
-			d.verb, d.group = verbResize, group
-		}
-	case f.stored == nil && f.pods.readsMarks && w.asGang != nil:
-		d.group = withoutMinimum(*w.asGang)
-		d.verb = identify(d.group, backend, w, f)
+	if w.job.owns(g.stored) && !w.job.option.createOnly {
+		d.resize(g.stored, withoutMinimum(*g.stored))
+	}
+	if g.stored != nil || !m.knowsMembers(g.pods) {
+		return d
+	}
+	if lost := w.asGang(); lost != nil {
+		d.group = withoutMinimum(*lost)
+		d.verb = m.identify(d.group, w.job, g)
 	}
 	return d
 }
 
 func withoutMinimum(group PodGroup) *PodGroup {
 	spec := &group.Spec
-	spec.MinMember, spec.MinResources, spec.NeedsRoleMinimums, spec.Roles = 1, nil, false, slices.Clone(spec.Roles)
+	spec.MinMember = 1
+	spec.MinResources = nil
+	spec.NeedsRoleMinimums = false
+	spec.Roles = slices.Clone(spec.Roles)
 	for i := range spec.Roles {
 		spec.Roles[i].MinMember = 0
 	}
 	return &group
+}
+
+// resize takes a group that has been lowered from the stored one, and writes it unless it is the same.
+func (d *decision) resize(stored, lowered *PodGroup) {
+	sameShare := func(a, b RoleSpec) bool { return a.MinMember == b.MinMember }
+	isSame := stored.Spec.MinMember == lowered.Spec.MinMember &&
+		len(stored.Spec.MinResources) == len(lowered.Spec.MinResources) &&
+		slices.EqualFunc(stored.Spec.Roles, lowered.Spec.Roles, sameShare)
+	if !isSame {
+		d.verb = verbResize
+		d.group = lowered
+	}
 }

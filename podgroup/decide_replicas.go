@@ -1,89 +1,88 @@
 package podgroup
 
 import (
-	"fmt"
 	"slices"
-	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
 // stayFlat undoes the nesting of each role that the stored group has without it. Its pods are
-// marked by role alone, and a scheduler would set them aside, or wait for marked ones for ever.
-func stayFlat(spec Spec, f facts) (_ Spec, warnings []Warning, _ error) {
-	if f.stored == nil || f.stored.Spec.Adopted || !slices.ContainsFunc(spec.Roles, RoleSpec.isNested) {
+// decorated by role alone, and a scheduler would set them aside, or wait for others for ever.
+func stayFlat(spec Spec, g groupFacts) (Spec, []Warning, error) {
+	if g.stored == nil || g.stored.Spec.Adopted || !slices.ContainsFunc(spec.Roles, RoleSpec.isNested) {
 		return spec, nil, nil
 	}
-	stored := make(map[string]RoleSpec, len(f.stored.Spec.Roles))
-	for _, role := range f.stored.Spec.Roles {
+	stored := make(map[string]RoleSpec, len(g.stored.Spec.Roles))
+	for _, role := range g.stored.Spec.Roles {
 		stored[role.Name] = role
 	}
 	spec.Roles = slices.Clone(spec.Roles)
+	var warnings []Warning
 	for i := range spec.Roles {
 		role := &spec.Roles[i]
-		held, hasPods, before := stored[role.Name], f.pods.byRole[role.Name].members() > 0, Spec{Roles: []RoleSpec{*role}}
-		lose := func(feature Feature, field string) {
-			if before.CarriesRequiredTopology(feature) {
-				feature = FeatureRequiredTopology
-			}
-			warnings = append(warnings, Warning{
-				Reason: WarningStoredKept, Field: fmt.Sprintf("roles[%d].%s", i, field), Feature: feature,
-				Message: "not added to a pod group that has the role without it; suspend the job, or create it anew",
-			})
+		before := stored[role.Name]
+		hasPods := g.pods.Role(role.Name).Members() > 0
+		if role.isListed() && !before.isListed() && (before.MinMember > 0 || hasPods) {
+			warnings = append(warnings, notNested(rolePath(i).Child("subgroupIndexes"), *role, FeatureSubgroupIndexes))
+			role.Subgroup = before.Subgroup
+			role.SubgroupIndexes = nil
 		}
-		if role.isListed() && !held.isListed() && (held.MinMember > 0 || hasPods) {
-			role.Subgroup, role.SubgroupIndexes, role.Excused = held.Subgroup, nil, nil
-			lose(FeatureSubgroupIndexes, "subgroupIndexes")
-		}
-		if role.Topology != nil && held.Topology == nil && hasPods {
+		if role.Topology != nil && before.Topology == nil && hasPods {
+			warnings = append(warnings, notNested(rolePath(i).Child("topology"), *role, FeatureRoleTopology))
 			role.Topology = nil
-			lose(FeatureRoleTopology, "topology")
 		}
 	}
-	if i := slices.IndexFunc(warnings, func(w Warning) bool { return w.Feature == FeatureRequiredTopology }); i >= 0 {
-		return spec, nil, unsupported(warnings[i])
+	for _, warning := range warnings {
+		if warning.Feature == FeatureRequiredTopology {
+			return Spec{}, nil, unsupported(warning)
+		}
 	}
 	return spec, warnings, nil
 }
 
+func notNested(at *field.Path, role RoleSpec, lost Feature) Warning {
+	if alone := (Spec{Roles: []RoleSpec{role}}); alone.CarriesRequiredTopology(lost) {
+		lost = FeatureRequiredTopology
+	}
+	return Warning{
+		Reason: WarningStoredKept, Field: at.String(), Feature: lost,
+		Message: "not added to a pod group that has the role without it; suspend the job, or create it anew",
+	}
+}
+
 // excuse lowers what listed replicas need, for a scheduler that has a minimum for each. A replica must
 // not wait for its succeeded pods. Nor may it lack a pod where that gets the whole gang evicted.
-func excuse(backend Description, spec Spec, f facts) (_ Spec, warnings []Warning) {
-	evicts := f.stored != nil && f.stored.EvictsPartial
-	if backend.CountsSucceededPods || (!evicts && f.pods.all.succeeded == 0) || !slices.ContainsFunc(spec.Roles, RoleSpec.isListed) {
+func excuse(backend Description, spec Spec, g groupFacts) (Spec, []Warning) {
+	if backend.CountsSucceededPods || !spec.listsReplicas() || (!g.evictsPartial() && g.pods.All.Succeeded == 0) {
 		return spec, nil
 	}
 	spec.Roles = slices.Clone(spec.Roles)
-	spec.editRoles(RoleSpec.isListed, func(role *RoleSpec) {
-		size := role.Subgroup.Size
-		role.Excused = map[string]int32{}
-		for i, index := range role.SubgroupIndexes {
-			pods, isSpare := f.pods.byReplica[replicaKey{role.Name, index}], int32(i)*size >= role.MinMember
-			excused := min(pods.succeeded, max(size-pods.live, 0))
-			if evicts && (isSpare || f.holdsNodes()) {
-				excused = max(size-pods.bound, 0)
-			}
-			if excused > 0 {
-				role.Excused[index] = excused
-			}
-			if evicts && isSpare && warnings == nil {
-				warnings = []Warning{{
-					Reason: WarningUnsupported, Field: "roles[*].subgroupIndexes", Feature: FeatureSubgroupIndexes,
-					Message: "spare replicas are placed pod by pod: the scheduler would evict the gang if one of them had to wait",
-				}}
-			}
-		}
-	})
-	return spec, warnings
+	spec.editRoles(RoleSpec.isListed, func(role *RoleSpec) { role.Excused = excusedOf(role, g) })
+	hasSpares := func(role RoleSpec) bool { return role.isListed() && role.isSpare(len(role.SubgroupIndexes)-1) }
+	if !g.evictsPartial() || !slices.ContainsFunc(spec.Roles, hasSpares) {
+		return spec, nil
+	}
+	return spec, []Warning{{
+		Reason: WarningUnsupported, Field: "roles[*].subgroupIndexes", Feature: FeatureSubgroupIndexes,
+		Message: "spare replicas are placed pod by pod: the scheduler would evict the gang if one of them had to wait",
+	}}
 }
 
-// indexLabels returns the index label of each listed role, or nil.
-func indexLabels(roles []Role) (labels map[string]string) {
-	for _, role := range roles {
-		if role.isListed() {
-			if labels == nil {
-				labels = map[string]string{}
-			}
-			labels[strings.ToLower(role.Name)] = role.Subgroup.IndexLabel
+func excusedOf(role *RoleSpec, g groupFacts) map[string]int32 {
+	size := role.Subgroup.Size
+	byIndex := map[string]int32{}
+	for i, index := range role.SubgroupIndexes {
+		pods := g.pods.Replica(role.Name, index)
+		excused := min(pods.Succeeded, size-pods.Live)
+		if g.evictsPartial() && (role.isSpare(i) || g.holdsNodes()) {
+			excused = size - pods.Bound
+		}
+		if excused > 0 {
+			byIndex[index] = excused
 		}
 	}
-	return labels
+	return byIndex
 }
+
+// isSpare reports whether the minimum can do without the listed replica at a position.
+func (r RoleSpec) isSpare(position int) bool { return int32(position)*r.Subgroup.Size >= r.MinMember }

@@ -1,59 +1,66 @@
 package podgroup
 
-import "slices"
+import (
+	"slices"
 
-// resize returns the spec to store, now that some of the gang's pods may have run. The minimum
+	"github.com/gangkit/gangkit/internal/census"
+)
+
+// resize returns the spec to store, now that some of the group's pods may have run. The minimum
 // is what the scheduler must count before it binds the pods that are still to run.
-func resize(backend Description, c compiled, pods Census) Spec {
-	spec := c.group.Spec
-	if !backend.Has(FeatureStorage) || pods.all.succeeded+pods.all.boundOutside == 0 {
+func resize(backend Description, p part, pods *census.Census, computesTotal bool) Spec {
+	spec := p.group.Spec
+	if pods.All.Succeeded+pods.All.BoundOutside == 0 {
 		return spec
 	}
+	shares := p.quorum.Shares
 	spec.Roles = slices.Clone(spec.Roles)
-	shrunk := false
-	for i, share := range c.quorum.shares {
-		spec.Roles[i].MinMember = max(share.least-share.excused(pods), 0)
-		shrunk = shrunk || spec.Roles[i].MinMember < share.least
+	hasShrunk := false
+	for i, share := range shares {
+		spec.Roles[i].MinMember = max(share.Least-share.Excused(pods), 0)
+		hasShrunk = hasShrunk || spec.Roles[i].MinMember < share.Least
 	}
 	// No share for a role that is done: KAI would hold a late role until it was filled.
-	hasPodsToRun := func(i int) bool { return c.quorum.shares[i].excused(pods) < c.quorum.shares[i].replicas }
+	hasPodsToRun := func(role int) bool { return shares[role].Excused(pods) < shares[role].Replicas }
 	if !backend.CountsSucceededPods {
 		spec.sumShares(hasPodsToRun)
 	}
-	switch {
-	case c.computesTotal:
+	if computesTotal {
 		spec.MinResources = total(spec.Roles)
-	case shrunk:
+	} else if hasShrunk {
 		spec.MinResources = nil // it was given for the whole gang, and the rest would wait for that much
 	}
-
 	if backend.CountsSucceededPods {
-		for i, share := range c.quorum.shares {
-			own, role := pods.byRole[share.role], &spec.Roles[i]
-			if succeeded := own.succeededMembers(); role.MinMember > 0 {
-				role.MinMember += succeeded
-			} else {
-				role.MinMember = min(share.least, succeeded)
-			}
-		}
+		addSucceeded(spec.Roles, shares, pods)
 		spec.sumShares(hasPodsToRun)
 	}
 	spec.MinMember = max(spec.MinMember, 1)
 	return spec
 }
 
-// protect takes out of spec what would make the scheduler harm the gang's bound pods.
-func protect(backend Description, spec Spec, f facts) (Spec, []Warning) {
-	if !f.holdsNodes() {
+func addSucceeded(roles []RoleSpec, shares []census.Share, pods *census.Census) {
+	for i, share := range shares {
+		succeeded := pods.Role(share.Role).SucceededMembers()
+		if roles[i].MinMember > 0 {
+			roles[i].MinMember += succeeded
+		} else {
+			roles[i].MinMember = min(share.Least, succeeded)
+		}
+	}
+}
+
+// protect takes out of spec what would make the scheduler harm the group's bound pods.
+func protect(backend Description, spec Spec, g groupFacts) (Spec, []Warning) {
+	if !g.holdsNodes() {
 		return spec, nil
 	}
-	if f.needsAdmissionAgain(backend) {
+	if g.needsAdmissionAgain(backend) {
 		spec.MinResources = nil
 	}
-	if f.stored == nil || !f.stored.EvictsPartial {
+	if !g.evictsPartial() {
 		return spec, nil
 	}
-	capped := withoutGrowth(spec, &f.stored.Spec, f.pods)
+	capped := withoutGrowth(spec, &g.stored.Spec, g.pods)
 	if capped.MinMember == spec.MinMember {
 		return capped, nil
 	}
@@ -66,26 +73,31 @@ func protect(backend Description, spec Spec, f facts) (Spec, []Warning) {
 // needsAdmissionAgain reports whether a total would strand the gang. Volcano takes back its
 // admission when a gang is short of pods and none of them runs yet. It then asks for room for
 // the whole total, beside the room that the bound pods hold.
-func (f facts) needsAdmissionAgain(backend Description) bool {
-	return f.holdsNodes() && backend.Has(FeatureAdmission) && (f.stored == nil || f.stored.Status.State == StatePending)
+func (g groupFacts) needsAdmissionAgain(backend Description) bool {
+	return g.holdsNodes() && backend.Has(FeatureAdmission) && (g.stored == nil || g.stored.Status.State == StatePending)
 }
 
 // withoutGrowth lets no minimum rise above what is stored or bound.
-func withoutGrowth(spec Spec, stored *Spec, pods Census) Spec {
+func withoutGrowth(spec Spec, stored *Spec, pods *census.Census) Spec {
 	if stored.Adopted {
-		spec.MinMember = min(spec.MinMember, max(stored.MinMember, pods.all.bound-pods.all.boundOutside, 1))
+		spec.MinMember = min(spec.MinMember, max(stored.MinMember, pods.All.BoundMembers(), 1))
 		return spec
 	}
-	held := make(map[string]int32, len(stored.Roles))
-	for _, role := range stored.Roles {
-		held[role.Name] = role.MinMember
-	}
+	minimums := stored.roleMinimums()
 	spec.Roles = slices.Clone(spec.Roles)
 	for i := range spec.Roles {
-		role, own := &spec.Roles[i], pods.byRole[spec.Roles[i].Name]
-		role.MinMember = min(role.MinMember, max(held[role.Name], own.bound-own.boundOutside))
+		role := &spec.Roles[i]
+		role.MinMember = min(role.MinMember, max(minimums[role.Name], pods.Role(role.Name).BoundMembers()))
 	}
-	spec.sumShares(func(int) bool { return false })
+	spec.sumShares(noRole)
 	spec.MinMember = max(spec.MinMember, 1)
 	return spec
+}
+
+func (s *Spec) roleMinimums() map[string]int32 {
+	minimums := make(map[string]int32, len(s.Roles))
+	for _, role := range s.Roles {
+		minimums[role.Name] = role.MinMember
+	}
+	return minimums
 }

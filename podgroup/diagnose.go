@@ -6,88 +6,111 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/gangkit/gangkit/internal/ability"
+	"github.com/gangkit/gangkit/internal/census"
 )
 
 // retryInterval is for a wait that comes before there is a group to join. No event says, for
 // one, that the queue for which a webhook refused the group has opened.
 const retryInterval = 10 * time.Second
 
-// diagnose turns the other steps into the operator's answer. If it was given the pods, it also
-// finds out why they wait, keeps the scheduler trying them, and says when to look again.
-func (m *Manager) diagnose(ctx context.Context, w wanted, f facts, d decision, done written) (Result, error) {
-	result, err := m.sumUp(w, f, d, done)
-	switch {
-	case w.pods == nil:
-	case result.Group != nil:
-		why := m.explain(ctx, result, f.pods)
-		after, nudgeErr := m.Nudge(ctx, why)
-		result.Status, result.RequeueAfter, err = why.Status, after, cmp.Or(err, nudgeErr)
-		result.Warnings = append(result.Warnings, why.warnings...)
-	case d.retryRelease > 0:
-		result.RequeueAfter = d.retryRelease
-	case result.Status.waits() && !needsEdit(err):
-		result.RequeueAfter = retryInterval
+// diagnose turns the other steps into the operator's answer. It finds out why the gang's pods
+// wait, keeps the scheduler trying them, and says when to look again.
+func (m *Manager) diagnose(ctx context.Context, w *wanted, f facts, done outcome) (Result, error) {
+	result, err := m.sumUp(w, f, done)
+	for _, spare := range done.spares {
+		result.RequeueAfter = sooner(result.RequeueAfter, spare.decided.retryRelease)
+		err = cmp.Or(err, spare.err)
+	}
+	if result.Group == nil {
+		return result, err
+	}
+
+	isExplained := result.Status.Reason == ""
+	if isExplained {
+		status, obstacles := m.explain(ctx, w, f, done)
+		result.Status = status
+		result.Warnings = append(result.Warnings, obstacles...)
+	}
+	for _, group := range append([]written{done.own}, done.spares...) {
+		if !group.isJoinable() {
+			continue
+		}
+		e := m.evidenceOf(w, f, group)
+		if isExplained && !e.isScheduled() {
+			result.RequeueAfter = sooner(result.RequeueAfter, e.recheckAfter())
+		}
+		nextNudge, nudgeErr := m.nudge(ctx, w, e)
+		result.RequeueAfter = sooner(result.RequeueAfter, nextNudge)
+		err = cmp.Or(err, nudgeErr)
 	}
 	return result, err
 }
 
-// sumUp does no I/O.
-func (m *Manager) sumUp(w wanted, f facts, d decision, done written) (Result, error) {
+func (done written) isJoinable() bool { return done.group != nil && done.decided.status.Reason == "" }
+
+// sumUp does no I/O. It leaves the status out where that is for the pods and the scheduler to tell.
+func (m *Manager) sumUp(w *wanted, f facts, done outcome) (Result, error) {
+	d := done.own.decided
+	err := done.own.err
 	result := Result{
-		Operation: done.operation, Warnings: slices.Concat(w.warnings, d.warnings, warnOfPods(w, f.pods)),
-		subject: m.subjectOf(w, f, done), generation: w.generation, live: f.pods.all.live > 0,
+		Operation: done.operation, Warnings: slices.Concat(w.warnings, d.warnings, warnOfPods(w, f)),
+		groupName: w.key.Name, generation: w.job.generation,
 	}
-	err := cmp.Or(done.err, d.err)
-	if d.status.Reason != "" && (err == nil || !d.status.waits()) {
-		result.Status, result.goAhead = d.status, d.status.Reason == ReasonNotRequired
-		result.marker = m.markerFor(w, cmp.Or(done.group, w.group))
-		return result, err
-	}
-	if done.group == nil {
-		result.Status, result.mayCarryOn = m.statusOfError(err, w.group), d.carriesOn
+	if !done.own.isJoinable() {
+		result.Status = m.statusWithoutGroup(w, done.own)
+		result.goAhead = result.Status.Reason == ReasonNotRequired
+		result.RequeueAfter = d.retryRelease
+		if result.Status.waits() && !needsEdit(err) {
+			result.RequeueAfter = retryInterval
+		}
+		if result.Status == d.status {
+			result.decorator = m.decoratorFor(w, done.decided, cmp.Or(done.own.group, w.group))
+		}
 		return result, err
 	}
 
-	marker, losses := m.markerFor(w, cmp.Or(done.markAs, done.group)), lostInStorage(done.group)
-	err = cmp.Or(err, m.tolerate(&done.group.Spec, losses...))
-	if err == nil && done.markAs != nil && w.pods != nil {
-		err = marker.tryTemplates(func(role *Role) bool { return role.Replicas > 0 })
+	group := done.own.group
+	losses := lostInStorage(group)
+	err = cmp.Or(err, m.tolerate(&group.Spec, losses...))
+	// A request that has merely failed says nothing of a gang whose pods are known.
+	if err != nil && (w.group == nil || reasonFor(err) != ReasonRequestFailed) {
+		result.Status = m.statusOfError(err, w.group)
 	}
-	if err != nil && !d.carriesOn {
+	if err != nil && f.pods.Whole.All.Members() == 0 { // an error must not cost a running gang its replacements
 		result.Status = m.statusOfError(err, w.group)
 		return result, err
 	}
-	marker.yieldsClass, marker.renewsRunID = err != nil || (w.option.keepQueueAndPriority && f.stored != nil), d.renewsRunID
-	result.Group, result.marker, result.quorum = done.group, marker, w.quorumIn(done.group, m.description)
-	result.Warnings = append(result.Warnings, losses...)
-	if f.pods.hasUnnamedRoles && m.stores && m.description.Has(FeatureRoleMinimums) && !done.group.Spec.Adopted && !w.follows {
-		result.Warnings = append(result.Warnings, Warning{
-			Reason: WarningUnknownRole, Field: "pods",
-			Message: "some were decorated without their role, so the scheduler does not count them towards its minimum",
-		})
-	}
-	result.goAhead = !d.holdsPods && (d.skipsAdmission || !m.backend.DelayPodCreation(done.group))
-	result.Status, _ = m.inPlainWords(m.evidenceFor(result, f.pods).groupStatus(), done.group)
-	// A request that has merely failed says nothing of a gang whose pods are known.
-	if err != nil && (w.pods == nil || w.group == nil || reasonFor(err) != ReasonRequestFailed) {
-		result.Status, result.statusIsFinal = m.statusOfError(err, w.group), true
-	}
+	result.Group = group
+	result.Warnings = slices.Concat(result.Warnings, losses, m.warnOfUnnamedRoles(w, f, group))
+	result.decorator = m.decoratorFor(w, done.decided, group)
+	result.goAhead = !d.delaysPods && (d.skipsAdmission || !m.backend.DelayPodCreation(group))
 	return result, err
 }
 
+// statusWithoutGroup is for a group that pods cannot join. An error outranks a wait, and no other status.
+func (m *Manager) statusWithoutGroup(w *wanted, done written) Status {
+	if status := done.decided.status; done.err == nil || (status.Reason != "" && !status.waits()) {
+		return status
+	}
+	return m.statusOfError(done.err, w.group)
+}
+
 // warnOfPods has no numbers in its messages, since each change of a warning is an event.
-func warnOfPods(w wanted, pods Census) (warnings []Warning) {
-	if w.pods == nil || w.group == nil || w.stopped.Reason != "" {
+func warnOfPods(w *wanted, f facts) (warnings []Warning) {
+	if w.group == nil || w.stopped.Reason != "" {
 		return nil
 	}
-	if pods.outsideOf(w.quorum.shares).live > 0 {
+	pods := f.own().pods
+	if w.quorum.HasStrangers(pods) {
 		message := "some are of none of the gang's roles, and do not count towards its minimum"
-		if label := w.pods.roleLabel; label != "" {
-			message += fmt.Sprintf("; their label %s must hold a role's name", label)
+		if w.job.pods.roleLabel != "" && w.job.pods.roleFunc == nil {
+			message += fmt.Sprintf("; their label %s must hold a role's name", w.job.pods.roleLabel)
 		}
 		warnings = append(warnings, Warning{Reason: WarningUnknownRole, Field: "pods", Message: message})
 	}
-	if pods.all.liveOutside > 0 {
+	if pods.All.LiveOutside > 0 {
 		warnings = append(warnings, Warning{
 			Reason: WarningOutsideGroup, Field: "pods",
 			Message: fmt.Sprintf("some do not name pod group %s, so they are scheduled without their gang", w.key.Name),
@@ -96,20 +119,28 @@ func warnOfPods(w wanted, pods Census) (warnings []Warning) {
 	return warnings
 }
 
-// sooner returns the shorter of two times until a requeue, where zero is never.
-func sooner(a, b time.Duration) time.Duration { return min(cmp.Or(a, b), cmp.Or(b, a)) }
-
-// settle leaves only an error that a retry can help, and that is not a wait.
-func settle(result Result, err error) (Result, error) {
-	switch {
-	case err == nil:
-	case needsEdit(err):
-		result.Refusal = err
-	case isWait(err):
-		result.RequeueAfter = sooner(result.RequeueAfter, retryInterval)
-	default:
-		result.RequeueAfter = 0 // controller-runtime complains of both at once
-		return result, err
+func (m *Manager) warnOfUnnamedRoles(w *wanted, f facts, group *PodGroup) []Warning {
+	countsRoles := m.stores && m.description.Has(FeatureRoleMinimums) && !group.Spec.Adopted
+	if !countsRoles || !f.own().pods.HasUnnamedRoles || w.job.follows {
+		return nil
 	}
-	return result, nil
+	return []Warning{{
+		Reason: WarningUnknownRole, Field: "pods",
+		Message: "some were decorated without their role, so the scheduler does not count them towards its minimum",
+	}}
+}
+
+// nudge keeps a scheduler trying pods that it has refused, and returns the time until the next
+// nudge, or zero if none is needed.
+func (m *Manager) nudge(ctx context.Context, w *wanted, e evidence) (time.Duration, error) {
+	nudger, ok := ability.Of[Nudger](m.backend)
+	if !ok || w.job.observed != nil || !e.awaitsPlacement() {
+		return 0, nil
+	}
+	if e.pods.Source == census.FromPods && len(e.pods.Refusals) == 0 {
+		return schedulerPatience / 3, nil
+	}
+	next, err := nudger.Nudge(ctx, e.group)
+	m.count("nudge", OperationNone, err)
+	return next, err
 }

@@ -1,34 +1,33 @@
 package podgroup
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gangkit/gangkit/internal/census"
 )
 
-// A refusal is what a scheduler says of one unbound pod.
-type refusal struct{ pod, reason, message string }
-
 // mostTelling returns the refusal to show, whatever their order, or the zero Status.
-func (d Description) mostTelling(refusals []refusal) Status {
+func (d Description) mostTelling(refusals []census.Refusal) Status {
 	if len(refusals) == 0 {
 		return Status{}
 	}
-	best := slices.MinFunc(refusals, func(a, b refusal) int {
-		switch first, second := d.namesCause(a.message), d.namesCause(b.message); {
-		case first == second:
-			return strings.Compare(a.message, b.message)
-		case first:
-			return -1
-		default:
-			return 1
+	rank := func(refusal census.Refusal) int {
+		if d.namesCause(refusal.Message) {
+			return 0
 		}
+		return 1
+	}
+	best := slices.MinFunc(refusals, func(a, b census.Refusal) int {
+		return cmp.Or(rank(a)-rank(b), strings.Compare(a.Message, b.Message))
 	})
 	// Which pod of a gang is the one too many changes with each attempt, and the
 	// message should not change with it.
-	status := Status{State: StateAdmitted, Reason: ReasonUnschedulable, Message: withoutPodName(best.message, best.pod), SchedulerMessage: best.message}
-	if best.reason == corev1.PodReasonSchedulerError {
+	status := Status{State: StateAdmitted, Reason: ReasonUnschedulable, Message: withoutPodName(best.Message, best.Pod), SchedulerMessage: best.Message}
+	if best.Reason == corev1.PodReasonSchedulerError {
 		status.Reason = ReasonSchedulerError
 	}
 	return status

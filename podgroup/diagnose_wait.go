@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/gangkit/gangkit/internal/census"
 )
 
 const (
@@ -15,50 +17,52 @@ const (
 	maxRecheck = 2 * time.Minute
 )
 
-// evidence is all that is known of a gang that has a group. Its methods do no I/O.
+// evidence is all that is known of a group that pods can join. Its methods do no I/O.
 type evidence struct {
 	backend Description
 	group   *PodGroup
-	quorum  quorum
-	pods    Census
+	quorum  census.Quorum
+	pods    *census.Census
 	now     time.Time
 	// explained is what the backend's Explainer found, if anything.
 	explained     Status
 	explainFailed bool
+	// failure is what ended the gang's last run, if the scheduler did.
+	failure Status
 }
 
-func (e evidence) has(stage stage) bool { return e.quorum.metBy(e.pods, stage) }
-
-func (e evidence) gated() bool { return e.has(live) && !e.has(ungated) }
-
-// scheduled goes by the pods if they are known: some schedulers never take "scheduled" back.
-func (e evidence) scheduled() bool {
-	return e.has(bound) || (e.pods.source == fromNothing && e.group.Status.State == StateScheduled)
-}
-
-// groupStatus is the group's own status, unless that says scheduled and pods are missing.
-func (e evidence) groupStatus() Status {
-	if e.group.Status.State == StateScheduled && e.pods.source != fromNothing && !e.has(live) {
-		return e.awaitingPods()
+func (m *Manager) evidenceOf(w *wanted, f facts, done written) evidence {
+	return evidence{
+		backend: m.description, group: done.group, quorum: w.asStored(done.decided.quorum, done.group),
+		pods: done.decided.pods, now: f.now, failure: f.ended.cause,
 	}
-	return e.group.Status
+}
+
+func (e evidence) has(step census.Step) bool { return e.quorum.MetBy(e.pods, step) }
+
+func (e evidence) isGated() bool { return e.has(census.Live) && !e.has(census.Ungated) }
+
+// isScheduled goes by the pods if they are known: some schedulers never take "scheduled" back.
+func (e evidence) isScheduled() bool {
+	return e.has(census.Bound) || (e.pods.Source == census.FromNothing && e.group.Status.State == StateScheduled)
 }
 
 func (e evidence) awaitingPods() Status {
 	return Status{
 		State: StateAdmitted, Reason: ReasonAwaitingPods,
-		Message: fmt.Sprintf("Waiting for pods to be created: the gang needs %d.", e.quorum.size),
+		Message: fmt.Sprintf("Waiting for pods to be created: the gang needs %d.", e.quorum.Size),
 	}
 }
 
 // status says whether the gang is scheduled, or else why it waits.
 func (e evidence) status() Status {
-	status, refusal := e.group.Status, e.backend.mostTelling(e.pods.refusals)
+	refusal := e.backend.mostTelling(e.pods.Refusals)
+	status := e.group.Status
 	if status.State == StateScheduled {
 		status = AdmittedStatus()
 	}
 	switch {
-	case e.scheduled():
+	case e.isScheduled():
 		return ScheduledStatus()
 	case e.explained.Reason != "":
 		return e.explained
@@ -66,9 +70,9 @@ func (e evidence) status() Status {
 		return e.silence(StatePending, "the group")
 	case status.State == StatePending:
 		return status
-	case !e.has(live):
-		return cmp.Or(e.pods.failure, e.awaitingPods())
-	case e.gated():
+	case e.pods.Source != census.FromNothing && !e.has(census.Live):
+		return cmp.Or(e.failure, e.awaitingPods())
+	case e.isGated():
 		return Status{
 			State: StateAdmitted, Reason: ReasonSchedulingGated,
 			Message: "Waiting for scheduling gates: pods that the gang needs have them, or have not been tried since they were lifted.",
@@ -78,9 +82,9 @@ func (e evidence) status() Status {
 	case refusal.Reason != "":
 		return refusal
 	// A fake client gives a pod no creation time.
-	case e.pods.source == fromPods && !e.pods.newestUnbound.IsZero() && e.now.Sub(e.pods.newestUnbound) > schedulerPatience:
+	case e.pods.Source == census.FromPods && !e.pods.NewestUnbound.IsZero() && e.now.Sub(e.pods.NewestUnbound) > schedulerPatience:
 		return e.silence(StateAdmitted, "the pods")
-	case e.pods.source == fromPods && status.Reason == ReasonAdmitted:
+	case e.pods.Source == census.FromPods && status.Reason == ReasonAdmitted:
 		return Status{State: StateAdmitted, Reason: ReasonAdmitted, Message: "Waiting for the scheduler to try the pods."}
 	default:
 		return status
@@ -102,12 +106,13 @@ func (e evidence) silence(state State, subject string) Status {
 
 // recheckAfter is half of the wait so far.
 func (e evidence) recheckAfter() time.Duration {
-	waited := min(e.now.Sub(e.group.CreationTimestamp.Time), e.now.Sub(e.pods.newestUnbound))
+	waited := min(e.now.Sub(e.group.CreationTimestamp.Time), e.now.Sub(e.pods.NewestUnbound))
 	return min(max(waited/2, minRecheck), maxRecheck)
 }
 
 // awaitsPlacement reports whether pods for which the group keeps room wait only for the scheduler.
 func (e evidence) awaitsPlacement() bool {
-	lateArePlaced := e.pods.all.bound+e.pods.all.succeeded >= e.quorum.withLate() || e.pods.all.bound == e.pods.all.ungated
-	return e.has(ungated) && (!e.has(bound) || !lateArePlaced)
+	pods := e.pods.All
+	lateArePlaced := pods.Bound+pods.Succeeded >= e.quorum.WithLate() || pods.Bound == pods.Ungated
+	return e.has(census.Ungated) && (!e.has(census.Bound) || !lateArePlaced)
 }

@@ -20,8 +20,7 @@
 //   - [Manager.ReconcileSet] is for an owner with many gangs.
 //   - [Manager.Follow] is for a job whose pods join another object's PodGroup.
 //   - [Manager.Validate] and [Manager.Plan] are for admission webhooks.
-//   - [CountPods], [Manager.Ensure], [Manager.Explain], [Manager.Nudge] and [Manager.Release] are
-//     the steps of Reconcile, as low-level calls.
+//   - [Manager.Observe] reads any group, and [Manager.Release] deletes an owner's groups at once.
 //
 // # Names for backend authors
 //

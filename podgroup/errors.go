@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/report"
 )
 
 // Test for these with errors.Is. Two more come from elsewhere, and a retry helps
@@ -58,10 +59,13 @@ func (e *InvalidError) Is(target error) bool {
 // ErrInvalid and, where err does, decorate.ErrConflict.
 func templateConflict(role int, err error) error {
 	detail := strings.TrimPrefix(err.Error(), decorate.ErrConflict.Error()+": ")
-	return &InvalidError{Fields: field.ErrorList{field.Forbidden(field.NewPath("roles").Index(role).Child("template"), detail)}, cause: err}
+	return &InvalidError{Fields: field.ErrorList{field.Forbidden(templatePath(role), detail)}, cause: err}
 }
 
-const maxFaults, maxQuotedBytes = 32, 100
+const (
+	maxFaults      = 32
+	maxQuotedBytes = 100
+)
 
 func invalid(fields ...*field.Error) error {
 	if len(fields) == 0 {
@@ -77,8 +81,9 @@ func invalid(fields ...*field.Error) error {
 	})
 	fields = slices.Clone(fields[:min(len(fields), maxFaults)])
 	for _, e := range fields {
-		if e.Field = shortened(e.Field, 4*maxQuotedBytes); len(value(e)) > maxQuotedBytes {
-			e.BadValue = shortened(value(e), maxQuotedBytes)
+		e.Field = report.Shortened(e.Field, 4*maxQuotedBytes)
+		if len(value(e)) > maxQuotedBytes {
+			e.BadValue = report.Shortened(value(e), maxQuotedBytes)
 		}
 	}
 	return &InvalidError{Fields: fields}
@@ -108,7 +113,7 @@ func isWait(err error) bool {
 }
 
 func statusFor(err error) Status {
-	status := Status{State: StatePending, Reason: reasonFor(err), Message: truncated(err.Error())}
+	status := Status{State: StatePending, Reason: reasonFor(err), Message: report.Truncated(err.Error())}
 	if refused, ok := errors.AsType[*RefusedError](err); ok {
 		status.SchedulerMessage = refused.Error()
 	}

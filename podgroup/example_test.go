@@ -66,37 +66,6 @@ func Example() {
 	// Released
 }
 
-func ExampleManager_Explain() {
-	ctx := context.Background()
-	backend := fake.New(fake.Options{Features: []podgroup.Feature{podgroup.FeatureStorage}})
-	gangs, err := podgroup.NewManager(backend, podgroup.Options{})
-	if err != nil {
-		log.Fatal(err)
-	}
-	roles := []podgroup.Role{{Name: "worker", Replicas: 1, Template: &corev1.PodTemplateSpec{}}}
-	pods := []corev1.Pod{{Status: corev1.PodStatus{Conditions: []corev1.PodCondition{
-		{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "0/4 nodes are available: 4 Insufficient cpu."},
-	}}}}
-
-	job := &metav1.PartialObjectMetadata{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "example.com/v1", Kind: "Job"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: "ml", Name: "mnist", UID: "1234"},
-	}
-	census := podgroup.CountPods(roles, pods, "role")
-	gang, err := gangs.Ensure(ctx, job, podgroup.Gang{Roles: roles})
-	if err != nil {
-		log.Fatal(err)
-	}
-	why := gangs.Explain(ctx, gang, census)
-	fmt.Println(why.Condition().Reason, why.Condition().Message)
-
-	requeueAfter, err := gangs.Nudge(ctx, why)
-	fmt.Println(requeueAfter, err)
-	// Output:
-	// Unschedulable 0/4 nodes are available: 4 Insufficient cpu.
-	// 2s <nil>
-}
-
 func ExampleManager_Source() {
 	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{})
 	if err != nil {
@@ -155,18 +124,37 @@ func ExampleManager_DecoratePod() {
 	// Output: scheduler-plugins-scheduler map[scheduling.x-k8s.io/pod-group:mnist] <nil>
 }
 
-func ExampleCountPods() {
-	pods := make([]corev1.Pod, 4)
-	for i, phase := range []corev1.PodPhase{corev1.PodPending, corev1.PodRunning, corev1.PodSucceeded, corev1.PodFailed} {
-		pods[i].Labels, pods[i].Status.Phase = map[string]string{"role": "worker"}, phase
+// One label says "server" for a leader and for its workers, which are different roles.
+func ExamplePods_WithRoles() {
+	gangs, err := podgroup.NewManager(fake.New(fake.Options{}), podgroup.Options{})
+	if err != nil {
+		log.Fatal(err)
 	}
-	roles := []podgroup.Role{{Name: "Worker", Replicas: 4}}
-	podgroup.CountPods(roles, pods, "role")
-	fmt.Println(roles[0].Live, roles[0].Succeeded)
+	service := &metav1.PartialObjectMetadata{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "example.com/v1", Kind: "Service"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ml", Name: "chat", UID: "1234"},
+	}
+	gang := podgroup.Gang{Roles: []podgroup.Role{
+		{Name: "leader", Replicas: 1, Template: &corev1.PodTemplateSpec{}},
+		{Name: "worker", Replicas: 1, Template: &corev1.PodTemplateSpec{}},
+	}}
+	roleOf := func(pod *corev1.Pod) string {
+		if pod.Labels["index"] == "0" {
+			return "leader"
+		}
+		return "worker"
+	}
 
-	podgroup.CountPods(roles, []*corev1.Pod{&pods[0]}, "role") // as a lister returns them
-	fmt.Println(roles[0].Live, roles[0].Succeeded)
-	// Output:
-	// 2 1
-	// 1 0
+	var pods []corev1.Pod
+	for _, index := range []string{"0", "1"} {
+		pod := corev1.Pod{Spec: corev1.PodSpec{NodeName: "node"}}
+		pod.Labels = map[string]string{"role": "server", "index": index}
+		if err := gangs.DecoratePod(&pod, podgroup.MemberOf(service, roleOf(&pod))); err != nil {
+			log.Fatal(err)
+		}
+		pods = append(pods, pod)
+	}
+	state, err := gangs.Reconcile(context.Background(), service, gang, podgroup.PodsOf(pods, "").WithRoles(roleOf))
+	fmt.Println(state.Condition().Reason, state.Warnings, err)
+	// Output: Scheduled [] <nil>
 }

@@ -67,9 +67,9 @@ func (d Description) Has(feature Feature) bool { return slices.Contains(d.Featur
 // Supports returns [errors.ErrUnsupported], naming the field, if spec needs a
 // feature that the backend lacks.
 func (d Description) Supports(spec *Spec) error {
-	for _, s := range settings {
-		if spec != nil && !d.Has(s.feature) && s.usedBy(spec) {
-			return unsupported(d.lacks(s.feature, s.field))
+	for _, need := range featureNeeds {
+		if spec != nil && !d.Has(need.feature) && need.usedBy(spec) {
+			return unsupported(d.lacks(need.feature, need.field))
 		}
 	}
 	return nil
@@ -85,15 +85,15 @@ func (d Description) lacks(feature Feature, field string) Warning {
 
 func unsupported(loss Warning) error { return fmt.Errorf("%w: %s", errors.ErrUnsupported, loss) }
 
-// A setting is a part of a Spec that needs a feature.
-type setting struct {
+// A featureNeed is a part of a Spec that needs a feature.
+type featureNeed struct {
 	feature Feature
 	field   string
 	usedBy  func(*Spec) bool
 	drop    func(*Spec)
 }
 
-var settings = [...]setting{
+var featureNeeds = [...]featureNeed{
 	{
 		FeatureMinResources, "minResources",
 		func(s *Spec) bool { return len(s.MinResources) > 0 },
@@ -150,9 +150,12 @@ var settings = [...]setting{
 	},
 	{
 		FeatureSubgroupIndexes, "roles[*].subgroupIndexes",
-		func(s *Spec) bool { return slices.ContainsFunc(s.Roles, RoleSpec.isListed) },
+		(*Spec).listsReplicas,
 		func(s *Spec) {
-			s.editRoles(RoleSpec.isListed, func(r *RoleSpec) { r.Subgroup, r.SubgroupIndexes = nil, nil })
+			s.editRoles(RoleSpec.isListed, func(r *RoleSpec) {
+				r.Subgroup = nil
+				r.SubgroupIndexes = nil
+			})
 		},
 	},
 	{
@@ -176,7 +179,8 @@ var settings = [...]setting{
 			}
 			drop(&s.Topology)
 			for i := range s.Roles {
-				if drop(&s.Roles[i].Topology); s.Roles[i].Subgroup != nil {
+				drop(&s.Roles[i].Topology)
+				if s.Roles[i].Subgroup != nil {
 					drop(&s.Roles[i].Subgroup.Topology)
 				}
 			}

@@ -11,7 +11,7 @@ import (
 //
 // The scheduler's own labels and annotations can give a queue, priority class, preemptibility,
 // topology or run id that the Gang leaves out. They are read from the owner, and then from the templates.
-// They never move a stored PodGroup to another queue or priority.
+// A stored PodGroup keeps what it got from them until its run ends, even if they change or go.
 type Gang struct {
 	// Mode opts one job out of gang scheduling.
 	Mode Mode
@@ -109,14 +109,6 @@ type Role struct {
 	// the gang is split into several. Without the list, subgroups need [FeatureSubgroups].
 	// A pod needs its index label before it is decorated, which [Result.NewSubgroupPod] sees to.
 	SubgroupIndexes []string
-
-	// Live is how many of the role's pods exist and are neither finished nor
-	// terminating. A gang with live pods does not wait for admission again.
-	Live int32
-	// Succeeded is how many of the role's pods exist and have succeeded. Most
-	// schedulers forget those, and would let a replacement wait for them for ever.
-	// [CountPods] sets both counts. [Manager.Reconcile] ignores them, and counts for itself.
-	Succeeded int32
 }
 
 // A Subgroup describes a replica that spans several pods.

@@ -35,15 +35,15 @@ func (m *Manager) refuseStart(warnings []Warning) error {
 
 // dropUnsupported takes the settings that the backend lacks out of group, and returns them.
 func (m *Manager) dropUnsupported(group *PodGroup) (losses []Warning, _ error) {
-	for _, s := range m.lacking {
-		if !s.usedBy(&group.Spec) {
+	for _, need := range m.lacking {
+		if !need.usedBy(&group.Spec) {
 			continue
 		}
-		loss := m.description.lacks(s.feature, s.field)
+		loss := m.description.lacks(need.feature, need.field)
 		if err := m.tolerate(&group.Spec, loss); err != nil {
 			return nil, err
 		}
-		s.drop(&group.Spec)
+		need.drop(&group.Spec)
 		losses = append(losses, loss)
 	}
 	if m.stores || len(group.Labels)+len(group.Annotations) == 0 {
@@ -58,10 +58,10 @@ func lostInStorage(group *PodGroup) (losses []Warning) {
 	for _, unkept := range group.Unkept {
 		losses = append(losses, unkept.warning())
 	}
-	for _, s := range settings {
-		if group.Spec.Adopted && s.feature.needsRoleNames() && s.usedBy(&group.Spec) {
+	for _, need := range featureNeeds {
+		if group.Spec.Adopted && need.feature.needsRoleNames() && need.usedBy(&group.Spec) {
 			losses = append(losses, Warning{
-				Reason: WarningUnsupported, Field: s.field, Feature: s.feature,
+				Reason: WarningUnsupported, Field: need.field, Feature: need.feature,
 				Message: "not added to a group that was created without them, because its running pods may not name their roles",
 			})
 		}

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"maps"
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +19,8 @@ import (
 
 	"github.com/gangkit/gangkit/decorate"
 	"github.com/gangkit/gangkit/internal/ability"
+	"github.com/gangkit/gangkit/internal/memory"
+	"github.com/gangkit/gangkit/internal/report"
 )
 
 // Options configure a [Manager]. The zero value suits a controller-runtime operator.
@@ -43,8 +43,7 @@ type Options struct {
 	// The keys are backend names. Only the entry for the Manager's backend is used.
 	Conventions map[string]Convention
 
-	// OwnerKind is the kind of every owner. By default the kind comes from the
-	// owner's own type fields, or else from Scheme.
+	// OwnerKind is the kind of an owner that has no type fields, and that Scheme does not know.
 	OwnerKind schema.GroupVersionKind
 	// Scheme defaults to that of the backend's cluster.
 	Scheme *runtime.Scheme
@@ -53,7 +52,7 @@ type Options struct {
 	// manager and the result of [Connect] are.
 	Recorder events.EventRecorder
 	// Metrics is where to register the Manager's metrics. Nil means no metrics.
-	// Managers on backends of one name need prometheus.WrapRegistererWith to differ.
+	// Managers on backends of one name share their series.
 	Metrics prometheus.Registerer
 }
 
@@ -63,23 +62,25 @@ type Manager struct {
 	backend     Backend
 	description Description
 	options     Options
-	off         bool
-	stores      bool
-	lacking     []setting
 	convention  Convention
-	// splitsReplicas is set if a gang that lists its replicas needs several groups.
-	splitsReplicas bool
-	// settingsDecorator may be nil.
+	// members and settingsDecorator may be nil.
+	members           MemberReader
 	settingsDecorator SettingsDecorator
 
-	events   warningEvents
-	messages messageHold
-	metrics  *metrics
-	// blocked holds the job that was last refused each group's name. No reference of the group leads to it.
-	blocked memory[metav1.OwnerReference]
+	isOff  bool
+	stores bool
+	// splitsReplicas is set if a gang that lists its replicas needs several groups.
+	splitsReplicas bool
+	lacking        []featureNeed
+
+	memories *memory.Bank
+	events   *report.Events
+	messages *report.Messages
+	metrics  *report.Metrics
+	// blocked has the job that was last refused each group's name. No reference of the group leads to it.
+	blocked *memory.Memory[metav1.OwnerReference]
 	// endedRuns is for a backend that stores no group.
-	endedRuns memory[endedRun]
-	sweeps    rate.Sometimes
+	endedRuns *memory.Memory[endedRun]
 }
 
 // NewManager returns a Manager on a backend. It makes no request.
@@ -87,54 +88,80 @@ func NewManager(backend Backend, options Options) (*Manager, error) {
 	if isNil(backend) {
 		return nil, errors.New("backend: must not be nil; podgroup.Off() turns gang scheduling off")
 	}
-	if _, err := options.SchedulerPolicy.Resolve("", ""); err != nil {
-		return nil, fmt.Errorf("options.SchedulerPolicy: %w", err)
+	name := backend.Describe().Name
+	if err := options.validate(name); err != nil {
+		return nil, err
 	}
-	if kind := options.OwnerKind; !kind.Empty() && (kind.Kind == "" || kind.Version == "") {
-		return nil, fmt.Errorf("options.OwnerKind: %q needs a version and a kind", kind)
-	}
-	if provider, ok := ability.Of[ClusterProvider](backend); ok && provider.Cluster() != nil {
-		if options.Scheme == nil {
-			options.Scheme = provider.Cluster().GetClient().Scheme()
-		}
-		// Not part of Cluster, because its methods differ between releases of controller-runtime.
-		if recorders, ok := provider.Cluster().(recorder.Provider); ok && options.Recorder == nil {
-			options.Recorder = recorders.GetEventRecorder("gangkit")
-		}
-	}
+	m := &Manager{options: options.completed(clusterOf(backend)), convention: options.Conventions[name]}
+	m.use(backend)
 
-	m := &Manager{backend: backend, description: backend.Describe(), options: options}
-	m.options.IgnoredResources, m.options.TopologyLevels = slices.Clone(options.IgnoredResources), maps.Clone(options.TopologyLevels)
-	m.settingsDecorator, _ = ability.Of[SettingsDecorator](backend)
-	m.convention = options.Conventions[m.description.Name]
-	if err := m.convention.validate(); err != nil {
-		return nil, fmt.Errorf("options.Conventions[%s].%w", m.description.Name, err)
+	m.memories = memory.NewBank(m.groupIsGone)
+	m.events = report.NewEvents(m.memories, m.options.Recorder)
+	m.messages = report.NewMessages(m.memories)
+	m.blocked = memory.New[metav1.OwnerReference](m.memories, memory.EventLease)
+	m.endedRuns = memory.New[endedRun](m.memories, memory.WaitLease)
+	metrics, err := report.NewMetrics(m.memories, options.Metrics, name)
+	if err != nil {
+		return nil, fmt.Errorf("options.Metrics: %w", err)
 	}
-	if m.convention.modeOf(&Gang{}) != ModeGang {
-		m.backend = groupless{name: m.description.Name, schedulerName: m.description.SchedulerName}
-		m.description = m.backend.Describe()
-	}
-	m.events.recorder, m.events.seed = options.Recorder, maphash.MakeSeed()
-	m.events.reported.lease, m.messages.held.lease, m.endedRuns.lease = warningLease, waitLease, waitLease
-	m.blocked.lease, m.blocked.shared = warningLease, true // a job that gets errors backs off for longer
-	m.sweeps.Interval = sweepInterval
-	_, m.off = ability.Of[off](backend)
-	m.off = m.off || m.convention.modeOf(&Gang{}) == ModeOff
-	m.stores = m.description.Has(FeatureStorage)
-	_, readsMarks := ability.Of[MemberReader](m.backend)
-	m.splitsReplicas = m.stores && readsMarks && !m.description.Has(FeatureSubgroupIndexes)
-	for _, s := range settings {
-		if !m.description.Has(s.feature) {
-			m.lacking = append(m.lacking, s)
-		}
-	}
-	if options.Metrics != nil {
-		m.metrics = newMetrics(m)
-		if err := options.Metrics.Register(m.metrics); err != nil {
-			return nil, fmt.Errorf("options.Metrics: %w", err)
-		}
-	}
+	m.metrics = metrics
 	return m, nil
+}
+
+func (o Options) validate(backend string) error {
+	if _, err := o.SchedulerPolicy.Resolve("", ""); err != nil {
+		return fmt.Errorf("options.SchedulerPolicy: %w", err)
+	}
+	if kind := o.OwnerKind; !kind.Empty() && (kind.Kind == "" || kind.Version == "") {
+		return fmt.Errorf("options.OwnerKind: %q needs a version and a kind", kind)
+	}
+	if err := o.Conventions[backend].validate(); err != nil {
+		return fmt.Errorf("options.Conventions[%s].%w", backend, err)
+	}
+	return nil
+}
+
+// completed returns a copy with the defaults of a cluster, which may be nil.
+func (o Options) completed(cluster Cluster) Options {
+	o.IgnoredResources = slices.Clone(o.IgnoredResources)
+	o.TopologyLevels = maps.Clone(o.TopologyLevels)
+	if cluster != nil && o.Scheme == nil {
+		o.Scheme = cluster.GetClient().Scheme()
+	}
+	// Not part of Cluster, because its methods differ between releases of controller-runtime.
+	if recorders, ok := cluster.(recorder.Provider); ok && o.Recorder == nil {
+		o.Recorder = recorders.GetEventRecorder("gangkit")
+	}
+	return o
+}
+
+// clusterOf returns nil for a backend that has none.
+func clusterOf(backend Backend) Cluster {
+	if provider, ok := ability.Of[ClusterProvider](backend); ok {
+		return provider.Cluster()
+	}
+	return nil
+}
+
+// use finds out what a backend can do, and what the convention leaves of that.
+func (m *Manager) use(backend Backend) {
+	m.settingsDecorator, _ = ability.Of[SettingsDecorator](backend)
+	_, isOff := ability.Of[off](backend)
+	mode := m.convention.modeOf(&Gang{})
+	m.isOff = isOff || mode == ModeOff
+	if mode != ModeGang {
+		backend = groupless{name: backend.Describe().Name, schedulerName: backend.Describe().SchedulerName}
+	}
+	m.backend = backend
+	m.description = backend.Describe()
+	m.members, _ = ability.Of[MemberReader](backend)
+	m.stores = m.description.Has(FeatureStorage)
+	m.splitsReplicas = m.stores && m.members != nil && !m.description.Has(FeatureSubgroupIndexes)
+	for _, need := range featureNeeds {
+		if !m.description.Has(need.feature) {
+			m.lacking = append(m.lacking, need)
+		}
+	}
 }
 
 // Describe returns the backend's description. Its Rules also hold the RBAC permissions
@@ -145,7 +172,7 @@ func (m *Manager) Describe() Description {
 	description.SiblingPhrases = slices.Clone(description.SiblingPhrases)
 	description.FailureReasons = slices.Clone(description.FailureReasons)
 	description.Rules = nil
-	if m.off {
+	if m.isOff {
 		return description
 	}
 	for _, rule := range m.description.Rules {

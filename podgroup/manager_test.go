@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -31,9 +32,10 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("os/signal.loop"), goleak.IgnoreAnyFunction("os/signal.NotifyContext.func1"))
 }
 
-func ensure(t *testing.T, gangs *podgroup.Manager, owner client.Object, gang podgroup.Gang) podgroup.Result {
+// reconcileNew is for a job that has no pods, and must be accepted.
+func reconcileNew(t *testing.T, gangs *podgroup.Manager, owner client.Object, gang podgroup.Gang) podgroup.Result {
 	t.Helper()
-	result, err := gangs.Ensure(t.Context(), owner, gang)
+	result, err := testjob.Reconcile(t.Context(), gangs, owner, gang)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -47,7 +49,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func TestZeroValuesHoldPods(t *testing.T) {
+func TestZeroValuesDelay(t *testing.T) {
 	var result podgroup.Result
 	if condition := result.Condition(); !result.DelayPodCreation() || condition.Status != metav1.ConditionFalse || condition.Reason == "" {
 		t.Errorf("got the condition %+v", condition)
@@ -74,30 +76,48 @@ func TestBadOptionsAreRefused(t *testing.T) {
 func TestOffRunsTheSameCodeAndDoesNothing(t *testing.T) {
 	gangs, job := newManager(t, podgroup.Off(), podgroup.Options{Strict: true}), &corev1.Pod{}
 	gang := podgroup.Gang{Queue: "team-a", MinMember: new(int32(-1))}
-	result := ensure(t, gangs, job, gang)
+	result := reconcileNew(t, gangs, job, gang)
 	template := &corev1.PodTemplateSpec{}
 	released, releaseErr := gangs.Release(t.Context(), job)
 	_, validateErr := gangs.Validate(t.Context(), job, gang)
-	why := gangs.Explain(t.Context(), result, censusOf())
-	_, nudgeErr := gangs.Nudge(t.Context(), why)
-	must(t, errors.Join(releaseErr, validateErr, nudgeErr, result.Decorate(template, "worker"), gangs.Decorate(template, podgroup.Member{}),
+	must(t, errors.Join(releaseErr, validateErr, result.Decorate(template, "worker"), gangs.Decorate(template, podgroup.Member{}),
 		gangs.Source(job).Start(t.Context(), nil), gangs.Check(t.Context(), podgroup.CheckRequest{})))
-	condition := why.Condition()
+	condition := result.Condition()
 	if result.DelayPodCreation() || released || template.Size() != (&corev1.PodTemplateSpec{}).Size() || condition.Status != metav1.ConditionTrue ||
 		!strings.Contains(condition.Message, "queue: has no effect") {
 		t.Errorf("got %+v, %+v and %+v", result, template, condition)
 	}
 }
 
-func TestOwnerKindSources(t *testing.T) {
+func TestOwnersOwnKindOutranksTheOption(t *testing.T) {
+	option := schema.GroupVersionKind{Group: "example.com", Version: "v2", Kind: "Option"}
 	pod := &corev1.Pod{ObjectMeta: testjob.New("leader").ObjectMeta}
-	for want, options := range map[string]podgroup.Options{
-		"v1 Pod":              {Scheme: scheme.Scheme},
-		"example.com/v2 Kind": {OwnerKind: schema.GroupVersionKind{Group: "example.com", Version: "v2", Kind: "Kind"}},
+	for want, c := range map[string]struct {
+		owner  client.Object
+		scheme *runtime.Scheme
+	}{
+		"example.com/v1 Job":    {testjob.New("job"), scheme.Scheme},
+		"v1 Pod":                {pod, scheme.Scheme},
+		"example.com/v2 Option": {pod, runtime.NewScheme()},
 	} {
-		owner := ensure(t, newManager(t, fake.New(fake.Options{}), options), pod, workers(1)).Group.OwnerReferences[0]
+		gangs := newManager(t, fake.New(fake.Options{}), podgroup.Options{OwnerKind: option, Scheme: c.scheme})
+		owner := reconcileNew(t, gangs, c.owner, workers(1)).Group.OwnerReferences[0]
 		if got := owner.APIVersion + " " + owner.Kind; got != want || !*owner.Controller || !*owner.BlockOwnerDeletion {
 			t.Errorf("got %+v, want a controller reference to %s", owner, want)
+		}
+	}
+}
+
+func TestMemberOfFollowsTheConvention(t *testing.T) {
+	job := testjob.New("job")
+	gangs := newManager(t, fake.New(fake.Options{}), podgroup.Options{Conventions: map[string]podgroup.Convention{"fake": {NamePrefix: "spark-", NameSuffix: "-pg"}}})
+	renamed := podgroup.MemberOf(job, "worker")
+	renamed.Group.Name = "own"
+	for want, member := range map[string]podgroup.Member{reconcileNew(t, gangs, job, workers(1)).Group.Name: podgroup.MemberOf(job, "worker"), "own": renamed} {
+		var pod corev1.Pod
+		must(t, gangs.DecoratePod(&pod, member))
+		if got := pod.Annotations[fake.GroupAnnotation]; got != want {
+			t.Errorf("got the group %q, want %q", got, want)
 		}
 	}
 }
@@ -105,8 +125,8 @@ func TestOwnerKindSources(t *testing.T) {
 func TestOrphanedGroupIsNotAdopted(t *testing.T) {
 	backend, job := fake.New(fake.Options{}), testjob.New("job")
 	gangs := newManager(t, backend, podgroup.Options{})
-	must(t, backend.Edit(ensure(t, gangs, job, workers(1)).Group.Key(), func(group *podgroup.PodGroup) { group.OwnerReferences = nil }))
-	if result, err := gangs.Ensure(t.Context(), job, workers(2)); !errors.Is(err, podgroup.ErrNotOwned) || result.Status.Reason != podgroup.ReasonNotOwned {
+	must(t, backend.Edit(reconcileNew(t, gangs, job, workers(1)).Group.Key(), func(group *podgroup.PodGroup) { group.OwnerReferences = nil }))
+	if result, err := testjob.Reconcile(t.Context(), gangs, job, workers(2)); err != nil || result.Status.Reason != podgroup.ReasonNotOwned {
 		t.Errorf("got %v and %+v", err, result.Status)
 	}
 }
@@ -114,15 +134,15 @@ func TestOrphanedGroupIsNotAdopted(t *testing.T) {
 func TestLostRaceIsRetriedOnceAndOtherErrorsPassThrough(t *testing.T) {
 	backend, job := fake.New(fake.Options{}), testjob.New("job")
 	gangs := newManager(t, backend, podgroup.Options{})
-	ensure(t, gangs, job, workers(1))
+	reconcileNew(t, gangs, job, workers(1))
 	conflict := fake.Fault{Verb: fake.VerbUpdate, Err: apierrors.NewConflict(schema.GroupResource{}, "job", errors.New("stale"))}
 	backend.Inject(conflict)
-	if result := ensure(t, gangs, job, workers(2)); result.Operation != podgroup.OperationUpdated {
+	if result := reconcileNew(t, gangs, job, workers(2)); result.Operation != podgroup.OperationUpdated {
 		t.Errorf("got %+v", result)
 	}
 	backend.Inject(conflict)
 	backend.Inject(conflict)
-	result, err := gangs.Ensure(t.Context(), job, workers(3), podgroup.WithoutDelay())
+	result, err := testjob.Reconcile(t.Context(), gangs, job, workers(3), podgroup.WithoutDelay())
 	if !apierrors.IsConflict(err) || !result.DelayPodCreation() || result.Decorate(testjob.Template(), "worker") == nil {
 		t.Errorf("got %v and %+v", err, result)
 	}
@@ -136,7 +156,7 @@ func TestWarningsMakeOneEventUntilTheyChange(t *testing.T) {
 	for _, class := range []string{"", "", "high", "high"} {
 		gang.PriorityClassName = class
 		gang.Roles[0].Replicas++
-		ensure(t, gangs, testjob.New("job"), gang)
+		reconcileNew(t, gangs, testjob.New("job"), gang)
 	}
 	if len(recorder.Events) != 2 {
 		t.Fatalf("got %d events, want 2", len(recorder.Events))
@@ -150,7 +170,7 @@ func TestRequiredTopologyOfASubgroupIsNeverDropped(t *testing.T) {
 	backend := fake.New(fake.Options{Features: []podgroup.Feature{podgroup.FeatureStorage, podgroup.FeatureRequiredTopology}})
 	gang := workers(2)
 	gang.Roles[0].Subgroup = &podgroup.Subgroup{Size: 2, IndexLabel: "i", Topology: &podgroup.Topology{Level: "rack", Required: true}}
-	if _, err := newManager(t, backend, podgroup.Options{}).Ensure(t.Context(), testjob.New("job"), gang); !errors.Is(err, errors.ErrUnsupported) {
+	if _, err := testjob.Reconcile(t.Context(), newManager(t, backend, podgroup.Options{}), testjob.New("job"), gang); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -160,7 +180,7 @@ func TestDroppingASettingLeavesTheGangAlone(t *testing.T) {
 	gang := workers(2)
 	gang.MinResources = testjob.Amounts("cpu", "2", "requests.cpu", "2", "count/pods", "2")
 	gang.Roles[0].Subgroup = &podgroup.Subgroup{Size: 2, IndexLabel: "i", Topology: &podgroup.Topology{}}
-	result := ensure(t, newManager(t, backend, podgroup.Options{}), testjob.New("job"), gang)
+	result := reconcileNew(t, newManager(t, backend, podgroup.Options{}), testjob.New("job"), gang)
 	if spec := result.Group.Spec; len(result.Warnings) != 2 || len(spec.MinResources) != 1 || spec.Roles[0].Subgroup.Topology != nil {
 		t.Errorf("got the warnings %v and the spec %+v", result.Warnings, spec)
 	}
@@ -173,13 +193,13 @@ func TestRefusingAnotherScheduler(t *testing.T) {
 	gang := workers(1)
 	gang.Roles[0].Template.Spec.SchedulerName = "other"
 	gangs := newManager(t, fake.New(fake.Options{}), podgroup.Options{SchedulerPolicy: decorate.Refuse})
-	if _, err := gangs.Ensure(t.Context(), testjob.New("job"), gang); !errors.Is(err, decorate.ErrConflict) || !strings.Contains(err.Error(), "spec.schedulerName") {
+	if _, err := testjob.Reconcile(t.Context(), gangs, testjob.New("job"), gang); !errors.Is(err, decorate.ErrConflict) || !strings.Contains(err.Error(), "spec.schedulerName") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestDecorateRefusesAnUnknownRole(t *testing.T) {
-	result := ensure(t, newManager(t, fake.New(fake.Options{}), podgroup.Options{}), testjob.New("job"), workers(1))
+	result := reconcileNew(t, newManager(t, fake.New(fake.Options{}), podgroup.Options{}), testjob.New("job"), workers(1))
 	if err := result.Decorate(testjob.Template(), "wroker"); !errors.Is(err, podgroup.ErrInvalid) {
 		t.Errorf("got %v", err)
 	}
@@ -188,14 +208,15 @@ func TestDecorateRefusesAnUnknownRole(t *testing.T) {
 func TestLongMessageFitsAnEvent(t *testing.T) {
 	backend, job := fake.New(fake.Options{}), testjob.New("job")
 	gangs := newManager(t, backend, podgroup.Options{})
-	must(t, backend.Refuse(ensure(t, gangs, job, workers(1)).Group.Key(), podgroup.ReasonOverCapacity, strings.Repeat("é", 40000)))
-	if message := ensure(t, gangs, job, workers(1)).Condition().Message; len(message) > 1024 || len(message) < 1000 || !utf8.ValidString(message) {
+	must(t, backend.Refuse(reconcileNew(t, gangs, job, workers(1)).Group.Key(), podgroup.ReasonOverCapacity, strings.Repeat("é", 40000)))
+	if message := reconcileNew(t, gangs, job, workers(1)).Condition().Message; len(message) > 1024 || len(message) < 1000 || !utf8.ValidString(message) {
 		t.Errorf("got a message of %d bytes", len(message))
 	}
 }
 
 func TestSourcesEnqueueTheRightObjects(t *testing.T) {
-	gangs, job, otherKind := newManager(t, fake.New(fake.Options{}), podgroup.Options{}), testjob.New("job"), testjob.New("other")
+	backend := fake.New(fake.Options{})
+	gangs, job, otherKind := newManager(t, backend, podgroup.Options{}), testjob.New("job"), testjob.New("other")
 	otherKind.Kind = "Other"
 	start := func(s source.Source) workqueue.TypedRateLimitingInterface[reconcile.Request] {
 		queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
@@ -209,8 +230,13 @@ func TestSourcesEnqueueTheRightObjects(t *testing.T) {
 	}))
 	gang := workers(1)
 	gang.Name = "group"
-	ensure(t, gangs, job, gang)
-	ensure(t, gangs, otherKind, workers(1))
+	groups := []*podgroup.PodGroup{reconcileNew(t, gangs, job, gang).Group, reconcileNew(t, gangs, otherKind, workers(1)).Group}
+	if owned.Len() != 0 || mapped.Len() != 2 {
+		t.Fatalf("the creates gave %d owned and %d mapped requests, want 0 and 2", owned.Len(), mapped.Len())
+	}
+	for _, group := range groups {
+		must(t, backend.Admit(group.Key()))
+	}
 	if owned.Len() != 1 || mapped.Len() != 2 {
 		t.Fatalf("got %d owned and %d mapped requests, want 1 and 2", owned.Len(), mapped.Len())
 	}
@@ -219,16 +245,16 @@ func TestSourcesEnqueueTheRightObjects(t *testing.T) {
 	}
 }
 
-func TestOptedOutJobIsNotHeldByAFailedRelease(t *testing.T) {
+func TestOptedOutJobIsNotDelayedByAFailedRelease(t *testing.T) {
 	backend, job, gang := fake.New(fake.Options{}), testjob.New("job"), workers(1)
 	gangs := newManager(t, backend, podgroup.Options{})
-	ensure(t, gangs, job, gang)
+	reconcileNew(t, gangs, job, gang)
 	gang.Mode = podgroup.ModeOff
 	backend.Inject(fake.Fault{Verb: fake.VerbGet, Err: podgroup.ErrUnavailable})
-	if result, err := gangs.Ensure(t.Context(), job, gang); err == nil || result.DelayPodCreation() || result.Decorate(testjob.Template(), "worker") != nil {
+	if result, err := testjob.Reconcile(t.Context(), gangs, job, gang); err == nil || result.DelayPodCreation() || result.Decorate(testjob.Template(), "worker") != nil {
 		t.Errorf("got %v and %+v", err, result.Status)
 	}
-	if _, err := gangs.Ensure(t.Context(), job, gang, podgroup.CreateOnly()); err != nil || len(backend.Writes()) != 1 {
+	if _, err := testjob.Reconcile(t.Context(), gangs, job, gang, podgroup.CreateOnly()); err != nil || len(backend.Writes()) != 1 {
 		t.Errorf("CreateOnly gave %v and the writes %v", err, backend.Writes())
 	}
 }

@@ -15,21 +15,18 @@ import (
 // YuniKorn: those depend on the whole gang. Use a Result for a KAI group that other code created,
 // because its pods must not name a role.
 func (m *Manager) Decorate(template *corev1.PodTemplateSpec, member Member) error {
-	if m.off {
+	if m.isOff {
 		return nil
+	}
+	if member.ownerName != "" && member.Group.Name == GroupName(member.ownerName) {
+		member.Group.Name = m.convention.defaultName(member.ownerName)
 	}
 	var v validator
 	if template == nil {
-		v.errs = append(v.errs, field.Required(field.NewPath("template"), ""))
+		v.add(field.Required(field.NewPath("template"), ""))
 	}
-	if member.Group.Name == "" {
-		v.errs = append(v.errs, field.Required(field.NewPath("group", "name"), ""))
-	}
-	if member.Role == "" {
-		v.errs = append(v.errs, field.Required(field.NewPath("role"), ""))
-	}
-	v.text(root("group.name"), member.Group.Name, validation.IsDNS1123Subdomain)
-	v.text(root("role"), member.Role, validation.IsValidLabelValue)
+	v.requiredText(field.NewPath("group", "name"), member.Group.Name, validation.IsDNS1123Subdomain)
+	v.requiredText(field.NewPath("role"), member.Role, validation.IsValidLabelValue)
 	if len(v.errs) > 0 {
 		return invalid(v.errs...)
 	}
@@ -37,15 +34,16 @@ func (m *Manager) Decorate(template *corev1.PodTemplateSpec, member Member) erro
 	return m.backend.Decorate(template, member)
 }
 
-// MemberOf returns a role's place in the group that an owner gets by default. It is wrong for a
-// gang that has a [Gang.Name], or a name from [Options.Conventions]. An owner
+// MemberOf returns a role's place in the group that an owner gets by default. [Manager.Decorate] adds
+// what [Options.Conventions] has for the name. It is wrong for a gang that has a [Gang.Name]. An owner
 // that has no name yet, as in a mutating webhook with generateName, has no group either,
 // and Decorate refuses the result.
 func MemberOf(owner metav1.Object, role string) Member {
 	if isNil(owner) || owner.GetName() == "" {
 		return Member{Role: role}
 	}
-	return Member{Group: types.NamespacedName{Namespace: owner.GetNamespace(), Name: GroupName(owner.GetName())}, Role: role}
+	group := types.NamespacedName{Namespace: owner.GetNamespace(), Name: GroupName(owner.GetName())}
+	return Member{Group: group, Role: role, ownerName: owner.GetName()}
 }
 
 // DecoratePod is [Manager.Decorate] for a Pod that has not been created yet.
@@ -53,5 +51,5 @@ func (m *Manager) DecoratePod(pod *corev1.Pod, member Member) error {
 	if pod == nil {
 		return invalid(field.Required(field.NewPath("pod"), ""))
 	}
-	return editPod(pod, func(template *corev1.PodTemplateSpec) error { return m.Decorate(template, member) })
+	return editPod(pod, member, m.Decorate)
 }

@@ -7,7 +7,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/internal/names"
 )
@@ -35,33 +34,23 @@ func GroupName(ownerName string) string {
 		}
 	}, ownerName)
 	readable = readable[:min(len(readable), validation.LabelValueMaxLength-nameHashLength-1)]
-	if readable = strings.Trim(readable, "-"); readable == "" {
+	readable = strings.Trim(readable, "-")
+	if readable == "" {
 		return hash
 	}
 	return readable + "-" + hash
 }
 
 // groupName returns "" for a follower that names no group and has no controller.
-func (m *Manager) groupName(request request) string {
-	switch controller := metav1.GetControllerOfNoCopy(request.owner); {
-	case request.gang.Name != "":
-		return request.gang.Name
-	case !request.follows:
-		return m.convention.defaultName(request.owner.GetName())
+func (m *Manager) groupName(r request, gang *Gang) string {
+	switch controller := metav1.GetControllerOfNoCopy(r.owner); {
+	case gang.Name != "":
+		return gang.Name
+	case !r.follows:
+		return m.convention.defaultName(r.owner.GetName())
 	case controller != nil:
 		return m.convention.defaultName(controller.Name)
 	default:
 		return ""
-	}
-}
-
-func (g *Gang) defaultRunID(owner client.Object, groupName string) string {
-	switch uid := string(owner.GetUID()); {
-	case uid == "": // only in a Plan, for an owner that is not stored yet
-		return GroupName(owner.GetNamespace() + "/" + groupName)
-	case g.Name != "": // one of several gangs, perhaps
-		return GroupName(uid + "-" + g.Name)
-	default:
-		return uid
 	}
 }

@@ -50,12 +50,12 @@ func TestNudgeSaysWhenToReconcile(t *testing.T) {
 				}
 				gang := workers(1)
 				gang.Roles = append(gang.Roles, podgroup.Role{Name: "launcher", Replicas: 1, Late: true, PodResources: corev1.ResourceList{}})
-				result := ensure(t, gangs, testjob.New("job"), gang)
+				reconcileNew(t, gangs, testjob.New("job"), gang)
 				time.Sleep(c.waited)
 
-				after, err := gangs.Nudge(t.Context(), gangs.Explain(t.Context(), result, censusOf(c.pods...)))
-				if err != nil || after != c.wantAfter || backend.nudges != c.wantNudges {
-					t.Errorf("got %s, %v and %d nudges", after, err, backend.nudges)
+				after := reconcileWith(t, gangs, testjob.New("job"), gang, c.pods...).RequeueAfter
+				if after != c.wantAfter || backend.nudges != c.wantNudges {
+					t.Errorf("got %s and %d nudges", after, backend.nudges)
 				}
 			})
 		})

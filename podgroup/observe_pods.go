@@ -1,132 +1,129 @@
 package podgroup
 
 import (
-	"cmp"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gangkit/gangkit/internal/census"
+	"github.com/gangkit/gangkit/internal/names"
 )
 
-// censusOfRoles knows nothing of an operator that leaves every count at zero.
-func censusOfRoles(roles []Role) (census Census) {
-	for i := range roles {
-		census.add(roles[i].Name, headcount{live: max(roles[i].Live, 0), succeeded: max(roles[i].Succeeded, 0)})
+// newCensus returns a gang's census with no pods.
+func (m *Manager) newCensus(w *wanted, sparePrefix string) *census.Gang {
+	layout := census.Layout{SparePrefix: sparePrefix}
+	// The pods of an observed group are whichever the caller passes.
+	if m.stores && m.members != nil && w.job.observed == nil {
+		layout.Group = w.key.Name
 	}
-	if census.all != (headcount{}) {
-		census.source = fromRoles
-	}
-	return census
-}
-
-// A podCounter takes a census. With the zero value, every pod is in the group.
-type podCounter struct {
-	owner metav1.OwnerReference
-	// soleRole is that of every pod, if there is no role label.
-	soleRole string
-	marks    MemberReader
-	// group is empty on a backend that stores none.
-	group          string
-	failureReasons []string
-	// indexLabels has an entry for each role that lists its replicas.
-	indexLabels map[string]string
-}
-
-func (p podCounter) count(pods Pods) Census {
-	if pods.counts != nil {
-		census := Census{source: fromCounts}
-		for role, c := range pods.counts {
-			census.add(role, headcount{live: c.Live, ungated: c.Live, bound: c.Bound, succeeded: c.Succeeded, terminating: c.Terminating})
-		}
-		return census
-	}
-	census := Census{source: fromPods, readsMarks: p.marks != nil}
-	if pods.list == nil {
-		return census
-	}
-	byLabel := map[string]headcount{}
-	if p.indexLabels != nil {
-		census.byReplica = map[replicaKey]headcount{}
-	}
-	for pod := range pods.list {
-		label := p.soleRole
-		if pods.roleLabel != "" {
-			label = pod.Labels[pods.roleLabel]
-		}
-		one := p.inspect(pod, &census)
-		if byLabel[label] = byLabel[label].plus(one); p.indexLabels == nil {
+	for _, role := range w.roles {
+		if !role.isListed() {
 			continue
 		}
-		if role := strings.ToLower(label); p.indexLabels[role] != "" {
-			key := replicaKey{role, pod.Labels[p.indexLabels[role]]}
-			census.byReplica[key] = census.byReplica[key].plus(one)
+		if layout.Listed == nil {
+			layout.Listed = map[string]census.Listing{}
 		}
+		layout.Listed[strings.ToLower(role.Name)] = census.Listing{Subgroup: role.Subgroup.nameIn(role.Name), IndexLabel: role.Subgroup.IndexLabel}
 	}
-	for label, pods := range byLabel {
-		census.add(label, pods)
-	}
-	return census
+	return census.NewGang(w.job.source(), layout)
 }
 
-// inspect returns a pod as a headcount, and notes in census what else it tells.
-func (p podCounter) inspect(pod *corev1.Pod, census *Census) headcount {
-	var group, role string
-	var outside int32
-	if p.marks != nil {
-		if group, role = p.marks.ReadMember(pod); p.group != "" && group != p.group {
-			outside = 1
-		}
-	}
-	controller := metav1.GetControllerOfNoCopy(pod)
-	switch phase := pod.Status.Phase; {
-	case phase == corev1.PodFailed:
-		if slices.Contains(p.failureReasons, pod.Status.Reason) {
-			census.noteFailed(pod, group)
-		}
-		return headcount{}
-	case pod.DeletionTimestamp != nil:
-		if phase == corev1.PodSucceeded || outside == 1 {
-			return headcount{}
-		}
-		if pod.Spec.NodeName != "" && pod.DeletionTimestamp.After(census.nodesFreeAt) {
-			census.nodesFreeAt = pod.DeletionTimestamp.Time
-		}
-		return headcount{terminating: 1}
-	case controller != nil && controller.UID != p.owner.UID && isPredecessor(controller, p.owner):
-		return headcount{} // it awaits the garbage collector, and a selector by name still finds it
-	case phase == corev1.PodSucceeded:
-		return headcount{succeeded: 1, succeededOutside: outside}
-	}
-
-	if p.marks != nil && outside == 0 {
-		census.runID, census.hasUnnamedRoles = cmp.Or(census.runID, group), census.hasUnnamedRoles || role == ""
-	}
+func (j *job) source() census.Source {
 	switch {
-	case pod.Spec.NodeName != "":
-		return headcount{live: 1, ungated: 1, bound: 1, liveOutside: outside, boundOutside: outside}
-	case census.noteUnbound(pod):
-		return headcount{live: 1, liveOutside: outside}
+	case j.isDryRun || (j.observed != nil && j.option.pods == nil):
+		return census.FromNothing
+	case j.pods.counts != nil:
+		return census.FromCounts
 	default:
-		return headcount{live: 1, ungated: 1, liveOutside: outside}
+		return census.FromPods
 	}
 }
 
-// noteUnbound records what the scheduler says of a pod, unless the pod is gated.
-func (c *Census) noteUnbound(pod *corev1.Pod) (gated bool) {
-	var verdict corev1.PodCondition
-	if i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled }); i >= 0 {
-		verdict = pod.Status.Conditions[i]
+// knowsMembers reports whether a census has read from each pod which group it is in.
+func (m *Manager) knowsMembers(pods *census.Census) bool {
+	return m.members != nil && pods.Source == census.FromPods
+}
+
+// countPods walks the job's pods once, and adds each to the census of its gang or of its leftover
+// group. It reports whether a live pod of a set names no group.
+func (m *Manager) countPods(j *job, o observed) (hasOutsiders bool) {
+	for role, pods := range j.pods.counts {
+		o.gangs[0].pods.Whole.Add(role, census.Count{Live: pods.Live, Ungated: pods.Live, Bound: pods.Bound, Succeeded: pods.Succeeded, Terminating: pods.Terminating})
 	}
-	// The reason stays after the gates are lifted, until the scheduler has tried the pod.
-	if len(pod.Spec.SchedulingGates) > 0 || verdict.Reason == corev1.PodReasonSchedulingGated {
-		return true
+	directory := m.directoryOf(j, o)
+	for pod := range j.pods.all() {
+		if j.isOfPredecessor(pod) {
+			continue
+		}
+		read := m.readMember(pod)
+		if i, found := directory.gangOf(read.Group); found {
+			read.Role = j.pods.roleOf(pod, j.gangs[i].roles)
+			o.gangs[i].pods.Add(read)
+		} else if leftover := directory.leftovers[read.Group]; leftover != nil {
+			leftover.AddMember(read)
+		} else if read.Group == "" && census.IsLive(pod) {
+			hasOutsiders = true
+		}
 	}
-	if pod.CreationTimestamp.After(c.newestUnbound) {
-		c.newestUnbound = pod.CreationTimestamp.Time
+	return hasOutsiders
+}
+
+// isOfPredecessor finds a pod that awaits the garbage collector, which a selector by name still
+// lists. Once it terminates, the job has to wait for it like one of its own.
+func (j *job) isOfPredecessor(pod *corev1.Pod) bool {
+	controller := metav1.GetControllerOfNoCopy(pod)
+	return pod.DeletionTimestamp == nil && controller != nil && controller.UID != j.reference.UID && isPredecessor(controller, j.reference)
+}
+
+func (m *Manager) readMember(pod *corev1.Pod) census.Pod {
+	if m.members == nil {
+		return census.Pod{Pod: pod}
 	}
-	if n := len(c.refusals); verdict.Status == corev1.ConditionFalse && (n == 0 || c.refusals[n-1].message != verdict.Message) {
-		c.refusals = append(c.refusals, refusal{pod: pod.Name, reason: verdict.Reason, message: verdict.Message})
+	group, role := m.members.ReadMember(pod)
+	return census.Pod{Pod: pod, Group: group, LacksRoleName: role == ""}
+}
+
+// A directory finds a pod's gang by the group that it names.
+type directory struct {
+	// gangs has their positions, under the names of their groups and the prefixes of their spares.
+	gangs     map[string]int
+	leftovers map[string]*census.Census
+	// firstTakesOthers is set if the job has one gang that all its other pods are of.
+	firstTakesOthers bool
+}
+
+func (m *Manager) directoryOf(j *job, o observed) directory {
+	if !j.isSet {
+		return directory{firstTakesOthers: true}
 	}
-	return false
+	d := directory{gangs: map[string]int{}, leftovers: map[string]*census.Census{}}
+	// A gang with a name may be one of several over time, such as a revision, and then older pods are not its own.
+	d.firstTakesOthers = m.stores && len(j.gangs) == 1 && j.request.gangs[0].Name == ""
+	for i, w := range j.gangs {
+		if m.stores {
+			d.gangs[w.key.Name] = i
+			d.gangs[o.gangs[i].sparePrefix] = i
+		} else {
+			d.gangs[runIDInSet(w, &j.request.gangs[i])] = i
+		}
+	}
+	delete(d.gangs, "")
+	for _, leftover := range o.leftovers {
+		d.leftovers[leftover.stored.Name] = leftover.pods
+	}
+	return d
+}
+
+func (d directory) gangOf(group string) (position int, found bool) {
+	if d.gangs == nil {
+		return 0, d.firstTakesOthers
+	}
+	if position, found := d.gangs[group]; found {
+		return position, true
+	}
+	if position, found := d.gangs[names.PrefixOfSpare(group)]; found {
+		return position, true
+	}
+	return 0, d.firstTakesOthers && d.leftovers[group] == nil
 }

@@ -1,9 +1,12 @@
 package podgroup
 
+import "cmp"
+
 // An EnsureOption changes one call that keeps or follows a group, such as [Manager.Reconcile].
 // Each call ignores those that do not concern it.
 type EnsureOption struct {
 	createOnly, withoutDelay, claimOrphan, keepQueueAndPriority bool
+	pods                                                        *Pods
 }
 
 // CreateOnly creates a missing group and leaves an existing one as it is. Pods are decorated
@@ -24,12 +27,17 @@ func WithoutDelay() EnsureOption { return EnsureOption{withoutDelay: true} }
 // someone made by hand. The backend must be a [Claimer].
 func ClaimOrphan() EnsureOption { return EnsureOption{claimOrphan: true} }
 
+// WithPods gives [Manager.Observe] the pods in the group, so that its condition goes by them.
+// They all count towards the stored minimum, whatever their roles.
+func WithPods(pods Pods) EnsureOption { return EnsureOption{pods: &pods} }
+
 func combined(options []EnsureOption) (all EnsureOption) {
 	for _, option := range options {
 		all.createOnly = all.createOnly || option.createOnly
 		all.withoutDelay = all.withoutDelay || option.withoutDelay
 		all.claimOrphan = all.claimOrphan || option.claimOrphan
 		all.keepQueueAndPriority = all.keepQueueAndPriority || option.keepQueueAndPriority
+		all.pods = cmp.Or(option.pods, all.pods)
 	}
 	return all
 }

@@ -33,9 +33,6 @@ func validateOwner(owner client.Object) error {
 }
 
 func (m *Manager) kindOf(owner client.Object) (schema.GroupVersionKind, error) {
-	if !m.options.OwnerKind.Empty() {
-		return m.options.OwnerKind, nil
-	}
 	if kind := owner.GetObjectKind().GroupVersionKind(); kind.Kind != "" && kind.Version != "" {
 		return kind, nil
 	}
@@ -44,13 +41,18 @@ func (m *Manager) kindOf(owner client.Object) (schema.GroupVersionKind, error) {
 			return kind, nil
 		}
 	}
+	// It comes last, since one Manager may also get owners of other kinds, as through package workload.
+	if !m.options.OwnerKind.Empty() {
+		return m.options.OwnerKind, nil
+	}
 	return schema.GroupVersionKind{}, invalid(field.Required(field.NewPath("owner", "kind"),
 		fmt.Sprintf("set Options.OwnerKind, or an Options.Scheme that knows %T", owner)))
 }
 
+// referenceTo returns the zero value for an owner that is not stored yet.
 func (m *Manager) referenceTo(owner client.Object) (metav1.OwnerReference, error) {
-	if err := validateOwner(owner); err != nil {
-		return metav1.OwnerReference{}, err
+	if owner.GetUID() == "" {
+		return metav1.OwnerReference{}, nil
 	}
 	kind, err := m.kindOf(owner)
 	if err != nil {

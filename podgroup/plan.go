@@ -1,12 +1,13 @@
 package podgroup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,7 +21,7 @@ type Plan struct {
 	Group    *PodGroup
 	Warnings []Warning
 
-	marker marker
+	decorator decorator
 	// spares are the other groups of a gang that is split.
 	spares []*PodGroup
 }
@@ -31,81 +32,68 @@ type Plan struct {
 //
 // A Plan can decorate the templates of a suspended job on any backend.
 func (m *Manager) Plan(ctx context.Context, owner client.Object, gang Gang, _ ...EnsureOption) (Plan, error) {
-	if !m.splits(&gang) || isNil(owner) {
-		return m.planGroup(ctx, owner, gang)
+	plan, err := m.dryRun(ctx, owner, gang, m.options.Lookups)
+	if err != nil || plan.decorator.group == nil {
+		return plan, err
 	}
-	parts, err := m.splitGang(&gang, m.groupName(request{owner: owner, gang: &gang}), nil)
-	if err != nil {
-		return Plan{}, err
-	}
-	plan, err := m.planGroup(ctx, owner, parts.minimum)
-	if err != nil {
-		return Plan{}, err
-	}
-	plan.Warnings, plan.marker.roles, plan.marker.spares = append(plan.Warnings, parts.warnings...), gang.Roles, parts.groupOf
-	for _, spare := range parts.spares {
-		spare.gang.PriorityClassName = plan.Group.Spec.PriorityClassName
-		part, err := m.planGroup(ctx, owner, spare.gang)
-		if err != nil {
-			return Plan{}, err
-		}
-		plan.spares = append(plan.spares, part.Group)
-	}
-	return plan, nil
-}
-
-func (m *Manager) planGroup(ctx context.Context, owner client.Object, gang Gang) (Plan, error) {
-	c, err := m.compileAlone(ctx, owner, &gang, m.options.Lookups)
-	if err != nil {
-		return Plan{}, err
-	}
-	if c.group != nil && gang.Name == "" && owner.GetName() == "" {
+	if gang.Name == "" && owner.GetName() == "" {
 		return Plan{}, invalid(field.Required(field.NewPath("owner", "metadata", "name"), "the group is named after it"))
 	}
-	plan := Plan{Warnings: c.warnings, marker: marker{manager: m, mode: c.mode, group: c.group, roles: gang.Roles, podSettings: c.podSettings}}
-	if err := plan.marker.tryTemplates(everyRole); err != nil {
+	if _, err := m.referenceTo(owner); err != nil && plan.Group != nil {
 		return Plan{}, err
-	}
-	if c.quorum.size == 0 {
-		return plan, nil
-	}
-	plan.Group = c.group
-	plan.Group.Spec = resize(m.description, c, censusOfRoles(gang.Roles))
-	if owner.GetUID() != "" {
-		kind, err := m.kindOf(owner)
-		if err != nil {
-			return Plan{}, err
-		}
-		plan.Group.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, kind)}
 	}
 	return plan, nil
 }
 
-// compileAlone is for the calls that read no stored group.
-func (m *Manager) compileAlone(ctx context.Context, owner client.Object, gang *Gang, lookups client.Reader) (compiled, error) {
-	c, err := m.compileGang(ctx, request{owner: owner, gang: gang}, lookups)
-	if err == nil && !(facts{pods: censusOfRoles(gang.Roles)}).hasStarted() {
-		err = c.startErr
+// Validate returns the warnings, and the refusal, that [Manager.Reconcile] would give the gang as a new
+// job. It does no I/O and takes an owner that is not stored yet, so an admission webhook can call it.
+func (m *Manager) Validate(ctx context.Context, owner client.Object, gang Gang, _ ...EnsureOption) ([]Warning, error) {
+	plan, err := m.dryRun(ctx, owner, gang, nil)
+	return plan.Warnings, err
+}
+
+// dryRun is the pass up to its decisions, for a job of which nothing exists yet.
+func (m *Manager) dryRun(ctx context.Context, owner client.Object, gang Gang, lookups client.Reader) (Plan, error) {
+	gang.Suspended = false
+	gang.Finished = false
+	w := m.compile(ctx, request{owner: owner, gangs: []Gang{gang}, lookups: lookups, isDryRun: true}).gangs[0]
+	all := m.decide(w, facts{name: w.key.Name, pods: m.newCensus(w, "")})
+	if all.own.err != nil {
+		return Plan{}, all.own.err
 	}
-	return c, err
+	plan := Plan{
+		Group:     all.own.group,
+		Warnings:  slices.Concat(w.warnings, all.own.warnings),
+		decorator: m.decoratorFor(w, all, cmp.Or(all.own.group, w.group)),
+	}
+	for _, spare := range all.split.spares {
+		spare.group.OwnerReferences = w.job.ownerReferences()
+		plan.spares = append(plan.spares, spare.group)
+	}
+	if renderer, ok := ability.Of[Renderer](m.backend); ok && plan.Group != nil {
+		if _, err := renderer.Render(plan.Group); err != nil { // only that tells whether it all fits in the object
+			return Plan{}, err
+		}
+	}
+	return plan, nil
 }
 
 // Decorate is as [Result.Decorate].
 func (p Plan) Decorate(template *corev1.PodTemplateSpec, role string) error {
-	return p.marker.decorate(template, role)
+	return p.decorator.decorate(template, Member{Role: role})
 }
 
 // Objects returns the native objects, for an operator that applies them itself.
 // There are none if the gang needs no group or the backend stores none. A gang that is split has
 // more than one: apply all but the first only once its minimum is bound.
 func (p Plan) Objects() ([]*unstructured.Unstructured, error) {
-	if p.Group == nil || p.marker.manager == nil || !p.marker.manager.stores {
+	m := p.decorator.manager
+	if p.Group == nil || m == nil || !m.stores {
 		return nil, nil
 	}
-	manager := p.marker.manager
-	renderer, ok := ability.Of[Renderer](manager.backend)
+	renderer, ok := ability.Of[Renderer](m.backend)
 	if !ok {
-		return nil, fmt.Errorf("%w: the %s backend cannot render its objects", errors.ErrUnsupported, manager.description.Name)
+		return nil, fmt.Errorf("%w: the %s backend cannot render its objects", errors.ErrUnsupported, m.description.Name)
 	}
 	var all []*unstructured.Unstructured
 	for _, group := range append([]*PodGroup{p.Group}, p.spares...) {
@@ -116,27 +104,4 @@ func (p Plan) Objects() ([]*unstructured.Unstructured, error) {
 		all = append(all, objects...)
 	}
 	return all, nil
-}
-
-// Validate returns the warnings, and the error, that the gang itself would cause
-// in Ensure or Decorate. It does no I/O and takes an owner that is not stored yet, so an
-// admission webhook can call it.
-func (m *Manager) Validate(ctx context.Context, owner client.Object, gang Gang, _ ...EnsureOption) ([]Warning, error) {
-	parts := split{minimum: gang}
-	if m.splits(&gang) && !isNil(owner) {
-		var err error
-		if parts, err = m.splitGang(&gang, m.groupName(request{owner: owner, gang: &gang}), nil); err != nil {
-			return nil, err
-		}
-	}
-	c, err := m.compileAlone(ctx, owner, &parts.minimum, nil)
-	if err != nil {
-		return nil, err
-	}
-	if renderer, ok := ability.Of[Renderer](m.backend); ok && c.quorum.size > 0 && c.group.Name != "" {
-		if _, err := renderer.Render(c.group); err != nil { // only that tells whether it all fits in the object
-			return nil, err
-		}
-	}
-	return append(c.warnings, parts.warnings...), marker{manager: m, mode: c.mode, group: c.group, roles: gang.Roles}.tryTemplates(everyRole)
 }

@@ -57,6 +57,9 @@ type Spec struct {
 	Topology        *Topology
 	RunID           string
 	Extensions      []Extension
+	// Inherited names the settings that came from the scheduler's own labels and annotations, such as
+	// queue or labels[key]. A backend stores it with the group, so that they outlast those.
+	Inherited []string
 }
 
 // A RoleSpec is a resolved [Role].
@@ -115,17 +118,23 @@ func (g *PodGroup) DeepCopy() *PodGroup {
 		return nil
 	}
 	out := &PodGroup{ObjectMeta: *g.ObjectMeta.DeepCopy(), Spec: g.Spec, Status: g.Status, Native: g.Native.DeepCopy()}
-	out.Started, out.EvictsPartial, out.MadeByScheduler = g.Started, g.EvictsPartial, g.MadeByScheduler
+	out.Started = g.Started
+	out.EvictsPartial = g.EvictsPartial
+	out.MadeByScheduler = g.MadeByScheduler
 	out.Unkept = slices.Clone(g.Unkept)
 	out.Spec.MinResources = g.Spec.MinResources.DeepCopy()
-	out.Spec.Topology, out.Spec.Preemptible = clone(g.Spec.Topology), clone(g.Spec.Preemptible)
+	out.Spec.Topology = clone(g.Spec.Topology)
+	out.Spec.Preemptible = clone(g.Spec.Preemptible)
+	out.Spec.Inherited = slices.Clone(g.Spec.Inherited)
 	out.Spec.Extensions = slices.Clone(g.Spec.Extensions)
 	out.Spec.Roles = slices.Clone(g.Spec.Roles)
 	for i := range out.Spec.Roles {
 		role := &out.Spec.Roles[i]
 		role.PodResources = role.PodResources.DeepCopy()
-		role.Topology, role.Subgroup = clone(role.Topology), role.Subgroup.clone()
-		role.SubgroupIndexes, role.Excused = slices.Clone(role.SubgroupIndexes), maps.Clone(role.Excused)
+		role.Topology = clone(role.Topology)
+		role.Subgroup = role.Subgroup.clone()
+		role.SubgroupIndexes = slices.Clone(role.SubgroupIndexes)
+		role.Excused = maps.Clone(role.Excused)
 		role.Template = role.Template.DeepCopy()
 	}
 	return out

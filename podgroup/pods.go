@@ -2,7 +2,6 @@ package podgroup
 
 import (
 	"iter"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +13,7 @@ import (
 type Pods struct {
 	list      iter.Seq[*corev1.Pod]
 	roleLabel string
+	roleFunc  func(*corev1.Pod) string
 	// counts is nil for a list.
 	counts map[string]PodCounts
 }
@@ -22,7 +22,7 @@ type Pods struct {
 // finished and terminating pods too.
 //
 // roleLabel is the key of the pod label whose value is the role's name, in any case.
-// [Result.NewPod] sets it. It may be empty if the gang has one role.
+// [Result.NewPod] sets it. It may be empty if the gang has one role, or with [Pods.WithRoles].
 func PodsOf[Pod corev1.Pod | *corev1.Pod](pods []Pod, roleLabel string) Pods {
 	return Pods{roleLabel: roleLabel, list: func(yield func(*corev1.Pod) bool) {
 		for i := range pods {
@@ -59,22 +59,44 @@ type PodCounts struct {
 	Terminating int32
 }
 
-// only returns some of the pods.
-func (p *Pods) only(pods []*corev1.Pod) *Pods {
-	return &Pods{roleLabel: p.roleLabel, list: slices.Values(pods)}
+// WithRoles is for a job whose pods have no single label for their role. roleOf returns a
+// pod's role in any case, and must not change the pod. It takes the place of the role label,
+// which [Result.NewPod] then does not set.
+func (p Pods) WithRoles(roleOf func(*corev1.Pod) string) Pods {
+	p.roleFunc = roleOf
+	return p
 }
 
-func (p *Pods) validate(roles []Role) error {
-	var v validator
-	at := root("pods")
-	if p.counts == nil && p.roleLabel == "" && len(roles) > 1 {
-		v.errs = append(v.errs, field.Required(at().Child("roleLabel"), "the gang has several roles"))
+func (p Pods) all() iter.Seq[*corev1.Pod] {
+	if p.list == nil {
+		return slices.Values([]*corev1.Pod(nil))
 	}
-	v.text(at.child("roleLabel"), p.roleLabel, validation.IsQualifiedName)
-	for _, role := range slices.Sorted(maps.Keys(p.counts)) {
-		if c := p.counts[role]; min(c.Bound, c.Succeeded, c.Terminating) < 0 || c.Bound > c.Live {
-			v.errs = append(v.errs, field.Invalid(at().Key(role), c, "no count may be negative, and Bound may not exceed Live"))
+	return p.list
+}
+
+// roleOf takes the roles of the pod's gang.
+func (p Pods) roleOf(pod *corev1.Pod, roles []Role) string {
+	switch {
+	case p.roleFunc != nil:
+		return p.roleFunc(pod)
+	case p.roleLabel != "":
+		return pod.Labels[p.roleLabel]
+	case len(roles) == 1:
+		return roles[0].Name
+	default:
+		return ""
+	}
+}
+
+func (v *validator) pods(pods Pods, roles []Role) {
+	at := field.NewPath("pods")
+	if pods.list != nil && pods.roleLabel == "" && pods.roleFunc == nil && len(roles) > 1 {
+		v.add(field.Required(at.Child("roleLabel"), "the gang has several roles"))
+	}
+	v.text(at.Child("roleLabel"), pods.roleLabel, validation.IsQualifiedName)
+	for role, counts := range pods.counts {
+		if min(counts.Bound, counts.Succeeded, counts.Terminating) < 0 || counts.Bound > counts.Live {
+			v.add(field.Invalid(at.Key(role), counts, "no count may be negative, and Bound may not exceed Live"))
 		}
 	}
-	return invalid(v.errs...)
 }

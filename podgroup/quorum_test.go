@@ -43,18 +43,18 @@ func TestOnlyThePodsOfTheMinimumMakeAGangScheduled(t *testing.T) {
 		holdsRoles bool
 		want       podgroup.Reason
 	}{
-		"a late pod is no stand-in":    {gang: testjob.Gang(worker, late), pods: "worker:bound worker:refused late:bound", want: podgroup.ReasonUnschedulable},
-		"not for a missing pod either": {gang: testjob.Gang(worker, late), pods: "worker:bound late:bound", want: podgroup.ReasonAwaitingPods},
-		"unless every pod is late":     {gang: testjob.Gang(late), pods: "late:bound", want: podgroup.ReasonScheduled},
-		"nor are spare pods":           {gang: testjob.Gang(spare, needed), pods: "spare:bound spare:bound worker:refused worker:refused", want: podgroup.ReasonUnschedulable},
-		"spare pods need not be bound": {gang: testjob.Gang(spare, needed), pods: "spare:refused worker:bound worker:bound", want: podgroup.ReasonScheduled},
-		"a plain total takes any pods": {gang: anyTwo, pods: "worker:bound worker:refused other:bound other:refused", want: podgroup.ReasonScheduled},
-		"unless roles are held":        {gang: anyTwo, pods: "worker:bound worker:refused other:bound", holdsRoles: true, want: podgroup.ReasonUnschedulable},
-		"pods of no known role count":  {gang: testjob.Gang(spare, needed), pods: "x:bound y:bound", want: podgroup.ReasonScheduled},
-		"so do succeeded ones":         {gang: testjob.Gang(spare, needed), pods: "worker:succeeded worker:bound spare:refused", want: podgroup.ReasonScheduled},
-		"a stuck replacement":          {gang: testjob.Gang(worker), pods: "worker:succeeded worker:refused", want: podgroup.ReasonUnschedulable},
-		"the same, observed":           {gang: testjob.Gang(worker), pods: "worker:succeeded worker:refused", observed: true, want: podgroup.ReasonUnschedulable},
-		"all succeeded, observed":      {gang: testjob.Gang(worker), pods: "worker:succeeded worker:succeeded", observed: true, want: podgroup.ReasonScheduled},
+		"a late pod is no stand-in":          {gang: testjob.Gang(worker, late), pods: "worker:bound worker:refused late:bound", want: podgroup.ReasonUnschedulable},
+		"not for a missing pod either":       {gang: testjob.Gang(worker, late), pods: "worker:bound late:bound", want: podgroup.ReasonAwaitingPods},
+		"unless every pod is late":           {gang: testjob.Gang(late), pods: "late:bound", want: podgroup.ReasonScheduled},
+		"nor are spare pods":                 {gang: testjob.Gang(spare, needed), pods: "spare:bound spare:bound worker:refused worker:refused", want: podgroup.ReasonUnschedulable},
+		"spare pods need not be bound":       {gang: testjob.Gang(spare, needed), pods: "spare:refused worker:bound worker:bound", want: podgroup.ReasonScheduled},
+		"a plain total takes any pods":       {gang: anyTwo, pods: "worker:bound worker:refused other:bound other:refused", want: podgroup.ReasonScheduled},
+		"unless roles are held":              {gang: anyTwo, pods: "worker:bound worker:refused other:bound", holdsRoles: true, want: podgroup.ReasonUnschedulable},
+		"pods of no known role do not count": {gang: testjob.Gang(spare, needed), pods: "x:bound y:bound", want: podgroup.ReasonAwaitingPods},
+		"succeeded ones do":                  {gang: testjob.Gang(spare, needed), pods: "worker:succeeded worker:bound spare:refused", want: podgroup.ReasonScheduled},
+		"a stuck replacement":                {gang: testjob.Gang(worker), pods: "worker:succeeded worker:refused", want: podgroup.ReasonUnschedulable},
+		"the same, observed":                 {gang: testjob.Gang(worker), pods: "worker:succeeded worker:refused", observed: true, want: podgroup.ReasonUnschedulable},
+		"all succeeded, observed":            {gang: testjob.Gang(worker), pods: "worker:succeeded worker:succeeded", observed: true, want: podgroup.ReasonScheduled},
 	} {
 		t.Run(name, func(t *testing.T) {
 			features := []podgroup.Feature{podgroup.FeatureStorage}
@@ -63,18 +63,16 @@ func TestOnlyThePodsOfTheMinimumMakeAGangScheduled(t *testing.T) {
 			}
 			backend := &nudgedBackend{Backend: fake.New(fake.Options{Features: features})}
 			gangs := newManager(t, backend, podgroup.Options{})
-			census := podgroup.CountPods(c.gang.Roles, podsLike(c.pods), "role")
-			result := ensure(t, gangs, testjob.New("job"), c.gang)
+			job := testjob.New("job")
+			state := reconcileWith(t, gangs, job, c.gang, podsLike(c.pods)...)
 			if c.observed {
+				backend.nudges = 0
 				var err error
-				result, err = gangs.Observe(t.Context(), result.Group.Key())
+				state, err = gangs.Observe(t.Context(), state.Group.Key(), podgroup.WithPods(podgroup.PodsOf(podsLike(c.pods), "")))
 				must(t, err)
 			}
-
-			why := gangs.Explain(t.Context(), result, census)
-			_, err := gangs.Nudge(t.Context(), why)
-			if err != nil || why.Status.Reason != c.want || (backend.nudges > 0) != (c.want == podgroup.ReasonUnschedulable) {
-				t.Errorf("got %+v, %v and %d nudges", why.Status, err, backend.nudges)
+			if wantsNudge := c.want == podgroup.ReasonUnschedulable && !c.observed; state.Status.Reason != c.want || (backend.nudges > 0) != wantsNudge {
+				t.Errorf("got %+v and %d nudges", state.Status, backend.nudges)
 			}
 		})
 	}

@@ -1,9 +1,11 @@
 package podgroup
 
 import (
+	"cmp"
 	"context"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -20,7 +22,8 @@ import (
 //
 // The controller must watch the job's pods, and its group through [Manager.Source].
 func (m *Manager) Reconcile(ctx context.Context, owner client.Object, gang Gang, pods Pods, options ...EnsureOption) (Result, error) {
-	return settle(m.reconcileWithSpares(ctx, request{owner: owner, gang: &gang, pods: &pods, option: combined(options)}))
+	set, err := m.reconcile(ctx, request{owner: owner, gangs: []Gang{gang}, pods: pods, option: combined(options), lookups: m.options.Lookups})
+	return set.Results[0], err
 }
 
 // Follow is [Manager.Reconcile] for an object whose pods join a group that another object owns.
@@ -36,36 +39,18 @@ func (m *Manager) Reconcile(ctx context.Context, owner client.Object, gang Gang,
 //
 // [Manager.MappedSource] enqueues the follower when the group changes.
 func (m *Manager) Follow(ctx context.Context, follower client.Object, gang Gang, pods Pods, options ...EnsureOption) (Result, error) {
-	return settle(m.reconcileGang(ctx, request{owner: follower, gang: &gang, pods: &pods, option: combined(options), follows: true}, nil))
+	set, err := m.reconcile(ctx, request{owner: follower, gangs: []Gang{gang}, pods: pods, option: combined(options), lookups: m.options.Lookups, follows: true})
+	return set.Results[0], err
 }
 
-// reconcile is the one way through, for every call that keeps or follows a group. Each step
-// is in the file of its name, and none changes what an earlier step returned. A step that
-// fails passes its error on as a value, because a failure does not always hold pods.
-func (m *Manager) reconcile(ctx context.Context, request request) (Result, error) {
-	wanted := m.compile(ctx, request)
-	facts := m.observe(ctx, wanted)
-	decision := decide(m.description, wanted, facts)
-	written := m.write(ctx, wanted, decision)
-	return m.diagnose(ctx, wanted, facts, decision, written)
-}
-
-// reconcileAndReport adds what must happen once for each call: a second pass after a failed
-// write, events and metrics.
-func (m *Manager) reconcileAndReport(ctx context.Context, request request) (Result, error) {
-	result, err := m.reconcile(ctx, request)
-	if lostRace(err) {
-		// The backend now knows that its cache was stale, and reads afresh.
-		result, err = m.reconcile(ctx, request)
-	}
-	if result.mayCarryOn {
-		request.updateErr = err
-		result, err = m.reconcile(ctx, request)
-	}
-	m.report(ctx, request, result, err)
-	return result, err
-}
-
-func lostRace(err error) bool {
-	return err != nil && (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err))
+// Observe is [Manager.Follow] for a caller that has no object and no roles, such as a tool. It reads
+// a group whoever owns it, writes nothing, and needs [FeatureStorage]. A missing group delays. One
+// that lacks a required topology, because the server dropped it, is an error.
+//
+// Without [WithPods], the condition gives only what the scheduler says of the group. Pass
+// [WithoutDelay] once the gang has live pods, so that replacements do not wait for admission again.
+func (m *Manager) Observe(ctx context.Context, key types.NamespacedName, options ...EnsureOption) (Result, error) {
+	option := combined(options)
+	set, err := m.reconcile(ctx, request{observed: &key, pods: ptr.Deref(option.pods, Pods{}), option: option, follows: true})
+	return set.Results[0], cmp.Or(err, set.Results[0].Refusal)
 }

@@ -107,6 +107,8 @@ func TestNewPodWithGangSchedulingOffHasNoMarks(t *testing.T) {
 	}
 }
 
+type LeaderWorkerSet struct{ metav1.ObjectMeta }
+
 func TestDecorateObject(t *testing.T) {
 	state := newLife(t).reconcile()
 	pod, template, job := &corev1.Pod{}, &corev1.PodTemplateSpec{}, &batchv1.Job{}
@@ -126,9 +128,11 @@ func TestDecorateObject(t *testing.T) {
 	taken.Annotations = map[string]string{fake.GroupAnnotation: "other"}
 	for name, err := range map[string]error{
 		"nil": state.DecorateObject((*corev1.Pod)(nil), "worker"), "a pod of no role": state.DecorateObject(&corev1.Pod{}, ""),
-		"a CronJob":             state.DecorateObject(&batchv1.CronJob{}, "worker"),
-		"an unstructured Job":   state.DecorateObject(&unstructured.Unstructured{Object: map[string]any{"apiVersion": "batch/v1", "kind": "Job"}}, "worker"),
-		"another group's child": state.DecorateObject(taken, ""), "the zero Result": podgroup.Result{}.DecorateObject(child, ""),
+		"a JobSet":                state.DecorateObject(&unstructured.Unstructured{Object: map[string]any{"apiVersion": "jobset.x-k8s.io/v1alpha2", "kind": "JobSet"}}, "worker"),
+		"a typed LeaderWorkerSet": state.DecorateObject(&LeaderWorkerSet{}, "worker"),
+		"a CronJob":               state.DecorateObject(&batchv1.CronJob{}, "worker"),
+		"an unstructured Job":     state.DecorateObject(&unstructured.Unstructured{Object: map[string]any{"apiVersion": "batch/v1", "kind": "Job"}}, "worker"),
+		"another group's child":   state.DecorateObject(taken, ""), "the zero Result": podgroup.Result{}.DecorateObject(child, ""),
 	} {
 		if err == nil || taken.Annotations[fake.GroupAnnotation] != "other" {
 			t.Errorf("%s is accepted, or was changed", name)
@@ -249,47 +253,15 @@ func TestRunningGangGetsReplacementsWhenAChangeDoesNotTake(t *testing.T) {
 	}
 }
 
-func TestEnsureGetsTheCorrectionsThatItsCountsAllow(t *testing.T) {
-	l := newLife(t)
-	key := ensure(t, l.gangs, l.job, l.gang).Group.Key()
-	must(t, l.backend.Edit(key, func(group *podgroup.PodGroup) { group.Status = podgroup.ScheduledStatus() }))
-	for live, want := range []podgroup.Reason{podgroup.ReasonScheduled, podgroup.ReasonAwaitingPods, podgroup.ReasonScheduled} {
-		l.gang.Roles[0].Live = int32(live) // zero is what an operator that does not count passes
-		if got := ensure(t, l.gangs, l.job, l.gang).Status.Reason; got != want {
-			t.Errorf("with %d live pods, got %s", live, got)
-		}
-	}
-
-	l.gang.MinMember = new(int32(3))
-	for live, held := range []bool{true, false, true} {
-		l.gang.Roles[0].Live = int32(live)
-		if result, err := l.gangs.Ensure(t.Context(), l.job, l.gang); !errors.Is(err, podgroup.ErrInvalid) || result.DelayPodCreation() != held {
-			t.Errorf("with %d live pods, an invalid edit gave %v and the delay %t", live, err, result.DelayPodCreation())
-		}
-	}
-	l.gang.Mode = podgroup.ModeSchedulerOnly
-	if got := ensure(t, l.gangs, l.job, l.gang).Operation; got != podgroup.OperationUpdated {
-		t.Errorf("an opt-out with live pods gave %q", got)
-	}
-	l.gang.Roles[0].Live = 0
-	if got := ensure(t, l.gangs, l.job, l.gang).Operation; got != podgroup.OperationReleased {
-		t.Errorf("an opt-out with no pods gave %q", got)
-	}
-}
-
 func TestGangThatOnceRanIsRefusedInOneWording(t *testing.T) {
 	l := newLife(t).start()
 	must(t, l.backend.Edit(l.reconcile().Group.Key(), func(group *podgroup.PodGroup) { group.Status = podgroup.ScheduledStatus() }))
-	var viaReconcile, viaExplain []string
-	parts := newManager(t, l.backend, podgroup.Options{})
+	l.pods[1].Spec.NodeName = ""
 	for _, wording := range []string{"no room", "still no room", "room: none"} {
-		l.pods[1].Spec.NodeName, l.pods[1].Status = "", refusedPod("", "Unschedulable", wording).Status
-		viaReconcile = append(viaReconcile, l.reconcile().Condition().Message)
-		census := podgroup.CountPods(l.gang.Roles, l.pods, "role")
-		viaExplain = append(viaExplain, parts.Explain(t.Context(), ensure(t, parts, l.job, l.gang), census).Condition().Message)
-	}
-	if got := slices.Compact(append(viaReconcile, viaExplain...)); len(got) != 1 || got[0] != "no room" {
-		t.Errorf("got %q", got)
+		l.pods[1].Status = refusedPod("", "Unschedulable", wording).Status
+		if got := l.reconcile().Condition().Message; got != "no room" {
+			t.Errorf("got %q", got)
+		}
 	}
 }
 

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/internal/names"
 )
 
 // A ReleaseOption narrows one call of [Manager.Release].
@@ -22,18 +25,25 @@ func Only(names ...string) ReleaseOption { return ReleaseOption{names: names, on
 // Only, a gang's name also stands for the groups of its spare replicas.
 func Except(names ...string) ReleaseOption { return ReleaseOption{names: names} }
 
-func selects(options []ReleaseOption, name string) bool {
-	var narrowed, named bool
+// selectorOf returns a test for the names of the groups to release.
+func selectorOf(options []ReleaseOption) func(group string) bool {
+	only := sets.New[string]()
+	except := sets.New[string]()
+	isNarrowed := false
 	for _, option := range options {
-		listed := slices.ContainsFunc(option.names, func(own string) bool {
-			return own == name || (prefixOfSpare(name) != "" && prefixOfSpare(name) == sparePrefix(own))
-		})
-		if listed && !option.only {
-			return false
+		listed := except
+		if option.only {
+			listed = only
+			isNarrowed = true
 		}
-		narrowed, named = narrowed || option.only, named || listed
+		for _, name := range option.names {
+			listed.Insert(name, names.SparePrefix(name))
+		}
 	}
-	return named || !narrowed
+	return func(group string) bool {
+		prefix := cmp.Or(names.PrefixOfSpare(group), group)
+		return !except.HasAny(group, prefix) && (!isNarrowed || only.HasAny(group, prefix))
+	}
 }
 
 // Release deletes the owner's groups, and reports whether it deleted any. It does not look at
@@ -42,37 +52,37 @@ func selects(options []ReleaseOption, name string) bool {
 // delete it costs no request. A deleted owner needs no call: its groups are
 // garbage-collected. A group that is [PodGroup.MadeByScheduler] is left alone.
 func (m *Manager) Release(ctx context.Context, owner client.Object, options ...ReleaseOption) (bool, error) {
-	if m.off {
+	if m.isOff {
 		return false, nil
 	}
 	if err := validateOwner(owner); err != nil {
 		return false, err
 	}
-	operation, err := m.release(ctx, owner, options)
-	m.metrics.count("release", operation, err)
+	operation, err := m.release(ctx, owner, selectorOf(options))
+	m.count("release", operation, err)
 	return operation == OperationReleased, err
 }
 
-func (m *Manager) release(ctx context.Context, owner client.Object, options []ReleaseOption) (operation Operation, _ error) {
+func (m *Manager) release(ctx context.Context, owner client.Object, selects func(string) bool) (Operation, error) {
 	if !m.stores {
-		for _, memory := range m.memories() {
-			memory.forgetIf(func(r remembered) bool { return r.owner == owner.GetUID() && selects(options, r.group.Name) })
-		}
+		m.memories.ForgetIf(func(group types.NamespacedName, uid types.UID, _ bool) bool {
+			return uid == owner.GetUID() && selects(group.Name)
+		})
 	}
-	groups, err := m.backend.List(ctx, ListRequest{Namespace: owner.GetNamespace(), OwnerUID: owner.GetUID(), Brief: true})
-	if errors.Is(err, ErrNotInstalled) {
-		return OperationNone, nil // no group can exist, and a finalizer must not hang on that
-	}
+	groups, err := m.ownGroups(ctx, owner)
 	errs := []error{err}
+	var operation Operation
 	for _, group := range groups {
-		if !selects(options, group.Name) || !group.OwnedBy(owner.GetUID()) || group.MadeByScheduler {
+		if !selects(group.Name) {
 			continue
 		}
-		m.forget(group.Key(), owner.GetUID())
-		if group.DeletionTimestamp == nil {
-			deleted, err := m.delete(ctx, group)
-			operation, errs = cmp.Or(operation, deleted), append(errs, err)
+		m.memories.Forget(group.Key(), owner.GetUID())
+		if group.DeletionTimestamp != nil {
+			continue
 		}
+		deleted, err := m.delete(ctx, group)
+		operation = cmp.Or(operation, deleted)
+		errs = append(errs, err)
 	}
 	return operation, errors.Join(errs...)
 }

@@ -104,6 +104,16 @@ func TestSpareIsNeverMarkedForTheMinimumsGroup(t *testing.T) {
 	}
 }
 
+func TestSpareOfARefusedGangDoesNotWaitForItsSucceededPod(t *testing.T) {
+	l := newLife(t, podgroup.FeatureUpdate)
+	l.gang.Roles[0] = pairs(1, "a", "b")
+	l.addPods("node", "a", "b")
+	l.wantGroups("both are bound", 2, 2)
+	l.gang.Queue = strings.Repeat("x", 300)
+	l.pods[1].Status.Phase = corev1.PodSucceeded
+	l.wantGroups("a pod of the spare has succeeded", 2, 1)
+}
+
 func TestRoleThatStopsListingItsReplicasDoesNotWaitForItsBoundSpares(t *testing.T) {
 	l := newLife(t, podgroup.FeatureUpdate)
 	l.gang.Roles[0] = pairs(1, "a", "b")
@@ -118,7 +128,7 @@ func TestRoleThatStopsListingItsReplicasDoesNotWaitForItsBoundSpares(t *testing.
 func TestSplitRefusesWhatItCannotKeep(t *testing.T) {
 	required := &podgroup.Topology{Level: "zone", Required: true}
 	for want, edit := range map[string]func(*podgroup.Gang){
-		"topology: the fake":         func(g *podgroup.Gang) { g.Topology = required },
+		"operation: topology":        func(g *podgroup.Gang) { g.Topology = required },
 		"roles[0].topology":          func(g *podgroup.Gang) { g.Roles[0].Topology = required },
 		"roles[0].subgroup.topology": func(g *podgroup.Gang) { g.Roles[0].Subgroup.Topology = required },
 	} {
@@ -131,8 +141,8 @@ func TestSplitRefusesWhatItCannotKeep(t *testing.T) {
 		}
 	}
 	l := newLife(t)
-	if _, err := l.gangs.Ensure(t.Context(), l.job, testjob.Gang(pairs(1, "a", "b"))); !errors.Is(err, errors.ErrUnsupported) {
-		t.Errorf("Ensure, which cannot see the pods, gave %v", err)
+	if state, _ := l.gangs.Reconcile(t.Context(), l.job, testjob.Gang(pairs(1, "a", "b")), podgroup.CountsOf(nil)); !errors.Is(state.Refusal, errors.ErrUnsupported) {
+		t.Errorf("counts, which do not tell the replicas apart, gave %v", state.Refusal)
 	}
 }
 
@@ -143,6 +153,37 @@ func TestOnlyWholeReplicasMakeAGangScheduled(t *testing.T) {
 	for i, scheduled := range []bool{false, false, true} { // a, b, a
 		if l.pods[i].Spec.NodeName = "node"; (l.reconcile().Status.State == podgroup.StateScheduled) != scheduled {
 			t.Errorf("with %d pods bound, got %+v", i+1, l.reconcile().Status)
+		}
+	}
+}
+
+func TestSplitGangIsScheduledByItsWholeReplicasInAnyGroup(t *testing.T) {
+	l := newLife(t, podgroup.FeatureUpdate)
+	l.gang.Roles[0] = pairs(2, "a", "b", "c")
+	l.addPods("", "a", "b", "c")
+	bind := func(indexes string) {
+		for _, pod := range l.pods {
+			index := pod.Labels["replica"]
+			pod.Spec.NodeName = ""
+			if strings.Contains(indexes, index) {
+				pod.Spec.NodeName = "node"
+				indexes = strings.Replace(indexes, index, "", 1)
+			}
+		}
+	}
+	for _, step := range []struct {
+		order, bound string
+		scheduled    bool
+	}{
+		{"a b c", "aabb", true},
+		{"a b c", "aacc", true}, // the spare has taken b's room
+		{"c a b", "aacc", true},
+		{"c a b", "abcc", false}, // any two pods fill the gang's own group
+	} {
+		l.gang.Roles[0] = pairs(2, strings.Fields(step.order)...)
+		bind(step.bound)
+		if status := l.reconcile().Status; (status.State == podgroup.StateScheduled) != step.scheduled {
+			t.Errorf("%+v: got %+v", step, status)
 		}
 	}
 }

@@ -1,97 +1,103 @@
 package podgroup
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"time"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gangkit/gangkit/internal/memory"
+	"github.com/gangkit/gangkit/internal/report"
 )
 
-const (
-	sweepInterval = time.Minute
-	// These end the memory of a gang that has no stored group to end with. A waiting job is
-	// reconciled every two minutes. A warning's event lives for an hour.
-	waitLease    = 5 * time.Minute
-	warningLease = time.Hour
-)
-
-// A subject is the gang that an event, a message or a metric is about.
-type subject struct {
-	gangKey
-	owner metav1.OwnerReference
-	// stored is set if the owner has a stored group, whose deletion ends the gang.
-	stored bool
-}
-
-// A gangKey tells a group's own gang from those that follow it.
-type gangKey struct {
-	group    types.NamespacedName
-	follower types.UID
-}
-
-func (m *Manager) subjectOf(w wanted, f facts, done written) subject {
-	s := subject{gangKey: gangKey{group: w.key}, owner: w.owner, stored: m.stores && done.group != nil}
-	switch {
-	case w.follows && w.owner.UID != "":
-		s.follower, s.stored = w.owner.UID, false
-	case w.follows && f.stored != nil && principalOwner(f.stored) != nil:
-		s.owner = *principalOwner(f.stored)
+// inMemory returns the gang that an event, a message or a metric is about.
+func (w *wanted) inMemory(isStored bool) memory.Gang {
+	gang := memory.Gang{Key: memory.Key{Group: w.key}, Owner: w.job.reference, IsStored: isStored && !w.job.follows}
+	if w.job.follows {
+		gang.Follower = cmp.Or(w.job.reference.UID, "observer")
 	}
-	return s
+	return gang
 }
 
-// report records the events and metrics of one call.
-func (m *Manager) report(ctx context.Context, request request, result Result, err error) {
-	m.sweeps.Do(func() { m.sweep(ctx) })
-	m.metrics.count("ensure", result.Operation, err)
-	switch {
-	case request.isSpare || result.subject.owner.UID == "":
-	case err == nil:
-		m.events.record(result.subject, result.Warnings)
-	case request.pods != nil && needsEdit(err): // it is no error there, and not every job has conditions
-		m.events.record(result.subject, []Warning{{Reason: WarningReason(reasonFor(err)), Field: "refused", Message: err.Error()}})
-	}
-	if result.subject.follower != "" {
+// report records the events and metrics of one gang.
+func (m *Manager) report(w *wanted, f facts, result Result, err error) {
+	if w.job.observed != nil {
 		return
 	}
-	if err == nil || (isWait(err) && !errors.Is(err, ErrNotOwned)) { // the group's name stands for its real owner
-		m.metrics.ensured(result)
+	m.count("ensure", result.Operation, err)
+	gang := w.inMemory(m.stores && result.Group != nil)
+	m.warn(gang, result.Warnings, err)
+	if w.job.follows {
+		return
 	}
-	m.blocked.update(result.subject, func(metav1.OwnerReference) metav1.OwnerReference {
-		if errors.Is(err, ErrNotOwned) {
-			return result.subject.owner
+	if errors.Is(err, ErrNotOwned) { // the group's name stands for its real owner
+		m.blocked.Set(gang, gang.Owner)
+		return
+	}
+	m.blocked.Forget(gang)
+	if err == nil || isWait(err) {
+		m.metrics.Note(gang, progressOf(result, f))
+	}
+}
+
+func progressOf(result Result, f facts) report.Progress {
+	progress := report.Progress{HasPods: f.pods.Whole.All.Live > 0}
+	if result.Status.waits() {
+		progress.WaitsFor = string(result.Status.Reason)
+	}
+	if group := result.Group; group != nil {
+		progress.IsPending = group.Status.State == StatePending
+		progress.IsAdmitted = !progress.IsPending
+		progress.GroupCreated = group.CreationTimestamp.Time
+	}
+	return progress
+}
+
+func (m *Manager) reportLeftover(j *job, group *PodGroup, done written) {
+	m.count("ensure", done.operation, done.err)
+	m.memories.Forget(group.Key(), j.reference.UID)
+}
+
+// reportSet records what concerns a set as a whole.
+func (m *Manager) reportSet(j *job, warnings []Warning, refusal error) {
+	key := memory.Key{Group: types.NamespacedName{Namespace: j.namespace}, Follower: j.reference.UID}
+	m.warn(memory.Gang{Key: key, Owner: j.reference}, warnings, refusal)
+}
+
+// warn gives a refusal an event too: it is no error, and not every job has conditions.
+func (m *Manager) warn(gang memory.Gang, warnings []Warning, err error) {
+	if gang.Owner.UID == "" || (err != nil && !needsEdit(err)) {
+		return
+	}
+	if err != nil {
+		m.events.Warn(gang, string(reasonFor(err)), "refused: "+err.Error())
+		return
+	}
+	var first WarningReason
+	var lines []string
+	for _, warning := range warnings {
+		// A backlog would cost an event for each job, each time that its reason changes.
+		if warning.Reason != WarningNoPreemption {
+			first = cmp.Or(first, warning.Reason)
+			lines = append(lines, warning.String())
 		}
-		return metav1.OwnerReference{}
-	})
-}
-
-// memories are all that the Manager keeps about gangs.
-func (m *Manager) memories() []forgetter {
-	all := []forgetter{&m.events.reported, &m.messages.held, &m.blocked, &m.endedRuns}
-	if m.metrics != nil {
-		all = append(all, &m.metrics.waits)
 	}
-	return all
+	m.events.Warn(gang, string(first), strings.Join(lines, "; "))
 }
 
-func (m *Manager) forget(group types.NamespacedName, owner types.UID) {
-	for _, memory := range m.memories() {
-		memory.forget(gangKey{group: group}, owner)
+// count takes the name of a call as the metrics have it.
+func (m *Manager) count(call string, operation Operation, err error) {
+	if err != nil {
+		m.metrics.Count(call, string(reasonFor(err)))
+	} else {
+		m.metrics.Count(call, cmp.Or(string(operation), "OK"))
 	}
 }
 
-// sweep forgets the gangs whose end neither Release nor Watch reported.
-func (m *Manager) sweep(ctx context.Context) {
-	for _, memory := range m.memories() {
-		memory.forgetIf(func(r remembered) bool {
-			if !r.stored {
-				return time.Now().After(r.expires)
-			}
-			group, err := m.backend.Get(ctx, GetRequest{Key: r.group, Brief: true, Stale: true})
-			return apierrors.IsNotFound(err) || (err == nil && !group.OwnedBy(r.owner))
-		})
-	}
+func (m *Manager) groupIsGone(ctx context.Context, key types.NamespacedName, owner types.UID) bool {
+	group, err := m.backend.Get(ctx, GetRequest{Key: key, Brief: true, Stale: true})
+	return apierrors.IsNotFound(err) || (err == nil && !group.OwnedBy(owner))
 }

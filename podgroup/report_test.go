@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gangkit/gangkit/fake"
@@ -23,24 +24,22 @@ func TestMetrics(t *testing.T) {
 		gangs := newManager(t, backend, podgroup.Options{Metrics: registry})
 		groups := map[string]*podgroup.PodGroup{}
 		for _, name := range []string{"pending", "refused", "admitted", "released", "collected"} {
-			groups[name] = ensure(t, gangs, testjob.New(name), workers(1)).Group
+			groups[name] = reconcileNew(t, gangs, testjob.New(name), workers(1)).Group
 		}
 		time.Sleep(5 * time.Second)
 		must(t, backend.Refuse(groups["refused"].Key(), podgroup.ReasonOverCapacity, ""))
 		must(t, backend.Admit(groups["admitted"].Key()))
 		must(t, backend.Delete(t.Context(), podgroup.DeleteRequest{Key: groups["collected"].Key(), UID: groups["collected"].UID}))
-		ensure(t, gangs, testjob.New("refused"), workers(2))
-		ensure(t, gangs, testjob.New("admitted"), workers(1))
+		reconcileNew(t, gangs, testjob.New("refused"), workers(2))
+		reconcileNew(t, gangs, testjob.New("admitted"), workers(1))
 		// It runs, falls back and is admitted again, which is no second admission.
-		running := workers(1)
-		running.Roles[0].Live = 1
 		must(t, backend.Refuse(groups["admitted"].Key(), podgroup.ReasonOverCapacity, ""))
-		ensure(t, gangs, testjob.New("admitted"), running)
+		reconcileWith(t, gangs, testjob.New("admitted"), workers(2), corev1.Pod{})
 		must(t, backend.Admit(groups["admitted"].Key()))
-		gangs.Explain(t.Context(), ensure(t, gangs, testjob.New("admitted"), running), censusOf())
+		reconcileWith(t, gangs, testjob.New("admitted"), workers(2), corev1.Pod{})
 		_, err := gangs.Release(t.Context(), testjob.New("released"))
 		must(t, err)
-		if _, err := gangs.Ensure(t.Context(), testjob.New("invalid"), workers(-1)); err == nil {
+		if _, err := testjob.Reconcile(t.Context(), gangs, testjob.New("invalid"), workers(-1)); err == nil {
 			t.Fatal("an invalid gang is accepted")
 		}
 
@@ -54,8 +53,8 @@ gangkit_groups_waiting{backend="fake",reason="OverCapacity"} 1
 # TYPE gangkit_operations_total counter
 gangkit_operations_total{backend="fake",operation="ensure",outcome="Created"} 5
 gangkit_operations_total{backend="fake",operation="ensure",outcome="Invalid"} 1
-gangkit_operations_total{backend="fake",operation="ensure",outcome="OK"} 3
-gangkit_operations_total{backend="fake",operation="ensure",outcome="Updated"} 1
+gangkit_operations_total{backend="fake",operation="ensure",outcome="OK"} 2
+gangkit_operations_total{backend="fake",operation="ensure",outcome="Updated"} 2
 gangkit_operations_total{backend="fake",operation="release",outcome="Released"} 1
 `), "gangkit_groups_waiting", "gangkit_operations_total"))
 		families, err := registry.Gather()
@@ -66,6 +65,18 @@ gangkit_operations_total{backend="fake",operation="release",outcome="Released"} 
 	})
 }
 
+func TestManagersOfOneBackendShareTheirSeries(t *testing.T) {
+	registry := prometheus.NewPedanticRegistry()
+	for _, backend := range []podgroup.Backend{fake.New(fake.Options{}), podgroup.Off(), fake.New(fake.Options{})} {
+		reconcileNew(t, newManager(t, backend, podgroup.Options{Metrics: registry}), testjob.New("job"), workers(1))
+	}
+	must(t, testutil.GatherAndCompare(registry, strings.NewReader(`
+# HELP gangkit_groups_waiting Groups that wait, by reason.
+# TYPE gangkit_groups_waiting gauge
+gangkit_groups_waiting{backend="fake",reason="AwaitingAdmission"} 2
+`), "gangkit_groups_waiting"))
+}
+
 func TestNothingIsKeptForAJobThatIsGone(t *testing.T) {
 	job := testjob.New("job")
 	collect := func(t *testing.T, backend *fake.Backend, group *podgroup.PodGroup) {
@@ -73,7 +84,7 @@ func TestNothingIsKeptForAJobThatIsGone(t *testing.T) {
 	}
 	anotherJobRunsLater := func(t *testing.T, gangs *podgroup.Manager) {
 		time.Sleep(2 * time.Hour)
-		ensure(t, gangs, testjob.New("another"), workers(0))
+		reconcileNew(t, gangs, testjob.New("another"), workers(0))
 	}
 	for name, c := range map[string]struct {
 		features []podgroup.Feature
@@ -99,7 +110,7 @@ func TestNothingIsKeptForAJobThatIsGone(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				backend := fake.New(fake.Options{Features: c.features})
 				gangs := newManager(t, backend, podgroup.Options{})
-				group := ensure(t, gangs, job, testjob.Gang(testjob.Role("a", 1, "memory", "512m"))).Group
+				group := reconcileNew(t, gangs, job, testjob.Gang(testjob.Role("a", 1, "memory", "512m"))).Group
 				if gangs.Remembered() != 1 {
 					t.Fatal("a job with a warning is not remembered")
 				}
@@ -125,7 +136,7 @@ func TestGaugeForgetsJobsThatAreGone(t *testing.T) {
 			for i := range 100 {
 				successor := testjob.New("job")
 				successor.UID += types.UID(strconv.Itoa(i))
-				ensure(t, gangs, successor, workers(1))
+				reconcileNew(t, gangs, successor, workers(1))
 			}
 			time.Sleep(6 * time.Minute)
 		}},

@@ -21,23 +21,17 @@ type Result struct {
 	Warnings  []Warning
 
 	// RequeueAfter is when to reconcile the job again, because no event may end its wait. It
-	// is zero if there is no need, or there is an error. The low-level calls do not set it.
+	// is zero if there is no need, or there is an error.
 	RequeueAfter time.Duration
 	// Refusal is a terminal error: only an edit of the job can fix it. It matches [ErrInvalid],
 	// [ErrImmutable] or [errors.ErrUnsupported], or is the API server's Invalid error. The condition
-	// and one Warning event have its text. The low-level calls return it as their error.
+	// and one Warning event have its text.
 	Refusal error
 
-	marker  marker
-	goAhead bool
-	quorum  quorum
-	// statusIsFinal is set if Status is an error's, which no explanation replaces.
-	statusIsFinal bool
-	// mayCarryOn is set if the update of a group that has pods has failed.
-	mayCarryOn bool
-	subject    subject
+	decorator  decorator
+	goAhead    bool
+	groupName  string
 	generation int64
-	live       bool
 }
 
 // An Operation is what a call did to the stored group.
@@ -62,18 +56,19 @@ func (r Result) Condition() metav1.Condition { return r.Status.condition(r.gener
 
 // Decorate ties a template of the given role to the gang, wholly or not at all.
 func (r Result) Decorate(template *corev1.PodTemplateSpec, role string) error {
-	return r.marker.decorate(template, role)
+	return r.decorator.decorate(template, Member{Role: role})
 }
 
 // DecorateObject is [Result.Decorate] for an object that has not been created yet. It decorates
 // a Pod or a PodTemplateSpec, and the pod template of a typed Job, StatefulSet or Deployment.
-// It refuses those kinds if they are unstructured, and the other built-in kinds that have a pod template.
+// It refuses those kinds if they are unstructured, the other built-in kinds that have a pod template,
+// a JobSet and a LeaderWorkerSet.
 //
 // A custom resource gets only the labels and annotations that a pod would, and role may then be empty.
 // They tell its controller of the group. That controller must still decorate its own pods, with
 // the Result of [Manager.Follow].
 func (r Result) DecorateObject(object metav1.Object, role string) error {
-	return r.marker.decorateObject(object, role)
+	return r.decorator.decorateObject(object, role)
 }
 
 // NewPod returns a pod from the role's template, ready to be created. It is decorated, is
@@ -87,5 +82,5 @@ func (r Result) NewSubgroupPod(role, index string) (*corev1.Pod, error) {
 	if r.DelayPodCreation() {
 		return nil, fmt.Errorf("pod creation is delayed: %s", r.Condition().Message)
 	}
-	return r.marker.newPod(role, index)
+	return r.decorator.newPod(role, index)
 }

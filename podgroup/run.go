@@ -3,23 +3,74 @@ package podgroup
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/gangkit/gangkit/internal/ability"
+	"github.com/gangkit/gangkit/internal/census"
 )
 
 // A scheduler that stores no group knows a gang by its run id. It reads the gang from a run's
 // first pod, and keeps no room for pods that join a run which has failed or been stopped.
 
-// failureHoldTime keeps a gang that the scheduler rejects at once from being retried without a pause.
-const failureHoldTime = 10 * time.Second
+// failurePause keeps a gang that the scheduler rejects at once from being retried at once.
+const failurePause = 10 * time.Second
+
+// runIDs are those that a gang can have before its pods are known.
+type runIDs struct {
+	// own is from the Gang or from the job's labels. The others are gangkit's.
+	own string
+	// base follows from the owner, and decorated is on a template that was decorated ahead of its pods.
+	base, decorated string
+	// isRenewable is set if the pods will tell when a run has ended.
+	isRenewable bool
+}
+
+// compileRun gives a group the id of a new run.
+func (m *Manager) compileRun(w *wanted, gang *Gang, group *PodGroup) (runIDs, error) {
+	ids := runIDs{own: group.Spec.RunID, base: baseRunID(w, gang)}
+	if ids.own == "" && w.job.follows && gang.Name != "" {
+		return runIDs{}, fmt.Errorf("%w: runID: the %s backend stores no group, so a follower needs the owner's run id", errors.ErrUnsupported, m.description.Name)
+	}
+	for _, role := range gang.Roles {
+		ids.decorated = cmp.Or(ids.decorated, m.gangkitsRunID(role.Template, w.job.reference.UID))
+	}
+	ids.isRenewable = ids.own == "" && m.members != nil && w.job.source() == census.FromPods && !w.job.isSet
+	group.Spec.RunID = cmp.Or(ids.own, ids.decorated, ids.base)
+	return ids, nil
+}
+
+func baseRunID(w *wanted, gang *Gang) string {
+	switch uid := string(w.job.owner.GetUID()); {
+	case uid == "": // only in a dry run, for an owner that is not stored yet
+		return GroupName(w.key.String())
+	case gang.Name != "": // one of several gangs, perhaps
+		return GroupName(uid + "-" + gang.Name)
+	default:
+		return uid
+	}
+}
+
+// runIDInSet never changes with the pods, since it is by their id that a set knows their gang.
+// Nor is it from a label, which all of the set's gangs would share.
+func runIDInSet(w *wanted, gang *Gang) string { return cmp.Or(gang.RunID, baseRunID(w, gang)) }
+
+// gangkitsRunID returns the id on a template, if gangkit chose it for that owner.
+func (m *Manager) gangkitsRunID(template *corev1.PodTemplateSpec, owner types.UID) string {
+	if m.members == nil || template == nil || owner == "" {
+		return ""
+	}
+	id, _ := m.members.ReadMember(&corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec})
+	if !strings.HasPrefix(id, string(owner)) {
+		return ""
+	}
+	return id
+}
 
 // An endedRun must get no more pods.
 type endedRun struct {
@@ -29,86 +80,89 @@ type endedRun struct {
 	since time.Time
 }
 
-// A failedPod is one that the scheduler failed, together with its gang.
-type failedPod struct {
-	runID   string
-	created time.Time
-	cause   Status
-}
-
-func (c *Census) noteFailed(pod *corev1.Pod, runID string) {
-	failed := failedPod{runID, pod.CreationTimestamp.Time, Status{
-		State: StatePending, Reason: ReasonGangFailed, Message: fmt.Sprintf("the scheduler failed the gang's pods: %s: %s", pod.Status.Reason, pod.Status.Message),
-	}}
-	last := c.lastFailed
-	if cmp.Or(failed.created.Compare(last.created), strings.Compare(runID, last.runID), strings.Compare(failed.cause.Message, last.cause.Message)) > 0 {
-		c.lastFailed = failed
+// observeRun remembers a run past its last pod, which the operator deletes before it creates the next.
+func (m *Manager) observeRun(w *wanted, f facts) (ended endedRun) {
+	pods := &f.pods.Whole
+	if !m.knowsMembers(pods) {
+		return endedRun{}
 	}
-}
-
-// recallEndedRun remembers a run past its last pod, which the operator deletes before it creates the next.
-func (m *Manager) recallEndedRun(w wanted, f facts) (ended endedRun) {
-	running, failed := f.pods.runID, f.pods.lastFailed
-	m.endedRuns.update(m.subjectOf(w, f, written{}), func(known endedRun) endedRun {
-		switch ended = known; {
+	running := pods.Group
+	failed := m.lastFailedOf(pods.Failed)
+	m.endedRuns.Update(w.inMemory(false), func(known endedRun) endedRun {
+		isNews := failed.id != "" && failed.id != known.id && !failed.since.Before(known.since.Truncate(time.Second))
+		switch {
 		case running != "" && w.stopped.Reason != "":
 			ended = endedRun{id: running, since: f.now}
-		case running != "" && (running != failed.runID || f.pods.all.bound > 0):
+		case running != "" && (running != failed.id || pods.All.Bound > 0):
 			ended = endedRun{}
-		case failed.runID != "" && failed.runID != known.id && !failed.created.Before(known.since.Truncate(time.Second)):
-			ended = endedRun{id: failed.runID, cause: failed.cause, since: f.now}
+		case isNews:
+			ended = endedRun{id: failed.id, cause: failed.cause, since: f.now}
+		default:
+			ended = known
 		}
 		return ended
 	})
 	return ended
 }
 
-// runIDOfTemplates returns the job's id from a template that was marked ahead of its pods, or "".
-func (m *Manager) runIDOfTemplates(w wanted) string {
-	for _, role := range w.roles {
-		if id := m.ownRunID(role.Template, w.owner.UID); id != "" {
-			return id
+// lastFailedOf returns the run of the newest pod that the scheduler failed with its gang, and that pod's creation time.
+func (m *Manager) lastFailedOf(pods []*corev1.Pod) (last endedRun) {
+	for _, pod := range pods {
+		if !slices.Contains(m.description.FailureReasons, pod.Status.Reason) {
+			continue
+		}
+		message := fmt.Sprintf("the scheduler failed the gang's pods: %s: %s", pod.Status.Reason, pod.Status.Message)
+		run := endedRun{
+			id:    m.readMember(pod).Group,
+			cause: Status{State: StatePending, Reason: ReasonGangFailed, Message: message},
+			since: pod.CreationTimestamp.Time,
+		}
+		// The answer must not depend on the order of the pods.
+		if cmp.Or(run.since.Compare(last.since), strings.Compare(run.id, last.id), strings.Compare(message, last.cause.Message)) > 0 {
+			last = run
 		}
 	}
-	return ""
-}
-
-// ownRunID returns the id on a template, if gangkit chose it for that owner.
-func (m *Manager) ownRunID(template *corev1.PodTemplateSpec, owner types.UID) string {
-	marks, ok := ability.Of[MemberReader](m.backend)
-	if !ok || template == nil {
-		return ""
-	}
-	if id, _ := marks.ReadMember(&corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}); strings.HasPrefix(id, string(owner)) {
-		return id
-	}
-	return ""
+	return last
 }
 
 // decideRun is for a scheduler that reads the gang from its pods.
-func decideRun(w wanted, f facts) decision {
+func decideRun(w *wanted, f facts) decision {
 	group := *w.group
-	group.OwnerReferences, group.Status = []metav1.OwnerReference{w.owner}, AdmittedStatus()
-	d := decision{group: &group, renewsRunID: !w.hasRunID && f.pods.readsMarks}
-	switch {
-	case f.pods.runID != "" && slices.ContainsFunc(w.inherited, runIDPart.is):
-		group.Spec.RunID = f.pods.runID
-	case d.renewsRunID:
-		group.Spec.RunID = cmp.Or(f.pods.runID, nextRunID(w, f))
+	group.OwnerReferences = w.job.ownerReferences()
+	group.Status = AdmittedStatus()
+	group.Spec.RunID = chooseRunID(w, f)
+	d := decision{part: part{&group, w.quorum}, pods: &f.pods.Whole, renewsRunID: w.runIDs.isRenewable}
+	if w.job.isSet && w.runIDs.own != "" && w.runIDs.own != group.Spec.RunID {
+		d.warnings = []Warning{{Reason: WarningIgnored, Field: runIDSetting, Message: "the job's own id is not used, since each gang of a set needs another"}}
 	}
 	joinsFailedRun := d.renewsRunID && group.Spec.RunID == f.ended.id
-	if f.ended.cause.Reason != "" && (joinsFailedRun || f.now.Sub(f.ended.since) < failureHoldTime) {
+	if f.ended.cause.Reason != "" && (joinsFailedRun || f.now.Sub(f.ended.since) < failurePause) {
 		d.status = f.ended.cause
 	}
 	return d
 }
 
+func chooseRunID(w *wanted, f facts) string {
+	running := f.pods.Whole.Group
+	switch {
+	case w.stated.RunID != "":
+		return w.stated.RunID
+	case w.job.isSet:
+		return w.runIDs.base
+	case running != "":
+		return running
+	case w.runIDs.isRenewable:
+		return nextRunID(w, f.ended)
+	default:
+		return w.group.Spec.RunID
+	}
+}
+
 // nextRunID gives the same answer after a restart, for as long as it can see a failed pod.
-func nextRunID(w wanted, f facts) string {
-	base := w.group.Spec.RunID
-	id := cmp.Or(f.markedRunID, GroupName(fmt.Sprintf("%s-%d", base, w.generation)))
-	if id != f.ended.id && f.ended.cause.Reason == "" {
+func nextRunID(w *wanted, ended endedRun) string {
+	id := cmp.Or(w.runIDs.decorated, GroupName(fmt.Sprintf("%s-%d", w.runIDs.base, w.job.generation)))
+	if id != ended.id && ended.cause.Reason == "" {
 		return id
 	}
-	return GroupName(fmt.Sprintf("%s-%.4x", base, sha256.Sum256([]byte(f.ended.id))))
+	return GroupName(fmt.Sprintf("%s-%.4x", w.runIDs.base, sha256.Sum256([]byte(ended.id))))
 }

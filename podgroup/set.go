@@ -5,15 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gangkit/gangkit/internal/ability"
+	"github.com/gangkit/gangkit/internal/report"
 )
 
 const maxGangsInSet = 5000
@@ -38,99 +38,79 @@ func (r SetResult) Condition() metav1.Condition { return r.Status.condition(r.ge
 
 // ReconcileSet is [Manager.Reconcile] for an owner with many gangs, such as one for each replica and
 // revision of a service. Pass all of them, each with its own Name, and all of the owner's pods
-// from [PodsOf]. A pod belongs to the gang whose group it names.
+// from [PodsOf]. A pod belongs to the gang whose group it names, or else to a sole gang that has no Name.
 //
 // Any other group of the owner's is deleted once no unfinished pod names it. One gang's refusal or
 // error does not delay another's pods. An unchanged set costs no request. A set of more than 5,000
 // gangs is invalid, and its groups stay as they are.
 func (m *Manager) ReconcileSet(ctx context.Context, owner client.Object, gangs []Gang, pods Pods, options ...EnsureOption) (SetResult, error) {
-	whole := request{owner: owner, pods: &pods, option: combined(options)}
-	set := SetResult{Results: make([]Result, len(gangs))}
-	if !isNil(owner) {
-		set.generation = owner.GetGeneration()
+	r := request{owner: owner, gangs: gangs, pods: pods, option: combined(options), lookups: m.options.Lookups, isSet: true}
+	if err := m.validateSet(r); err != nil {
+		return m.refuseSet(r, err), nil
 	}
-	names, err := m.namesOf(whole, gangs)
-	var groups []*PodGroup
-	if err == nil {
-		groups, err = m.ownGroups(ctx, whole)
-	}
+	set, err := m.reconcile(ctx, r)
+	set.sumUp()
 	if err != nil {
-		refused, err := settle(Result{Status: statusFor(err), generation: set.generation}, err)
-		set.Results, set.Status, set.Refusal = slices.Repeat([]Result{refused}, len(gangs)), refused.Status, refused.Refusal
-		return set, err
-	}
-
-	unwanted, spares := m.holdingsOf(groups, &pods), map[string]map[string]holding{}
-	for name, held := range unwanted {
-		if prefix := prefixOfSpare(name); prefix != "" {
-			if spares[prefix] == nil {
-				spares[prefix] = map[string]holding{}
-			}
-			spares[prefix][name] = held
-		}
-	}
-	var errs []error
-	for i, gang := range gangs {
-		mark, own := names[i], map[string]holding{}
-		if !m.stores && !m.off { // the pods name their run, so its id must not change with them
-			gang.RunID = cmp.Or(gang.RunID, gang.defaultRunID(owner, names[i]))
-			mark = gang.RunID
-		}
-		if len(spares) > 0 {
-			maps.Copy(own, spares[sparePrefix(names[i])])
-		}
-		set.Results[i], err = settle(m.reconcileGang(ctx, request{owner: owner, gang: &gang, pods: pods.only(unwanted[mark].pods), option: whole.option}, own))
-		errs = append(errs, err)
-		delete(unwanted, mark)
-		for name := range own {
-			delete(unwanted, name)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(unwanted)) {
-		if held := unwanted[name]; held.stored {
-			old, err := m.reconcileAndReport(ctx, request{owner: owner, gang: &Gang{Name: name, Finished: true}, pods: pods.only(held.pods)})
-			set.RequeueAfter, errs = sooner(set.RequeueAfter, old.RequeueAfter), append(errs, err)
-		}
-	}
-	if set.sumUp(names); cmp.Or(errs...) != nil {
 		set.RequeueAfter = 0
 	}
-	return set, cmp.Or(errs...)
+	return set, err
 }
 
-// namesOf returns the name of each gang's group, or what is wrong with the set as a whole.
-func (m *Manager) namesOf(whole request, gangs []Gang) ([]string, error) {
-	_, readsMarks := ability.Of[MemberReader](m.backend)
+// validateSet returns what is wrong with a set as a whole.
+func (m *Manager) validateSet(r request) error {
 	switch {
-	case len(gangs) > maxGangsInSet:
-		return nil, invalid(field.TooMany(field.NewPath("gangs"), len(gangs), maxGangsInSet))
-	case isNil(whole.owner):
-		return nil, invalid(field.Required(field.NewPath("owner"), ""))
-	case whole.pods.counts != nil:
-		return nil, invalid(field.Forbidden(field.NewPath("pods"), "counts do not tell which gang a pod is in; use PodsOf"))
-	case m.stores && !readsMarks:
-		return nil, fmt.Errorf("%w: the %s backend cannot tell which group a pod is in", errors.ErrUnsupported, m.description.Name)
+	case len(r.gangs) > maxGangsInSet:
+		return invalid(field.TooMany(field.NewPath("gangs"), len(r.gangs), maxGangsInSet))
+	case isNil(r.owner):
+		return invalid(field.Required(field.NewPath("owner"), ""))
+	case r.pods.counts != nil:
+		return invalid(field.Forbidden(field.NewPath("pods"), "counts do not tell which gang a pod is in; use PodsOf"))
+	case m.stores && m.members == nil:
+		return fmt.Errorf("%w: the %s backend cannot tell which group a pod is in", errors.ErrUnsupported, m.description.Name)
 	}
-	names, seen := make([]string, len(gangs)), make(map[string]bool, len(gangs))
-	for i := range gangs {
-		whole.gang = &gangs[i]
-		if names[i] = m.groupName(whole); seen[names[i]] {
-			return nil, invalid(field.Duplicate(field.NewPath("gangs").Index(i).Child("name"), names[i]))
+	seen := make(sets.Set[string], len(r.gangs))
+	for i := range r.gangs {
+		name := m.groupName(r, &r.gangs[i])
+		if seen.Has(name) {
+			return invalid(field.Duplicate(field.NewPath("gangs").Index(i).Child("name"), name))
 		}
-		seen[names[i]] = true
+		seen.Insert(name)
 	}
-	return names, nil
+	return nil
 }
 
-func (r *SetResult) sumUp(names []string) {
-	if r.Status = notRequired("the job has no gangs"); len(r.Results) == 0 {
+func (m *Manager) refuseSet(r request, refusal error) SetResult {
+	j, _ := m.compileOwner(r)
+	m.reportSet(j, nil, refusal)
+	refused := Result{Status: statusFor(refusal), Refusal: refusal, generation: j.generation}
+	return SetResult{Results: slices.Repeat([]Result{refused}, len(r.gangs)), Status: refused.Status, Refusal: refusal, generation: j.generation}
+}
+
+// warnOfOutsiders gives each gang a warning that a pod may be one of its own, and returns that.
+func (r *SetResult) warnOfOutsiders(j *job, o observed) []Warning {
+	hasOptedOut := func(w *wanted) bool { return w.mode != ModeGang }
+	if !o.hasOutsiders || len(j.gangs) == 0 || slices.ContainsFunc(j.gangs, hasOptedOut) {
+		return nil
+	}
+	warning := Warning{Reason: WarningOutsideGroup, Field: "pods", Message: "some name no pod group, so they count towards no gang's minimum"}
+	for i := range r.Results {
+		r.Results[i].Warnings = append(r.Results[i].Warnings, warning)
+	}
+	return []Warning{warning}
+}
+
+func (r *SetResult) sumUp() {
+	if len(r.Results) == 0 {
+		r.Status = notRequired("the job has no gangs")
 		return
 	}
-	shown, scheduled, running := 0, 0, 0
+	shown := &r.Results[0]
+	var running, scheduled int
 	for i, result := range r.Results {
-		r.RequeueAfter, r.Refusal = sooner(r.RequeueAfter, result.RequeueAfter), cmp.Or(r.Refusal, result.Refusal)
-		if result.urgency() > r.Results[shown].urgency() {
-			shown = i
+		r.RequeueAfter = sooner(r.RequeueAfter, result.RequeueAfter)
+		r.Refusal = cmp.Or(r.Refusal, result.Refusal)
+		if result.urgency() > shown.urgency() {
+			shown = &r.Results[i]
 		}
 		if result.urgency() >= isScheduled {
 			running++
@@ -139,11 +119,12 @@ func (r *SetResult) sumUp(names []string) {
 			scheduled++
 		}
 	}
-	switch r.Status = r.Results[shown].Status; {
+	r.Status = shown.Status
+	switch {
 	case running > 1 && scheduled == running:
 		r.Status.Message = "every gang's minimum is bound to nodes"
 	case running > 1:
-		r.Status = withNote(r.Status, fmt.Sprintf("that is pod group %s; %d of %d gangs are scheduled", names[shown], scheduled, running))
+		r.Status.Message = report.WithNote(r.Status.Message, fmt.Sprintf("that is pod group %s; %d of %d gangs are scheduled", shown.groupName, scheduled, running))
 	}
 }
 

@@ -1,16 +1,16 @@
 package podgroup
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/gangkit/gangkit/decorate"
+	"github.com/gangkit/gangkit/internal/keys"
+	"github.com/gangkit/gangkit/internal/report"
 )
 
 // A SettingsDecorator is a [Backend] whose scheduler has its own labels and annotations for a queue,
@@ -18,7 +18,8 @@ import (
 type SettingsDecorator interface {
 	// ReadSettings returns what a job or a *corev1.PodTemplateSpec says in those. It leaves out
 	// what is invalid or unsupported, and returns a WarningInvalid or WarningIgnored for that, whose
-	// Field is a path in the object. It runs on every reconcile, so it does no I/O.
+	// Field is a path in the object. It runs on every reconcile, so it does no I/O. The caller
+	// may change the result.
 	ReadSettings(object metav1.Object) (Settings, []Warning)
 	// DecorateSettings returns the edits that give settings to a pod that is in no gang, and the
 	// settings that a pod cannot carry.
@@ -44,100 +45,123 @@ func settingsOf(group *PodGroup) Settings {
 }
 
 func (s Settings) applyTo(group *PodGroup) {
-	spec := &group.Spec
-	spec.Queue, spec.PriorityClassName, spec.RunID, spec.Preemptible = s.Queue, s.PriorityClassName, s.RunID, s.Preemptible
-	spec.Topology, group.Labels, group.Annotations = s.Topology, s.Labels, s.Annotations
+	group.Spec.Queue = s.Queue
+	group.Spec.PriorityClassName = s.PriorityClassName
+	group.Spec.RunID = s.RunID
+	group.Spec.Preemptible = s.Preemptible
+	group.Spec.Topology = s.Topology
+	group.Labels = s.Labels
+	group.Annotations = s.Annotations
 }
 
-// A settingPart is one value in Settings.
-type settingPart struct {
-	// field is its path in a Gang.
-	field string
-	// text is "" if the value is not set.
-	text func(Settings) string
-	// copied returns to with from's value. It changes no map.
-	copied func(to, from Settings) Settings
-}
+// A setting's name is its path in a Gang, such as queue or labels[key]. Clusters store
+// these names, so they can never change.
+const (
+	queueSetting       = "queue"
+	prioritySetting    = "priorityClassName"
+	runIDSetting       = "runID"
+	preemptibleSetting = "preemptible"
+	topologySetting    = "topology"
 
-var (
-	queuePart = settingPart{
-		"queue",
-		func(s Settings) string { return s.Queue },
-		func(to, from Settings) Settings { to.Queue = from.Queue; return to },
-	}
-	priorityPart = settingPart{
-		"priorityClassName",
-		func(s Settings) string { return s.PriorityClassName },
-		func(to, from Settings) Settings { to.PriorityClassName = from.PriorityClassName; return to },
-	}
-	runIDPart = settingPart{
-		"runID",
-		func(s Settings) string { return s.RunID },
-		func(to, from Settings) Settings { to.RunID = from.RunID; return to },
-	}
-	preemptiblePart = settingPart{
-		"preemptible",
-		func(s Settings) string {
-			if s.Preemptible == nil {
-				return ""
-			}
-			return strconv.FormatBool(*s.Preemptible)
-		},
-		func(to, from Settings) Settings { to.Preemptible = from.Preemptible; return to },
-	}
-	topologyPart = settingPart{
-		"topology",
-		func(s Settings) string {
-			switch {
-			case s.Topology.required():
-				return strings.TrimSpace("required " + s.Topology.Level)
-			case s.Topology.preferred():
-				return strings.TrimSpace("preferred " + s.Topology.Level)
-			default:
-				return ""
-			}
-		},
-		func(to, from Settings) Settings { to.Topology = from.Topology; return to },
-	}
+	labelSettings      = "labels["
+	annotationSettings = "annotations["
 )
 
-// parts returns those that are set, in a fixed order.
-func (s Settings) parts() (parts []settingPart) {
-	for _, part := range [...]settingPart{queuePart, priorityPart, runIDPart, preemptiblePart, topologyPart} {
-		if part.text(s) != "" {
-			parts = append(parts, part)
+// names returns those of the settings that have a value, in a fixed order.
+func (s Settings) names() (names []string) {
+	for _, name := range [...]string{queueSetting, prioritySetting, runIDSetting, preemptibleSetting, topologySetting} {
+		if s.text(name) != "" {
+			names = append(names, name)
 		}
 	}
-	parts = appendEntries(parts, "labels", s.Labels, func(s *Settings) *map[string]string { return &s.Labels })
-	return appendEntries(parts, "annotations", s.Annotations, func(s *Settings) *map[string]string { return &s.Annotations })
+	fields := len(names)
+	for key := range s.Labels {
+		names = append(names, labelSettings+key+"]")
+	}
+	for key := range s.Annotations {
+		names = append(names, annotationSettings+key+"]")
+	}
+	slices.Sort(names[fields:])
+	return names
 }
 
-func appendEntries(parts []settingPart, name string, entries map[string]string, in func(*Settings) *map[string]string) []settingPart {
-	if len(entries) == 0 {
-		return parts
+// text returns "" for a setting that has no value.
+func (s Settings) text(name string) string {
+	switch {
+	case name == queueSetting:
+		return s.Queue
+	case name == prioritySetting:
+		return s.PriorityClassName
+	case name == runIDSetting:
+		return s.RunID
+	case name == preemptibleSetting && s.Preemptible != nil:
+		return strconv.FormatBool(*s.Preemptible)
+	case name == topologySetting && s.Topology.required():
+		return strings.TrimSpace("required " + s.Topology.Level)
+	case name == topologySetting && s.Topology.preferred():
+		return strings.TrimSpace("preferred " + s.Topology.Level)
 	}
-	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		parts = append(parts, settingPart{
-			fmt.Sprintf("%s[%s]", name, key),
-			func(s Settings) string { return (*in(&s))[key] },
-			func(to, from Settings) Settings {
-				value := (*in(&from))[key]
-				if *in(&to) = labels.Merge(*in(&to), labels.Set{key: value}); value == "" {
-					delete(*in(&to), key)
-				}
-				return to
-			},
-		})
+	if key, ok := keyIn(name, labelSettings); ok {
+		return s.Labels[key]
 	}
-	return parts
+	if key, ok := keyIn(name, annotationSettings); ok {
+		return s.Annotations[key]
+	}
+	return ""
 }
 
-func (p settingPart) is(other settingPart) bool { return p.field == other.field }
-
-// quoted shows a part's value in a message.
-func (p settingPart) quoted(s Settings) string {
-	if text := p.text(s); text != "" {
-		return strconv.Quote(shortened(text, maxQuotedBytes))
+// quoted shows a setting's value in a message.
+func (s Settings) quoted(name string) string {
+	if s.text(name) == "" {
+		return "none"
 	}
-	return "none"
+	return strconv.Quote(report.Shortened(s.text(name), maxQuotedBytes))
+}
+
+// copy gives s from's value of one setting. The maps of s must be its own.
+func (s *Settings) copy(name string, from Settings) {
+	switch name {
+	case queueSetting:
+		s.Queue = from.Queue
+	case prioritySetting:
+		s.PriorityClassName = from.PriorityClassName
+	case runIDSetting:
+		s.RunID = from.RunID
+	case preemptibleSetting:
+		s.Preemptible = from.Preemptible
+	case topologySetting:
+		s.Topology = from.Topology
+	}
+	if key, ok := keyIn(name, labelSettings); ok {
+		s.Labels = withEntry(s.Labels, key, from.Labels[key])
+	}
+	if key, ok := keyIn(name, annotationSettings); ok {
+		s.Annotations = withEntry(s.Annotations, key, from.Annotations[key])
+	}
+}
+
+func (s Settings) clone() Settings {
+	s.Labels = maps.Clone(s.Labels)
+	s.Annotations = maps.Clone(s.Annotations)
+	return s
+}
+
+// keyIn returns the key in a name such as labels[key]. A stored name is open to edits, and
+// must not lead to gangkit's own keys.
+func keyIn(name, family string) (key string, ok bool) {
+	key, ok = strings.CutPrefix(name, family)
+	return strings.TrimSuffix(key, "]"), ok && !strings.HasPrefix(key, keys.Prefix)
+}
+
+// withEntry removes the key if the value is empty.
+func withEntry(entries map[string]string, key, value string) map[string]string {
+	if value == "" {
+		delete(entries, key)
+		return entries
+	}
+	if entries == nil {
+		entries = map[string]string{}
+	}
+	entries[key] = value
+	return entries
 }

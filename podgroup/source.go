@@ -7,9 +7,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -25,12 +28,35 @@ type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 // Like controller-runtime's own sources, it gives a low priority to the groups that exist at
 // start-up, and the controller waits until its cache has synced. The controller does not wait if the
 // CRD is missing, or RBAC forbids a list in all namespaces. Each job then reports what is wrong.
-func (m *Manager) Source(ownerType client.Object) source.Source {
+//
+// A builder's predicates do not reach a raw source, so pass here those that choose the controller's
+// jobs. Each gets the owner from the cache, in a generic event. They need a backend that has a cluster.
+func (m *Manager) Source(ownerType client.Object, predicates ...predicate.Predicate) source.Source {
 	return groupSource{m.backend, func(ctx context.Context, queue workQueue) error {
+		if len(predicates) > 0 && m.stores && clusterOf(m.backend) == nil {
+			return invalid(field.Forbidden(field.NewPath("predicates"), "the backend has no cluster to read an owner from"))
+		}
 		return m.watchOwners(ctx, ownerType, func(owner types.NamespacedName, event Event) {
-			enqueue(queue, event, reconcile.Request{NamespacedName: owner})
+			if len(predicates) == 0 || m.passes(ctx, ownerType, owner, predicate.And(predicates...)) {
+				enqueue(queue, event, reconcile.Request{NamespacedName: owner})
+			}
 		})
 	}}
+}
+
+// passes is false for an owner that the cache lacks. If it comes to have it, the controller's own watch tells.
+func (m *Manager) passes(ctx context.Context, ownerType client.Object, key types.NamespacedName, filter predicate.Predicate) bool {
+	cluster := clusterOf(m.backend)
+	var reader client.Reader = cluster.GetCache()
+	if reader == nil { // the cluster of a unit test
+		reader = cluster.GetClient()
+	}
+	owner := ownerType.DeepCopyObject().(client.Object)
+	err := reader.Get(ctx, key, owner)
+	if client.IgnoreNotFound(err) != nil && ctx.Err() == nil {
+		klog.FromContext(ctx).Error(err, "Could not read the owner of a pod group, so it is not enqueued", "owner", key)
+	}
+	return err == nil && filter.Generic(event.GenericEvent{Object: owner})
 }
 
 // MappedSource is [Manager.Source] for a controller that does not own the groups it

@@ -2,13 +2,13 @@ package podgroup
 
 import (
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gangkit/gangkit/internal/report"
 )
 
-// ConditionType is the type of the condition that [Result.Condition] and
-// [Explanation.Condition] return.
+// ConditionType is the type of the condition that [Result.Condition] returns.
 const ConditionType = "GangScheduled"
 
 // A Status says how far a gang has come, and why no further.
@@ -124,10 +124,6 @@ const (
 	ReasonRequestFailed Reason = "RequestFailed"
 )
 
-// maxMessageBytes is the API server's limit for an event's note. That for a
-// condition's message is higher, and operators use one text for both.
-const maxMessageBytes = 1024
-
 func (s Status) condition(generation int64) metav1.Condition {
 	if s.Reason == "" {
 		s = Status{Reason: ReasonNotEnsured, Message: "the gang has not been ensured"}
@@ -143,28 +139,11 @@ func (s Status) condition(generation int64) metav1.Condition {
 		Type:               ConditionType,
 		Status:             status,
 		Reason:             string(s.Reason),
-		Message:            truncated(s.Message),
+		Message:            report.Truncated(s.Message),
 		ObservedGeneration: generation,
 	}
 }
 
 func (s Status) waits() bool {
 	return s.State != StateScheduled && !slices.Contains([]Reason{ReasonAdmitted, ReasonSuspended, ReasonFinished, ReasonOwnerDeleted}, s.Reason)
-}
-
-func truncated(message string) string { return shortened(message, maxMessageBytes) }
-
-func shortened(text string, maxBytes int) string {
-	const ellipsis = "..."
-	if len(text) <= maxBytes {
-		return text
-	}
-	return strings.ToValidUTF8(text[:maxBytes-len(ellipsis)], "") + ellipsis
-}
-
-// withNote adds a sentence to a status's message, and shortens what it had if need be.
-func withNote(status Status, note string) Status {
-	note = ". " + strings.ToUpper(note[:1]) + shortened(note[1:], maxMessageBytes/2) + "."
-	status.Message = strings.TrimSuffix(shortened(status.Message, maxMessageBytes-len(note)), ".") + note
-	return status
 }

@@ -41,7 +41,8 @@ func (s *Spec) Subgroups() (all []SubgroupSpec) {
 			})
 		}
 		subgroup := &all[positions[name]]
-		subgroup.Roles, subgroup.Size = append(subgroup.Roles, role.Name), subgroup.Size+role.Subgroup.Size
+		subgroup.Roles = append(subgroup.Roles, role.Name)
+		subgroup.Size += role.Subgroup.Size
 		if !role.Late {
 			subgroup.MinMember += role.MinMember
 		}
@@ -57,10 +58,11 @@ func (s *Subgroup) nameIn(role string) string { return strings.ToLower(cmp.Or(s.
 func (r Role) isListed() bool     { return r.Subgroup != nil && len(r.SubgroupIndexes) > 0 }
 func (r RoleSpec) isListed() bool { return r.Subgroup != nil && len(r.SubgroupIndexes) > 0 }
 
-// isNested reports whether the role's pods need marks that those of a flat group lack.
+// isNested reports whether the role's pods need more decoration than those of a flat group.
 func (r RoleSpec) isNested() bool { return r.isListed() || r.Topology != nil }
 
-func (g *Gang) listsReplicas() bool { return slices.ContainsFunc(g.Roles, Role.isListed) }
+func (s *Spec) listsReplicas() bool { return slices.ContainsFunc(s.Roles, RoleSpec.isListed) }
 
-// A replicaKey names a listed replica, by its role or by its subgroup.
-type replicaKey struct{ name, index string }
+func (s *Spec) listedSubgroups() []SubgroupSpec {
+	return slices.DeleteFunc(s.Subgroups(), func(subgroup SubgroupSpec) bool { return len(subgroup.Indexes) == 0 })
+}

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/internal/memory"
 )
 
 // An Event says that a group's owner should be reconciled.
@@ -20,6 +22,8 @@ type Event struct {
 	// Unchanged is set if nothing has happened to the group: the event is from the informer's
 	// first list, or the backend has learnt why the group waits. It can have a low priority.
 	Unchanged bool
+	// Echo is set for the creation of a group through this very backend, whose caller knows of it already.
+	Echo bool
 }
 
 // Watch returns at once, and calls handler until ctx ends whenever a group of any
@@ -32,10 +36,10 @@ func (m *Manager) Watch(ctx context.Context, handler func(Event)) error {
 	return m.backend.Watch(ctx, func(event Event) {
 		if event.Deleted {
 			for _, owner := range event.Owners {
-				m.forget(event.Key, owner.UID)
+				m.memories.Forget(event.Key, owner.UID)
 			}
 		}
-		if blocked := m.blocked.get(gangKey{group: event.Key}); blocked.UID != "" {
+		if blocked := m.blocked.Get(memory.Key{Group: event.Key}); blocked.UID != "" {
 			event.Owners = append(slices.Clone(event.Owners), blocked)
 		}
 		handler(event)
@@ -43,7 +47,7 @@ func (m *Manager) Watch(ctx context.Context, handler func(Event)) error {
 }
 
 // WatchOwners is [Manager.Watch] for the groups of owners of ownerType's kind. It
-// passes the owner's key, ready for a client-go work queue.
+// passes the owner's key, ready for a client-go work queue. An owner is not woken for the creation of its own group.
 func (m *Manager) WatchOwners(ctx context.Context, ownerType client.Object, wake func(owner types.NamespacedName)) error {
 	if wake == nil {
 		return invalid(field.Required(field.NewPath("wake"), ""))
@@ -63,6 +67,9 @@ func (m *Manager) watchOwners(ctx context.Context, ownerType client.Object, wake
 		return err
 	}
 	return m.Watch(ctx, func(event Event) {
+		if event.Echo {
+			return
+		}
 		for _, owner := range event.Owners {
 			// Not by UID: a job that waits for its predecessor's group to go must wake too.
 			if groupKindOf(owner) == kind.GroupKind() {

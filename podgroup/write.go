@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,39 +12,91 @@ import (
 	"github.com/gangkit/gangkit/internal/ability"
 )
 
-// written is the state of the group once a decision has been carried out.
-type written struct {
-	// group is nil unless it has been written or can be joined as it is.
-	group *PodGroup
-	// markAs is as in a decision.
-	markAs    *PodGroup
+// An outcome is the state of a gang's groups once its decisions have been carried out.
+type outcome struct {
+	decided decisions
+	own     written
+	spares  []written
+	// operation is the first that was made.
 	operation Operation
-	err       error
 }
 
-// write makes one call of the backend, or none. Claiming a group takes one more.
-func (m *Manager) write(ctx context.Context, w wanted, d decision) written {
-	if !d.claims {
-		return m.call(ctx, w, d)
+// written is the state of one group.
+type written struct {
+	decided decision
+	// group is nil unless it has been written, or can be joined as it is.
+	group     *PodGroup
+	operation Operation
+	// err is the write's, or else the decision's.
+	err error
+}
+
+// write leaves the spares as they are if the gang's own group could not be written.
+func (m *Manager) write(ctx context.Context, all decisions) outcome {
+	done := outcome{decided: all, own: m.writeGroup(ctx, all.own)}
+	done.operation = done.own.operation
+	if done.hasFailed() {
+		return done
 	}
-	claimer, ok := ability.Of[Claimer](m.backend)
-	if !ok {
-		return written{err: fmt.Errorf("%w: the %s backend cannot claim a group that has no owner", errors.ErrUnsupported, m.description.Name)}
+	for _, d := range all.spares {
+		spare := m.writeGroup(ctx, d)
+		done.spares = append(done.spares, spare)
+		done.operation = cmp.Or(done.operation, spare.operation)
 	}
-	if err := claimer.Claim(ctx, d.group); err != nil {
-		return written{err: err}
-	}
-	done := m.call(ctx, w, d)
-	done.operation = OperationUpdated
 	return done
 }
 
-func (m *Manager) call(ctx context.Context, w wanted, d decision) written {
+// hasFailed reports whether an error has left the gang's pods without the group that they should join.
+func (o outcome) hasFailed() bool {
+	return o.own.err != nil && o.own.group == nil && o.own.decided.status.Reason == ""
+}
+
+func (o outcome) err() error {
+	err := o.own.err
+	for _, spare := range o.spares {
+		err = cmp.Or(err, spare.err)
+	}
+	return err
+}
+
+func (o outcome) lostRace() bool {
+	err := o.err()
+	return err != nil && (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err))
+}
+
+func (o outcome) followedBy(next outcome) outcome {
+	next.operation = cmp.Or(next.operation, o.operation)
+	return next
+}
+
+// writeGroup makes one call of the backend, or none. Claiming a group takes one more.
+func (m *Manager) writeGroup(ctx context.Context, d decision) written {
+	if err := m.claim(ctx, d); err != nil {
+		return written{decided: d, err: err}
+	}
+	done := m.call(ctx, d)
+	done.decided = d
+	done.err = cmp.Or(done.err, d.err)
+	if d.claims {
+		done.operation = OperationUpdated
+	}
+	return done
+}
+
+func (m *Manager) claim(ctx context.Context, d decision) error {
+	if !d.claims {
+		return nil
+	}
+	claimer, ok := ability.Of[Claimer](m.backend)
+	if !ok {
+		return fmt.Errorf("%w: the %s backend cannot claim a group that has no owner", errors.ErrUnsupported, m.description.Name)
+	}
+	return claimer.Claim(ctx, d.group)
+}
+
+func (m *Manager) call(ctx context.Context, d decision) written {
 	switch d.verb {
 	case verbCreate:
-		if err := m.markerFor(w, d.group).tryTemplates(everyRole); err != nil {
-			return written{err: err}
-		}
 		group := *d.group
 		group.CreationTimestamp = metav1.Now()
 		reply, err := m.backend.Create(ctx, &group)
@@ -52,18 +105,13 @@ func (m *Manager) call(ctx context.Context, w wanted, d decision) written {
 		reply, err := m.backend.Update(ctx, d.group)
 		return afterWrite(*d.group, reply, OperationUpdated, err)
 	case verbResize:
-		done := written{group: d.group, markAs: d.markAs}
-		if resizer, ok := ability.Of[Resizer](m.backend); ok {
-			if done.err = resizer.Resize(ctx, d.group); done.err == nil {
-				done.operation = OperationUpdated
-			}
-		}
-		return done
+		operation, err := m.resize(ctx, d.group)
+		return written{group: d.group, operation: operation, err: err}
 	case verbDelete:
 		operation, err := m.delete(ctx, d.group)
 		return written{operation: operation, err: err}
 	default:
-		return written{group: d.group, markAs: d.markAs}
+		return written{group: d.group}
 	}
 }
 
@@ -74,8 +122,22 @@ func afterWrite(group PodGroup, reply WriteResult, operation Operation, err erro
 	if !reply.Changed {
 		operation = OperationNone
 	}
-	group.UID, group.Status, group.Spec.Adopted, group.Unkept = reply.UID, reply.Status, reply.Adopted, reply.Unkept
+	group.UID = reply.UID
+	group.Status = reply.Status
+	group.Spec.Adopted = reply.Adopted
+	group.Unkept = reply.Unkept
 	return written{group: &group, operation: operation}
+}
+
+func (m *Manager) resize(ctx context.Context, group *PodGroup) (Operation, error) {
+	resizer, ok := ability.Of[Resizer](m.backend)
+	if !ok {
+		return OperationNone, nil
+	}
+	if err := resizer.Resize(ctx, group); err != nil {
+		return OperationNone, err
+	}
+	return OperationUpdated, nil
 }
 
 func (m *Manager) delete(ctx context.Context, group *PodGroup) (Operation, error) {

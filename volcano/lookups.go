@@ -3,7 +3,6 @@ package volcano
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gangkit/gangkit/internal/expiring"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -58,7 +58,7 @@ type lookups struct {
 	budget *rate.Limiter
 
 	mu       sync.Mutex
-	readings map[topic]*reading
+	readings expiring.Map[topic, *reading]
 	// due are the topics to read. A goroutine runs for as long as there are any.
 	due []topic
 }
@@ -98,15 +98,15 @@ func (l *lookups) ask(ctx, background context.Context, q question) (finding, err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	r := l.readings[q.topic]
-	if r == nil {
+	r, found := l.readings.Get(q.topic)
+	if !found {
 		return finding{}, errNotReadYet
 	}
 	if r.done != nil {
 		r.waiters[q.group.Key()] = q.group.UID
 	}
-	if found := r.findings.about(q.group.UID); found != (finding{}) {
-		return found, nil
+	if known := r.findings.about(q.group.UID); known != (finding{}) {
+		return known, nil
 	}
 	return finding{}, r.err
 }
@@ -115,11 +115,9 @@ func (l *lookups) ask(ctx, background context.Context, q question) (finding, err
 func (l *lookups) refresh(background context.Context, q question) (started <-chan struct{}, quick bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	r := l.readings[q.topic]
-	if r == nil {
-		maps.DeleteFunc(l.readings, func(_ topic, r *reading) bool { return r.done == nil && time.Since(r.at) > topicLifetime })
+	r, found := l.readings.Get(q.topic)
+	if !found {
 		r = &reading{err: errNotReadYet}
-		l.readings[q.topic] = r
 	}
 	known := r.findings.about(q.group.UID)
 	rest := max(q.maxAge(known), min(restFactor*r.took, maxRest))
@@ -129,7 +127,9 @@ func (l *lookups) refresh(background context.Context, q question) (started <-cha
 	if r.done != nil || time.Since(r.at) < rest {
 		return nil, false
 	}
-	r.done, r.waiters = make(chan struct{}), map[types.NamespacedName]types.UID{}
+	r.done = make(chan struct{})
+	r.waiters = map[types.NamespacedName]types.UID{}
+	l.readings.Set(q.topic, r, expiring.Forever) // until it has been read
 	if len(l.due) > 0 {
 		place := len(l.due)
 		if known == (finding{}) && time.Since(q.group.CreationTimestamp.Time) < time.Minute {
@@ -170,7 +170,8 @@ func (l *lookups) work(ctx context.Context, next topic) {
 func (l *lookups) finish(found findings, err error, took time.Duration, abandoned bool) (changed []types.NamespacedName, next topic, more bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	r := l.readings[l.due[0]]
+	r, _ := l.readings.Get(l.due[0])
+	l.readings.Set(l.due[0], r, topicLifetime)
 	if !abandoned {
 		for key, uid := range r.waiters {
 			if err == nil && found.about(uid).reason != r.findings.about(uid).reason {
@@ -192,7 +193,7 @@ func (l *lookups) finish(found findings, err error, took time.Duration, abandone
 func (l *lookups) forget(key types.NamespacedName, uid types.UID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if r := l.readings[topic{eventsIn: key.Namespace}]; r != nil {
+	if r, found := l.readings.Get(topic{eventsIn: key.Namespace}); found {
 		if delete(r.findings, uid); len(r.findings) == 0 {
 			r.findings = nil // a map keeps its peak size
 		}

@@ -86,20 +86,20 @@ func isBool(value string) []string {
 
 // DecorateSettings writes what Volcano's controller reads from a pod that names no group.
 func (*backend) DecorateSettings(settings podgroup.Settings) ([]decorate.Edit, podgroup.Settings) {
-	var marks contract.PodMarks
+	var edits contract.PodEdits
 	if len(contract.IsName(settings.Queue)) == 0 {
-		marks.Annotation(v1beta1.QueueNameAnnotationKey, settings.Queue)
+		edits.Annotation(v1beta1.QueueNameAnnotationKey, settings.Queue)
 		settings.Queue = ""
 	}
 	if may := settings.Preemptible; may != nil {
-		marks, settings.Preemptible = append(marks, preemptable(*may)), nil
+		edits, settings.Preemptible = append(edits, preemptable(*may)), nil
 	}
 	if topology := settings.Topology; topology != nil && (topology.Level == "" || isTier(topology.Level) == nil) {
-		marks.Annotation(topologyModeKey, string(encodeTopology(topology).Mode))
-		marks.Annotation(tierAnnotation, topology.Level)
+		edits.Annotation(topologyModeKey, string(encodeTopology(topology).Mode))
+		edits.Annotation(tierAnnotation, topology.Level)
 		settings.Topology = nil
 	}
-	return marks, settings
+	return edits, settings
 }
 
 // preemptable is a label, because the annotation would also open revocable nodes to the pod.

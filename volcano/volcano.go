@@ -117,7 +117,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 		Refusal:          webhookRefusal,
 		Deleted:          b.lookups.forget,
 	})
-	b.lookups = lookups{read: b.read, wake: b.Wake, budget: rate.NewLimiter(readsPerSecond, 4), readings: map[topic]*reading{}}
+	b.lookups = lookups{read: b.read, wake: b.Wake, budget: rate.NewLimiter(readsPerSecond, 4)}
 	return b, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -21,6 +22,10 @@ import (
 // ownerAnnotation has the kind and name of the workload that a template is decorated for. A
 // JobSet's Jobs and a LeaderWorkerSet's StatefulSets have copies of its templates.
 const ownerAnnotation = keys.Prefix + "workload"
+
+// undecoratedAnnotation has the UID of a LeaderWorkerSet that may still have groups from when it was
+// decorated. Its groups are named by revision, so nothing else leads to them once their pods are gone.
+const undecoratedAnnotation = keys.Prefix + "undecorated"
 
 func (w *Workload) identity() string { return w.object.GetKind() + "/" + w.object.GetName() }
 
@@ -46,7 +51,7 @@ func (w *Workload) Decorate(ctx context.Context, gangs *podgroup.Manager) (warni
 	if differsByReplica {
 		wanted = []podgroup.Gang{set.gang(w, anyReplica, set.asSpecified(w))}
 	}
-	marked := map[string]*corev1.PodTemplateSpec{}
+	decorated := map[string]*corev1.PodTemplateSpec{}
 	for _, gang := range wanted {
 		plan, err := gangs.Plan(ctx, w.object, gang)
 		if err != nil {
@@ -57,8 +62,8 @@ func (w *Workload) Decorate(ctx context.Context, gangs *podgroup.Manager) (warni
 			warnings = append(warnings, warning)
 		}
 		for _, role := range gang.Roles {
-			marked[role.Name] = role.Template.DeepCopy()
-			if err := undo.Record(marked[role.Name], func(t *corev1.PodTemplateSpec) error {
+			decorated[role.Name] = role.Template.DeepCopy()
+			if err := undo.Record(decorated[role.Name], func(t *corev1.PodTemplateSpec) error {
 				if metav1.SetMetaDataAnnotation(&t.ObjectMeta, ownerAnnotation, w.identity()); differsByReplica {
 					metav1.SetMetaDataLabel(&t.ObjectMeta, roleLabel, role.Name)
 				}
@@ -68,15 +73,19 @@ func (w *Workload) Decorate(ctx context.Context, gangs *podgroup.Manager) (warni
 			}
 		}
 	}
-	return warnings, w.replaceTemplates(func(t *template) *corev1.PodTemplateSpec { return marked[t.role] })
+	return warnings, w.replaceTemplates(func(t *template) *corev1.PodTemplateSpec { return decorated[t.role] })
 }
 
 // Undecorate undoes [Workload.Decorate] on the object that was read, and keeps later edits of its templates.
+// A stored LeaderWorkerSet gets an annotation, by which [Workload.Reconcile] knows to release its groups.
 func (w *Workload) Undecorate() error {
+	if w.object.GetKind() == leaderWorkerSetKind && w.object.GetUID() != "" && w.Decorated() {
+		w.object.SetAnnotations(labels.Merge(w.object.GetAnnotations(), labels.Set{undecoratedAnnotation: string(w.object.GetUID())}))
+	}
 	return w.replaceTemplates(func(t *template) *corev1.PodTemplateSpec { return t.without })
 }
 
-// replaceTemplates copies only the fields that marks can be in, and so keeps those that are newer than the Go types.
+// replaceTemplates copies only the fields that decoration can be in, and so keeps those that are newer than the Go types.
 func (w *Workload) replaceTemplates(next func(*template) *corev1.PodTemplateSpec) error {
 	for _, t := range w.templates {
 		t.stored = next(t)

@@ -95,11 +95,13 @@ var withoutGang = podgroup.Status{
 	Message: "the pod templates were not decorated when the workload was created, so it has no gang",
 }
 
-// hasHadGangs goes by the condition once the last decorated pod is gone.
 func (w *Workload) hasHadGangs(pods []corev1.Pod) bool {
-	if w.Decorated() || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Annotations[ownerAnnotation] == w.identity() }) {
+	wasUndecorated := w.object.GetAnnotations()[undecoratedAnnotation] == string(w.object.GetUID())
+	isDecorated := func(pod corev1.Pod) bool { return pod.Annotations[ownerAnnotation] == w.identity() }
+	if w.Decorated() || wasUndecorated || slices.ContainsFunc(pods, isDecorated) {
 		return true
 	}
+	// Its templates can also be replaced with no call of Undecorate.
 	conditions, _, _ := decode.Field[[]metav1.Condition](w.object, "status", "conditions")
 	ours := meta.FindStatusCondition(conditions, podgroup.ConditionType)
 	return ours != nil && ours.Message != withoutGang.Message

@@ -10,8 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gangkit/gangkit/fake"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
 	"github.com/gangkit/gangkit/workload"
 )
@@ -92,6 +94,31 @@ func TestWorkersThatFollowTheirLeaderStartTogether(t *testing.T) {
 	s.wantMinimums(leaderOn("node"), 4)
 }
 
+func TestUndecoratedLeaderWorkerSetReleasesItsLastGroup(t *testing.T) {
+	s := store(t, "LeaderWorkerSet", "leaderWorkerTemplate: {size: 1, workerTemplate: POD}")
+	children := leaderOn("node")
+	children.Pods[0].Annotations[fake.GroupAnnotation] = s.wantMinimums(children, 1)[0].Name
+	must(t, read(t, s.object).Undecorate())
+	s.wantMinimums(children, 1)
+	s.wantMinimums(workload.Children{})
+}
+
+func TestWorkloadOwnsItsGroupWhateverTheOperatorsKind(t *testing.T) {
+	backend := fake.New(fake.Options{})
+	gangs, err := podgroup.NewManager(backend, podgroup.Options{OwnerKind: schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Training"}})
+	must(t, err)
+	job := &batchv1.Job{ObjectMeta: testjob.New("child").ObjectMeta, Spec: batchv1.JobSpec{Template: *testjob.Template("cpu", "1")}}
+	w, err := workload.Read(job)
+	must(t, err)
+	_, decorateErr := w.Decorate(t.Context(), gangs)
+	_, reconcileErr := w.Reconcile(t.Context(), gangs, workload.Children{})
+	groups, listErr := backend.List(t.Context(), podgroup.ListRequest{})
+	must(t, errors.Join(decorateErr, reconcileErr, listErr))
+	if owner := groups[0].OwnerReferences[0]; owner.APIVersion != "batch/v1" || owner.Kind != "Job" {
+		t.Errorf("got the owner %+v", owner)
+	}
+}
+
 func TestRecreatedWorkloadTakesOverItsOrphanedGroup(t *testing.T) {
 	s := store(t, "StatefulSet", "template: POD")
 	must(t, s.backend.Edit(s.wantMinimums(workload.Children{}, 1)[0].Key(), func(group *podgroup.PodGroup) { group.OwnerReferences = nil }))
@@ -106,7 +133,7 @@ func TestWorkloadThatNeverOptedInKeepsOthersGroups(t *testing.T) {
 		s := store(t, c.kind, c.spec)
 		s.object = parse(t, c.kind, c.spec)
 		s.object.SetLabels(nil)
-		_, err := s.gangs.Ensure(t.Context(), s.object, podgroup.Gang{Roles: []podgroup.Role{{Name: "a", Replicas: 7, PodResources: corev1.ResourceList{}}}})
+		_, err := testjob.Reconcile(t.Context(), s.gangs, s.object, podgroup.Gang{Roles: []podgroup.Role{{Name: "a", Replicas: 7, PodResources: corev1.ResourceList{}}}})
 		must(t, err)
 		s.wantMinimums(workload.Children{}, 7)
 	}

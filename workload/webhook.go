@@ -100,18 +100,18 @@ func admitUpdate(ctx context.Context, gangs *podgroup.Manager, w *Workload, old 
 	if err != nil {
 		return nil, err
 	}
-	wantsMarks := was.Decorated()
+	wantsGang := was.Decorated()
 	if kind := w.object.GetKind(); (kind == statefulSetKind || kind == leaderWorkerSetKind) && w.OptedIn() != was.OptedIn() {
-		wantsMarks = w.OptedIn()
+		wantsGang = w.OptedIn()
 	}
 	unchanged := slices.EqualFunc(w.templates, was.templates, func(a, b *template) bool { return equality.Semantic.DeepEqual(a.stored, b.stored) })
 	switch {
-	case wantsMarks && (!unchanged || !was.Decorated()):
+	case wantsGang && (!unchanged || !was.Decorated()):
 		warnings, err = w.Decorate(ctx, gangs)
-	case !wantsMarks && w.Decorated():
+	case !wantsGang && w.Decorated():
 		err = w.Undecorate()
 	}
-	if err == nil && wantsMarks && was.isSuspended() && !was.isDelayed() {
+	if err == nil && wantsGang && was.isSuspended() && !was.isDelayed() {
 		_, err = w.suspendForGang(true)
 	}
 	return warnings, err

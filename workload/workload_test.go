@@ -110,6 +110,7 @@ func TestMarksAreRepeatedRenewedAndTakenOff(t *testing.T) {
 				return object
 			}
 			plain := parse(t, c.kind, c.spec)
+			plain.SetUID("") // a stored LeaderWorkerSet would keep an annotation
 			marked := mark(plain, backend)
 			unmarked := marked.DeepCopy()
 			must(t, read(t, unmarked).Undecorate())

@@ -166,9 +166,6 @@ func TestJobsOwnIDIsUsedUnlessItsPodsHaveAnother(t *testing.T) {
 	if id := r.start(); id != running {
 		t.Errorf("a replacement got the id %s, and its gang has %s", id, running)
 	}
-	if result, err := r.gangs.Ensure(t.Context(), r.job, r.gang); err != nil || result.Group.Spec.RunID != string(r.job.UID) || len(result.Warnings) != 1 {
-		t.Errorf("Ensure, which cannot see the pods, gave %+v and %v", result, err)
-	}
 	if r.pods = nil; r.start() != "mine" {
 		t.Errorf("got the labels %v", r.pods[0].Labels)
 	}

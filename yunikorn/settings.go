@@ -17,7 +17,7 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-// keptAnnotation lists the annotations of a marked template that are its author's.
+// keptAnnotation lists the annotations of a decorated template that are its author's.
 const keptAnnotation = keys.Prefix + "kept"
 
 // ReadSettings takes the id and the queue in YuniKorn's order of preference. They must be label
@@ -51,16 +51,16 @@ func (*backend) ReadSettings(object metav1.Object) (podgroup.Settings, []podgrou
 var ownParameters = regexp.MustCompile(`^gangSchedulingStyle=(Hard|Soft)( placeholderTimeoutInSeconds=\d+)?$`)
 
 // authoredAnnotations tells what a template's author wrote from what an earlier Decorate did,
-// which must follow the gang. The first release left no sign of that but the marks themselves.
+// which must follow the gang. The first release left no sign of that but the values themselves.
 func authoredAnnotations(template *corev1.PodTemplateSpec) []string {
 	annotations := template.Annotations
 	if annotations[taskGroupsAnnotation]+annotations[parametersAnnotation] == "" {
 		return nil
 	}
 	kept, listed := annotations[keptAnnotation]
-	marked := listed || (template.Labels[applicationKey] != "" && annotations[taskGroupsAnnotation] != "" && ownParameters.MatchString(annotations[parametersAnnotation]))
+	isDecorated := listed || (template.Labels[applicationKey] != "" && annotations[taskGroupsAnnotation] != "" && ownParameters.MatchString(annotations[parametersAnnotation]))
 	return slices.DeleteFunc([]string{taskGroupsAnnotation, parametersAnnotation}, func(key string) bool {
-		return annotations[key] == "" || (marked && !strings.Contains(kept, key))
+		return annotations[key] == "" || (isDecorated && !strings.Contains(kept, key))
 	})
 }
 
@@ -86,14 +86,14 @@ func parseTaskGroups(text string) (groups []TaskGroup) {
 
 // DecorateSettings writes the id and the queue, which need no gang.
 func (b *backend) DecorateSettings(settings podgroup.Settings) ([]decorate.Edit, podgroup.Settings) {
-	var marks contract.PodMarks
+	var edits contract.PodEdits
 	if b.options.LegacyLabels {
-		marks.Label(legacyApplicationLabel, new(settings.RunID))
-		marks.Label(legacyQueueLabel, new(settings.Queue))
+		edits.Label(legacyApplicationLabel, new(settings.RunID))
+		edits.Label(legacyQueueLabel, new(settings.Queue))
 	}
 	if settings.RunID != "" && len(validation.IsValidLabelValue(settings.RunID)) == 0 {
-		marks = append(marks, decorate.DefaultLabel(applicationKey, settings.RunID))
+		edits = append(edits, decorate.DefaultLabel(applicationKey, settings.RunID))
 	}
-	marks.Label(queueKey, &settings.Queue)
-	return marks, settings
+	edits.Label(queueKey, &settings.Queue)
+	return edits, settings
 }

@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -62,15 +63,15 @@ func TestLostRecordIsAWarningAndNoEndlessWrites(t *testing.T) {
 			lose(o)
 			o.gangs = harness.Manager(t, o.backend, podgroup.Options{Strict: true})
 			gang.Topology = &podgroup.Topology{Level: "1", Required: true}
-			o.ensure(gang)
+			o.reconcile(gang)
 			o.setStatus(`{"phase":"Inqueue"}`)
 			for range 10 {
-				if warnings := o.ensure(gang).Warnings; len(warnings) != 1 || !strings.Contains(warnings[0].Field, recordKey) {
+				if warnings := o.reconcile(gang).Warnings; len(warnings) != 1 || !strings.Contains(warnings[0].Field, recordKey) {
 					t.Fatalf("got the warnings %v", warnings)
 				}
 			}
-			o.ensure(harness.Workers(2))
-			o.ensure(harness.Workers(2))
+			o.reconcile(harness.Workers(2))
+			o.reconcile(harness.Workers(2))
 			if _, kept, _ := unstructured.NestedMap(o.live().Object, "spec", "networkTopology"); kept || o.wire.GroupWrites(o.key.Namespace) != 2 {
 				t.Errorf("the dropped topology is kept: %t, after %d writes", kept, o.wire.GroupWrites(o.key.Namespace))
 			}
@@ -89,12 +90,12 @@ func TestRestoredJobTakesItsGroupBackByAnOption(t *testing.T) {
 			pod.OwnerReferences = nil
 		}
 		o.restart()
-		if state := o.reconcile(gang, pods); state.Status.Reason != podgroup.ReasonNotOwned || state.RequeueAfter == 0 {
+		if state := o.reconcileWith(gang, pods); state.Status.Reason != podgroup.ReasonNotOwned || state.RequeueAfter == 0 {
 			t.Errorf("without the option: got %+v", state.Status)
 		}
 		o.wantRequests(1, "claiming", func() {
-			o.reconcile(gang, pods, podgroup.ClaimOrphan())
-			o.reconcile(gang, pods, podgroup.ClaimOrphan())
+			o.reconcileWith(gang, pods, podgroup.ClaimOrphan())
+			o.reconcileWith(gang, pods, podgroup.ClaimOrphan())
 		})
 		if live := o.live(); live.GetUID() != uid || !metav1.IsControlledBy(live, o.job) {
 			t.Errorf("got %v", live)
@@ -106,12 +107,12 @@ func TestJobIsWokenWhenAGroupThatIsInItsWayGoes(t *testing.T) {
 	t.Parallel()
 	o, gang := newOperator(t, "volcano"), harness.Workers(2)
 	gang.Name, o.key.Name = "shared", "shared"
-	o.ensure(gang)
+	o.reconcile(gang)
 	harness.Must(t, o.EditMetadata(t.Context(), local.Client, o.key, func(meta *metav1.ObjectMeta) { meta.OwnerReferences = nil }))
 	o.restart()
 	var woken atomic.Bool
 	harness.Must(t, o.gangs.WatchOwners(t.Context(), o.job, func(job types.NamespacedName) { woken.Store(job.Name == o.job.Name) }))
-	if _, err := o.gangs.Ensure(t.Context(), o.job, gang); !errors.Is(err, podgroup.ErrNotOwned) {
+	if _, err := testjob.Reconcile(t.Context(), o.gangs, o.job, gang); !errors.Is(err, podgroup.ErrNotOwned) {
 		t.Fatalf("got %v", err)
 	}
 	harness.Must(t, local.Client.Delete(t.Context(), o.live()))
@@ -139,7 +140,7 @@ func TestWatchWorksWithRightsInOneNamespace(t *testing.T) {
 	connection, _ := harness.Connect(t, user, o.key.Namespace)
 	var woken atomic.Bool
 	harness.Must(t, harness.Backend(t, connection, "volcano").Watch(t.Context(), func(podgroup.Event) { woken.Store(true) }))
-	o.ensure(harness.Workers(2))
+	o.reconcile(harness.Workers(2))
 	harness.Eventually(t, func() error { return harness.Unless(woken.Load(), "there is no event") })
 }
 
@@ -155,7 +156,7 @@ func TestWatchOutlastsAFailedFirstList(t *testing.T) {
 	})
 	connection, _ := harness.Connect(t, wire.Wrap(userOf(t, "volcano")), o.key.Namespace)
 	harness.Must(t, harness.Backend(t, connection, "volcano").Watch(t.Context(), func(podgroup.Event) { woken.Store(true) }))
-	o.ensure(harness.Workers(2))
+	o.reconcile(harness.Workers(2))
 	harness.Eventually(t, func() error { return harness.Unless(failed.Load() && woken.Load(), "there is no event") })
 }
 
@@ -167,7 +168,7 @@ func TestCallHonoursItsContextWhileDiscoveryHangs(t *testing.T) {
 	defer close(answer)
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
-	if _, err := managerAs(t, &rest.Config{Host: server.URL}, "volcano").Ensure(ctx, harness.Owner("ml", "job"), harness.Workers(2)); !errors.Is(err, podgroup.ErrUnavailable) {
+	if _, err := testjob.Reconcile(ctx, managerAs(t, &rest.Config{Host: server.URL}, "volcano"), harness.Owner("ml", "job"), harness.Workers(2)); !errors.Is(err, podgroup.ErrUnavailable) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -181,7 +182,7 @@ func TestMetadataThatDoesNotFitBesideTheRecordIsInvalid(t *testing.T) {
 				gang.Annotations[fmt.Sprintf("k%029d", i)] = "v"
 			}
 			_, validateErr := o.gangs.Validate(t.Context(), o.job, gang)
-			_, err := o.gangs.Ensure(t.Context(), o.job, gang)
+			_, err := testjob.Reconcile(t.Context(), o.gangs, o.job, gang)
 			if (err == nil) != fits || errors.Is(err, podgroup.ErrInvalid) == fits || errors.Is(validateErr, podgroup.ErrInvalid) == fits {
 				t.Errorf("%d keys: got %.200v, and from Validate %.200v", keys, err, validateErr)
 			}

@@ -12,10 +12,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 	"volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
+	"github.com/gangkit/gangkit/internal/testing/localcluster"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/kai"
 	"github.com/gangkit/gangkit/native"
 	"github.com/gangkit/gangkit/podgroup"
@@ -26,7 +30,7 @@ import (
 func TestVolcanoPhases(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t, "volcano")
-	o.ensure(harness.Workers(2))
+	o.reconcile(harness.Workers(2))
 	const stale = `"conditions":[{"type":"Unschedulable","status":"True","message":"1/2 tasks. Origin reason is job-worker-1: no room"}]`
 	for _, step := range []struct {
 		status string
@@ -45,9 +49,9 @@ func TestVolcanoPhases(t *testing.T) {
 		{`{"phase":"Completed","failed":2}`, false, podgroup.ReasonAdmitted},
 	} {
 		o.setStatus(step.status)
-		result := o.ensure(harness.Workers(2))
-		if result.DelayPodCreation() != step.delay || result.Status.Reason != step.reason || strings.Contains(result.Status.Message, "job-worker-1") {
-			t.Errorf("%s: got the delay %t and %+v", step.status, result.DelayPodCreation(), result.Status)
+		result := o.reconcile(harness.Workers(2))
+		if status := result.Group.Status; result.DelayPodCreation() != step.delay || status.Reason != step.reason || strings.Contains(status.Message, "job-worker-1") {
+			t.Errorf("%s: got the delay %t and %+v", step.status, result.DelayPodCreation(), status)
 		}
 	}
 }
@@ -58,7 +62,7 @@ func TestVolcanoExplainIsBoundedAndDegrades(t *testing.T) {
 	gang := harness.Workers(2)
 	gang.Queue = o.key.Namespace
 	harness.Must(t, local.SetVolcanoQueue(t.Context(), gang.Queue, "Open"))
-	group := o.ensure(gang).Group
+	group := o.reconcile(gang).Group
 	o.setStatus(`{"phase":"Pending"}`)
 	for age, event := range []corev1.Event{
 		{Type: corev1.EventTypeWarning, Message: "the same for every cause"},
@@ -70,38 +74,38 @@ func TestVolcanoExplainIsBoundedAndDegrades(t *testing.T) {
 		event.Reason, event.LastTimestamp = "Unschedulable", metav1.NewTime(time.Now().Add(-time.Duration(age)*time.Minute))
 		harness.Must(t, local.Client.Create(t.Context(), &event))
 	}
-	result := o.ensure(gang)
+	o.restart()
 	o.wantRequests(2, "explaining", func() {
 		harness.Eventually(t, func() error {
-			got := o.gangs.Explain(t.Context(), result, podgroup.Census{}).Status
+			got := o.reconcile(gang).Status
 			return harness.Unless(got.Reason == podgroup.ReasonOverCapacity && got.Message == "queue resource quota insufficient", "got %+v", got)
 		})
 	})
 
 	groupsOnly := slices.DeleteFunc(o.backend.Describe().Rules, func(rule rbacv1.PolicyRule) bool { return rule.Resources[0] != "podgroups" })
 	blind := managerAs(t, harness.User(t, local, groupsOnly), "volcano")
-	if got := blind.Explain(t.Context(), result, podgroup.Census{}); got.Status.Reason != podgroup.ReasonAwaitingAdmission || got.RecheckAfter == 0 {
-		t.Errorf("without rights: got %+v", got)
+	if got, err := testjob.Reconcile(t.Context(), blind, o.job, gang); err != nil || got.Status.Reason != podgroup.ReasonAwaitingAdmission || got.RequeueAfter == 0 {
+		t.Errorf("without rights: got %+v and %v", got.Status, err)
 	}
 
 	o.setStatus(`{"phase":"Running"}`)
-	o.wantRequests(0, "explaining a scheduled gang", func() { o.gangs.Explain(t.Context(), o.ensure(gang), podgroup.Census{}) })
+	o.pods = podgroup.CountsOf(map[string]podgroup.PodCounts{"worker": {Live: 2, Bound: 2}})
+	o.wantRequests(0, "explaining a scheduled gang", func() { o.reconcile(gang) })
 }
 
 func TestNudgesAreBounded(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t, "scheduler-plugins")
-	o.ensure(harness.Workers(1))
+	o.reconcile(harness.Workers(1))
 	harness.Must(t, o.EditMetadata(t.Context(), local.Client, o.key, func(meta *metav1.ObjectMeta) {
 		meta.Annotations["gangkit.github.io/nudged-at"] = time.Now().Add(-time.Hour).Format(time.RFC3339)
 	}))
 	o.restart()
 	nudge := func(pod corev1.Pod) (after time.Duration) {
+		harness.Must(t, o.gangs.DecoratePod(&pod, podgroup.MemberOf(o.job, "worker")))
+		o.pods = podgroup.PodsOf([]corev1.Pod{pod}, "")
 		for range 20 {
-			var err error
-			why := o.gangs.Explain(t.Context(), o.ensure(harness.Workers(1)), podgroup.CountPods(nil, []corev1.Pod{pod}, ""))
-			after, err = o.gangs.Nudge(t.Context(), why)
-			harness.Must(t, err)
+			after = o.reconcile(harness.Workers(1)).RequeueAfter
 		}
 		return after
 	}
@@ -156,9 +160,9 @@ func TestNativeFieldsAreSetReadAndRemoved(t *testing.T) {
 		}
 		gang := harness.Workers(2)
 		gang.Extensions = extensions
-		o.wantRequests(1, "two passes", func() { o.ensure(gang); o.ensure(gang) })
+		o.wantRequests(1, "two passes", func() { o.reconcile(gang); o.reconcile(gang) })
 		wantSet(true)
-		_, err := o.gangs.Ensure(t.Context(), o.job, harness.Workers(2))
+		_, err := testjob.Reconcile(t.Context(), o.gangs, o.job, harness.Workers(2))
 		if immutable := o.Backend == "native"; errors.Is(err, podgroup.ErrImmutable) != immutable {
 			t.Fatalf("dropping the extension gave %v", err)
 		}
@@ -169,14 +173,14 @@ func TestNativeFieldsAreSetReadAndRemoved(t *testing.T) {
 func TestKAIReasons(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t, "kai")
-	o.ensure(harness.Workers(2))
+	o.reconcile(harness.Workers(2))
 	wantYAML(t, o.live().Object["spec"].(map[string]any)["queue"], "default-queue")
 	for cause, want := range map[string]podgroup.Reason{
 		"QueueDoesNotExist": podgroup.ReasonQueueNotFound, "OverLimit": podgroup.ReasonOverCapacity,
 		"NonPreemptibleOverQuota": podgroup.ReasonOverCapacity, "PreemptionDelayNotElapsed": podgroup.ReasonUnschedulable,
 	} {
 		o.setStatus(`{"schedulingConditions":[{"type":"UnschedulableOnNodePool","status":"True","message":"why","reasons":[{"reason":"` + cause + `"}]}]}`)
-		if result := o.ensure(harness.Workers(2)); result.Status.Reason != want || result.Status.Message != "why" || result.DelayPodCreation() {
+		if result := o.reconcile(harness.Workers(2)); result.Status.Reason != want || result.Status.Message != "why" || result.DelayPodCreation() {
 			t.Errorf("%s: got %+v", cause, result.Status)
 		}
 	}
@@ -185,7 +189,7 @@ func TestKAIReasons(t *testing.T) {
 func TestOwnershipRecordFromElsewhere(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t, "volcano")
-	o.ensure(harness.Workers(2))
+	o.reconcile(harness.Workers(2))
 	setRecord := func(text string) {
 		harness.Must(t, o.EditMetadata(t.Context(), local.Client, o.key, func(meta *metav1.ObjectMeta) { meta.Annotations["gangkit.github.io/owned"] = text }))
 		o.setStatus(`{"phase":"Running"}`)
@@ -193,7 +197,7 @@ func TestOwnershipRecordFromElsewhere(t *testing.T) {
 	for i, mangled := range []string{"", "{", `{"v":1,"fields":{"status":{},"metadata":{"ownerReferences":{},"labels":{}}}}`} {
 		setRecord(mangled)
 		replicas := int32(3 + i)
-		o.ensure(harness.Workers(replicas))
+		o.reconcile(harness.Workers(replicas))
 		live := o.live()
 		if tasks, _, _ := unstructured.NestedInt64(live.Object, "spec", "minTaskMember", "worker"); tasks != int64(replicas) ||
 			len(live.GetOwnerReferences()) != 1 || live.Object["status"] == nil {
@@ -201,7 +205,7 @@ func TestOwnershipRecordFromElsewhere(t *testing.T) {
 		}
 	}
 	setRecord(`{"v":2,"fields":[]}`)
-	if _, err := o.gangs.Ensure(t.Context(), o.job, harness.Workers(9)); !errors.Is(err, errors.ErrUnsupported) {
+	if _, err := testjob.Reconcile(t.Context(), o.gangs, o.job, harness.Workers(9)); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("a newer record gave %v", err)
 	}
 	if !o.release() {
@@ -213,25 +217,61 @@ func TestKAIRefusesANameFromAnotherNamespace(t *testing.T) {
 	t.Parallel()
 	first, second := harness.Owner(harness.Namespace(t, local.Client), "twin"), harness.Owner(harness.Namespace(t, local.Client), "twin")
 	creator, restarted := managerAs(t, userOf(t, "kai"), "kai"), managerAs(t, userOf(t, "kai"), "kai")
-	_, err := creator.Ensure(t.Context(), first, harness.Workers(2))
+	_, err := testjob.Reconcile(t.Context(), creator, first, harness.Workers(2))
 	harness.Must(t, err)
 	for _, gangs := range []*podgroup.Manager{creator, restarted} {
-		if _, err := gangs.Ensure(t.Context(), second, harness.Workers(2)); !errors.Is(err, podgroup.ErrNotOwned) || !strings.Contains(err.Error(), first.Namespace) {
-			t.Errorf("got %v", err)
+		state, err := testjob.Reconcile(t.Context(), gangs, second, harness.Workers(2))
+		if err != nil || state.Status.Reason != podgroup.ReasonNotOwned || strings.Contains(state.Status.Message, first.Namespace) {
+			t.Errorf("got %v and %+v", err, state.Status)
 		}
 	}
 	_, err = creator.Release(t.Context(), first)
 	harness.Must(t, err)
-	_, err = creator.Ensure(t.Context(), second, harness.Workers(2))
-	harness.Must(t, err)
+	if state, err := testjob.Reconcile(t.Context(), creator, second, harness.Workers(2)); state.Operation != podgroup.OperationCreated {
+		t.Errorf("once the name is free, got %v and %+v", err, state.Status)
+	}
+}
+
+func TestKAIThatTellsNamespacesApartTakesANameTwice(t *testing.T) {
+	t.Parallel()
+	own := harness.StartCluster(t, localcluster.Options{Backends: []string{"kai"}})
+	crd := &unstructured.Unstructured{}
+	crd.SetAPIVersion("apiextensions.k8s.io/v1")
+	crd.SetKind("CustomResourceDefinition")
+	crd.SetName("podgroups.scheduling.run.ai")
+	const asInV018 = `[{"op": "add", "value": "semi-preemptible", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/preemptibility/enum/-"}]`
+	harness.Must(t, own.Client.Patch(t.Context(), crd, client.RawPatch(types.JSONPatchType, []byte(asInV018))))
+
+	owner := func() client.Object { return harness.Owner(harness.Namespace(t, own.Client), "twin") }
+	var gangs *podgroup.Manager
+	var wire *harness.Wire
+	harness.Eventually(t, func() error { // until the server goes by the new CRD
+		wire = &harness.Wire{}
+		gangs = managerAs(t, wire.Wrap(own.Config), "kai")
+		_, firstErr := testjob.Reconcile(t.Context(), gangs, owner(), harness.Workers(2))
+		state, err := testjob.Reconcile(t.Context(), gangs, owner(), harness.Workers(2))
+		return errors.Join(firstErr, err, harness.Unless(state.Operation == podgroup.OperationCreated, "got %+v", state.Status))
+	})
+	third := owner()
+	requests := wire.During(func() {
+		_, err := testjob.Reconcile(t.Context(), gangs, third, harness.Workers(2))
+		harness.Must(t, err)
+	})
+	groups := &unstructured.UnstructuredList{}
+	groups.SetGroupVersionKind(harness.SchedulerOf("kai").Object().GroupVersionKind())
+	harness.Must(t, own.Client.List(t.Context(), groups))
+	if len(requests) != 1 || slices.ContainsFunc(groups.Items, func(group unstructured.Unstructured) bool { return group.GetName() != "twin" }) {
+		t.Errorf("one more namesake cost the requests %v, and the groups are %v", requests, groups.Items)
+	}
 }
 
 func TestOnlyAnImmutableFieldIsErrImmutable(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t, "native")
 	gang := harness.Workers(2)
-	gang.Name, gang.PriorityClassName = "immutable-db", "system-node-critical" // too high for a group
-	if _, err := o.gangs.Ensure(t.Context(), o.job, gang); !apierrors.IsInvalid(err) || errors.Is(err, podgroup.ErrImmutable) {
+	gang.Name = "immutable-db"
+	gang.Extensions = []podgroup.Extension{native.Customize(func(spec *native.PodGroupSpec) { spec.SchedulingPolicy.Gang.MinCount = -1 })}
+	if _, err := testjob.Reconcile(t.Context(), o.gangs, o.job, gang); !apierrors.IsInvalid(err) || errors.Is(err, podgroup.ErrImmutable) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -240,11 +280,11 @@ func TestNativeRefusesAnEditThatMixesSchedulers(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t, "native")
 	gang := harness.Workers(2)
-	o.ensure(gang)
+	o.reconcile(gang)
 	other := harness.Workers(1).Roles[0]
 	other.Name, other.Template.Spec.SchedulerName = "other", "other"
 	gang.Roles = append(gang.Roles, other)
-	if _, err := o.gangs.Ensure(t.Context(), o.job, gang); !errors.Is(err, podgroup.ErrInvalid) {
+	if _, err := testjob.Reconcile(t.Context(), o.gangs, o.job, gang); !errors.Is(err, podgroup.ErrInvalid) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -22,7 +23,7 @@ func (o *operator) jobs(count int) (jobs []*metav1.PartialObjectMetadata) {
 	return jobs
 }
 
-// wantBoundedBacklog reconciles the jobs again and again, in one call and in parts.
+// wantBoundedBacklog reconciles the jobs again and again.
 func (o *operator) wantBoundedBacklog(jobs []*metav1.PartialObjectMetadata, gang podgroup.Gang, pods []corev1.Pod, want podgroup.Reason) {
 	o.t.Helper()
 	ctx, start := o.t.Context(), time.Now()
@@ -32,10 +33,8 @@ func (o *operator) wantBoundedBacklog(jobs []*metav1.PartialObjectMetadata, gang
 			for _, job := range jobs {
 				state, err := o.gangs.Reconcile(ctx, job, gang, podgroup.PodsOf(pods, ""))
 				harness.Must(o.t, err)
-				result, _ := o.gangs.Ensure(ctx, job, gang)
-				why := o.gangs.Explain(ctx, result, podgroup.CountPods(nil, pods, ""))
-				if _, err := o.gangs.Nudge(ctx, why); err != nil || state.Status.Reason != want || why.Status.Reason != want {
-					return fmt.Errorf("got %+v and %+v: %w", state.Status, why.Status, err)
+				if state.Status.Reason != want {
+					return fmt.Errorf("got %+v", state.Status)
 				}
 			}
 			return harness.Unless(time.Since(start) > 12*time.Second, "too short to tell")
@@ -55,7 +54,7 @@ func TestBacklogSharesItsRequests(t *testing.T) {
 		harness.Must(t, local.SetVolcanoQueue(t.Context(), gang.Queue, "Open"))
 		jobs := o.jobs(50)
 		for _, job := range jobs {
-			result, err := o.gangs.Ensure(t.Context(), job, gang)
+			result, err := testjob.Reconcile(t.Context(), o.gangs, job, gang)
 			harness.Must(t, err)
 			harness.RecordVolcanoRefusal(t, local.Client, result.Group)
 		}
@@ -74,7 +73,7 @@ func TestBacklogSharesItsRequests(t *testing.T) {
 		jobs := o.jobs(50)
 		var pods []corev1.Pod
 		for _, job := range jobs {
-			_, err := o.gangs.Ensure(t.Context(), job, gang)
+			_, err := testjob.Reconcile(t.Context(), o.gangs, job, gang)
 			harness.Must(t, err)
 		}
 		// One pod stands for each job's, so the backend's marks are hidden.
@@ -91,7 +90,7 @@ func TestAfterARestartANewJobComesFirst(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t, "volcano")
 	for _, job := range o.jobs(20) {
-		_, err := o.gangs.Ensure(t.Context(), job, harness.Workers(2))
+		_, err := testjob.Reconcile(t.Context(), o.gangs, job, harness.Workers(2))
 		harness.Must(t, err)
 	}
 	connection, _ := harness.Connect(t, userOf(t, "volcano"), o.key.Namespace)

@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -210,7 +211,9 @@ func (m *model) ensure(t *rapid.T) {
 	var result podgroup.Result
 	var err error
 	before := m.live(t)
-	after := m.call(t, m.job, func() { result, err = m.gangs.Ensure(context.Background(), m.job, m.gang, podgroup.ClaimOrphan()) })
+	after := m.call(t, m.job, func() {
+		result, err = testjob.Reconcile(context.Background(), m.gangs, m.job, m.gang, podgroup.ClaimOrphan())
+	})
 	if before != nil && (after == nil || after.GetUID() != before.GetUID()) {
 		t.Fatalf("Ensure deleted the group")
 	}
@@ -270,7 +273,7 @@ func (m *model) converge(t *rapid.T) {
 		want += role.Replicas
 	}
 	withinThreePasses(t, func() error {
-		result, err := m.gangs.Ensure(context.Background(), m.job, m.gang)
+		result, err := testjob.Reconcile(context.Background(), m.gangs, m.job, m.gang)
 		live := m.live(t)
 		if err != nil || live == nil || result.Group == nil {
 			return fmt.Errorf("got %+v, %w", result.Status, errors.Join(err, errors.New("no group")))
@@ -284,7 +287,7 @@ func (m *model) converge(t *rapid.T) {
 		return harness.Unless(minMember == int64(want) && metav1.IsControlledBy(live, m.job) && (exact || m.lostRecord.Load()) &&
 			(!hasTotal || total[string(corev1.ResourceCPU)] == fmt.Sprint(m.gang.Roles[0].Replicas)), "got %v", live)
 	})
-	requests := m.wire.During(func() { _, _ = m.gangs.Ensure(context.Background(), m.job, m.gang) })
+	requests := m.wire.During(func() { _, _ = testjob.Reconcile(context.Background(), m.gangs, m.job, m.gang) })
 	// The warning of a lost record is sent in the background.
 	if requests = slices.DeleteFunc(requests, func(r harness.Request) bool { return strings.HasSuffix(r.Path, "/events") }); len(requests) > 0 {
 		t.Fatalf("the converged job still costs %v", requests)

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -28,9 +29,8 @@ func TestNoGoroutineOutlivesItsContext(t *testing.T) {
 		gangs := harness.Manager(t, harness.Backend(t, connection, scheduler.Backend), podgroup.Options{Lookups: connection.GetCache()})
 		harness.Must(t, gangs.Watch(ctx, func(podgroup.Event) {}))
 		job := harness.Owner(namespace, namespace)
-		result, err := gangs.Ensure(ctx, job, harness.Workers(2))
+		_, err := testjob.Reconcile(ctx, gangs, job, harness.Workers(2))
 		harness.Must(t, err)
-		gangs.Explain(ctx, result, podgroup.Census{})
 		_, err = gangs.Release(ctx, job)
 		harness.Must(t, err)
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-func (o *operator) reconcile(gang podgroup.Gang, pods []*corev1.Pod, options ...podgroup.EnsureOption) podgroup.Result {
+func (o *operator) reconcileWith(gang podgroup.Gang, pods []*corev1.Pod, options ...podgroup.EnsureOption) podgroup.Result {
 	o.t.Helper()
 	state, err := o.gangs.Reconcile(o.t.Context(), o.job, gang, podgroup.PodsOf(pods, ""), options...)
 	harness.Must(o.t, err)
@@ -27,7 +27,7 @@ func (o *operator) reconcile(gang podgroup.Gang, pods []*corev1.Pod, options ...
 // boundPods returns the gang's pods as they would be once bound. They are not stored.
 func (o *operator) boundPods(gang podgroup.Gang) (pods []*corev1.Pod) {
 	o.t.Helper()
-	state := o.reconcile(gang, nil, podgroup.WithoutDelay())
+	state := o.reconcileWith(gang, nil, podgroup.WithoutDelay())
 	for range gang.Roles[0].Replicas {
 		pod, err := state.NewPod("worker")
 		harness.Must(o.t, err)
@@ -43,13 +43,13 @@ func TestRunningJobCostsNoRequestUntilItsPodsAreGone(t *testing.T) {
 		pods := o.boundPods(gang)
 		o.setStatus(`{"phase":"Running"}`)
 		o.wantRequests(0, "running", func() {
-			if state := o.reconcile(gang, pods); state.Status.Reason != podgroup.ReasonScheduled || state.RequeueAfter != 0 {
+			if state := o.reconcileWith(gang, pods); state.Status.Reason != podgroup.ReasonScheduled || state.RequeueAfter != 0 {
 				t.Errorf("got %+v, and a requeue after %s", state.Status, state.RequeueAfter)
 			}
 		})
 		gang.Suspended, pods[0].DeletionTimestamp = true, new(metav1.Now())
-		o.wantRequests(0, "suspended, with a pod left", func() { o.reconcile(gang, pods[:1]) })
-		o.wantRequests(1, "suspended", func() { o.reconcile(gang, nil); o.reconcile(gang, nil) })
+		o.wantRequests(0, "suspended, with a pod left", func() { o.reconcileWith(gang, pods[:1]) })
+		o.wantRequests(1, "suspended", func() { o.reconcileWith(gang, nil); o.reconcileWith(gang, nil) })
 		o.wantGone()
 	})
 }
@@ -61,22 +61,22 @@ func TestKAIGroupThatEvictsNeverAsksForMoreThanIsBound(t *testing.T) {
 	gang.Extensions = []podgroup.Extension{kai.Customize(func(spec *kai.PodGroupSpec) { spec.StalenessGracePeriod = nil })}
 	pods := o.boundPods(gang)
 	gang.Roles[0].Replicas = 6
-	if state := o.reconcile(gang, pods); state.DelayPodCreation() || len(state.Warnings) != 1 || state.Status.Reason != podgroup.ReasonAwaitingPods {
+	if state := o.reconcileWith(gang, pods); state.DelayPodCreation() || len(state.Warnings) != 1 || state.Status.Reason != podgroup.ReasonAwaitingPods {
 		t.Errorf("got %+v and the warnings %v", state.Status, state.Warnings)
 	}
 	wantYAML(t, o.live().Object["spec"], `{minMember: 4, queue: default-queue, subGroups: [{name: worker, minMember: 4}]}`)
 
 	// Such is a group of the first release. It grows once eviction has been turned off.
 	gang.Extensions = nil
-	o.reconcile(gang, pods)
-	o.reconcile(gang, pods)
+	o.reconcileWith(gang, pods)
+	o.reconcileWith(gang, pods)
 	wantYAML(t, o.live().Object["spec"], `{minMember: 6, queue: default-queue, stalenessGracePeriod: -1s, subGroups: [{name: worker, minMember: 6}]}`)
 }
 
 func TestKAIRefusesAPodOfARoleThatTheGroupLacks(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t, "kai")
-	o.ensure(harness.Workers(2))
+	o.reconcile(harness.Workers(2))
 	observed, err := o.gangs.Observe(t.Context(), o.key)
 	harness.Must(t, errors.Join(err, observed.Decorate(&corev1.PodTemplateSpec{}, "worker")))
 	if err := observed.Decorate(&corev1.PodTemplateSpec{}, "head"); !errors.Is(err, podgroup.ErrInvalid) {
@@ -88,9 +88,9 @@ func TestNativeRefusesAPodWhoseClassIsNotTheStoredGroups(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t, "native")
 	gang := harness.Workers(2)
-	o.ensure(gang)
+	o.reconcile(gang)
 	gang.Roles[0].Template.Spec.PriorityClassName = "high"
-	if state := o.reconcile(gang, nil, podgroup.CreateOnly()); !errors.Is(state.Refusal, decorate.ErrConflict) || !state.DelayPodCreation() {
+	if state := o.reconcileWith(gang, nil, podgroup.CreateOnly()); !errors.Is(state.Refusal, decorate.ErrConflict) || !state.DelayPodCreation() {
 		t.Errorf("got the refusal %v", state.Refusal)
 	}
 }
@@ -101,7 +101,7 @@ func TestNativeReplacementKeepsItsGangsClassAfterAnEditOfTheTemplate(t *testing.
 	gang := harness.Workers(2)
 	pods := o.boundPods(gang)
 	gang.Roles[0].Template.Spec.PriorityClassName = "high"
-	state := o.reconcile(gang, pods[:1])
+	state := o.reconcileWith(gang, pods[:1])
 	if pod, err := state.NewPod("worker"); err != nil || pod.Spec.PriorityClassName != "" || !errors.Is(state.Refusal, podgroup.ErrImmutable) {
 		t.Errorf("got %v and the refusal %v", err, state.Refusal)
 	}
@@ -120,12 +120,12 @@ func TestEnsureRestoresATakenOverGroupThatIsDeleted(t *testing.T) {
 			harness.Must(t, local.Client.Create(t.Context(), legacy))
 			o.catchUp()
 			gang := harness.Workers(4)
-			gang.Roles[0].Live = 4
-			o.ensure(gang)
+			o.pods = podgroup.CountsOf(map[string]podgroup.PodCounts{"worker": {Live: 4}})
+			o.reconcile(gang)
 
 			harness.Must(t, local.Client.Delete(t.Context(), legacy))
 			harness.Eventually(t, func() error {
-				return harness.Unless(o.ensure(gang).Group.UID != legacy.GetUID(), "the deletion has not been seen")
+				return harness.Unless(o.reconcile(gang).Group.UID != legacy.GetUID(), "the deletion has not been seen")
 			})
 			spec, _, _ := unstructured.NestedMap(o.live().Object, "spec")
 			if spec["queue"] != "team-a" || spec["minTaskMember"] != nil || spec["subGroups"] != nil {
@@ -154,7 +154,7 @@ func TestStartWakesTheJobAndNamesWhatIsMissing(t *testing.T) {
 
 	_, err := backends.Start(t.Context(), userOf(t, "volcano"), "volcano", options)
 	harness.Must(t, err)
-	o.ensure(harness.Workers(2))
+	o.reconcile(harness.Workers(2))
 	harness.Eventually(t, func() error { return harness.Unless(len(woken) > 0, "no job is woken") })
 	if job := <-woken; job.AsNamespacedName() != o.key {
 		t.Errorf("got %v", job)

@@ -59,6 +59,7 @@ type operator struct {
 	gangs   *podgroup.Manager
 	job     *metav1.PartialObjectMetadata
 	key     types.NamespacedName
+	pods    podgroup.Pods
 }
 
 func newOperator(t *testing.T, backend string) *operator {
@@ -80,10 +81,10 @@ func (o *operator) restart() {
 	harness.Must(o.t, err)
 }
 
-func (o *operator) ensure(gang podgroup.Gang) podgroup.Result {
+func (o *operator) reconcile(gang podgroup.Gang) podgroup.Result {
 	o.t.Helper()
-	result, err := o.gangs.Ensure(o.t.Context(), o.job, gang)
-	harness.Must(o.t, err)
+	result, err := o.gangs.Reconcile(o.t.Context(), o.job, gang, o.pods)
+	harness.Must(o.t, errors.Join(err, result.Refusal))
 	return result
 }
 

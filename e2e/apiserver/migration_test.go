@@ -90,13 +90,13 @@ func TestTakenOverGroupNeverGetsRoleMinimums(t *testing.T) {
 			legacy := harness.Legacy{Backend: backend, Name: o.key.Name, Group: `{spec: {minMember: 2, queue: team-a}}`}
 			harness.Must(t, local.Client.Create(t.Context(), legacy.Object(t, o.job)))
 			o.catchUp()
-			o.ensure(harness.Workers(2))
+			o.reconcile(harness.Workers(2))
 			o.restart()
 
 			gang := harness.Workers(3)
 			gang.Roles = append(gang.Roles, harness.Role("spare", 5, "cpu"))
 			gang.Roles[1].MinMember = new(int32(0))
-			result := o.ensure(gang)
+			result := o.reconcile(gang)
 			if value, found, _ := unstructured.NestedFieldNoCopy(o.live().Object, "spec", field); found {
 				t.Errorf("got %s: %v", field, value)
 			}
@@ -120,11 +120,11 @@ func TestGroupWrittenWithoutRolesNeverGetsThem(t *testing.T) {
 		backend, err := backends.New(t.Context(), connection, name, backends.Options{Volcano: volcano.Options{OmitRoles: true}, KAI: kai.Options{OmitRoles: true}})
 		harness.Must(t, err)
 		o.gangs = harness.Manager(t, backend, podgroup.Options{})
-		o.ensure(harness.Workers(2))
+		o.reconcile(harness.Workers(2))
 		template := &corev1.PodTemplateSpec{}
 		harness.Must(t, o.gangs.Decorate(template, podgroup.MemberOf(o.job, "worker")))
 		o.restart() // with the default options
-		o.ensure(harness.Workers(3))
+		o.reconcile(harness.Workers(3))
 		if value, found, _ := unstructured.NestedFieldNoCopy(o.live().Object, "spec", field); found || o.ReadMarks(template).Role != "" {
 			t.Errorf("%s: got %s: %v, and the template %v", name, field, value, template)
 		}
@@ -140,7 +140,7 @@ func TestTakeOverReplacesAStaleTotal(t *testing.T) {
 		o.catchUp()
 		gang := harness.Workers(2)
 		gang.OmitResources = omit
-		o.ensure(gang)
+		o.reconcile(gang)
 		wantYAML(t, o.live().Object["spec"], want)
 	}
 }

@@ -142,7 +142,7 @@ func TestLostSettingIsOneEventOnTheJob(t *testing.T) {
 	gang := harness.Workers(2)
 	gang.Queue = "team-a"
 	for range 10 {
-		o.ensure(gang)
+		o.reconcile(gang)
 	}
 	harness.Eventually(t, func() error {
 		events := harness.Events(t, local.Client, o.job)

@@ -15,16 +15,17 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
 func TestEachChangeCostsOneRequestAndNoChangeNone(t *testing.T) {
 	forEachStoring(t, func(_ *testing.T, o *operator) {
-		o.wantRequests(1, "create", func() { o.ensure(harness.Workers(2)) })
-		o.wantRequests(0, "unchanged", func() { o.ensure(harness.Workers(2)) })
-		o.wantRequests(1, "change", func() { o.ensure(harness.Workers(3)) })
+		o.wantRequests(1, "create", func() { o.reconcile(harness.Workers(2)) })
+		o.wantRequests(0, "unchanged", func() { o.reconcile(harness.Workers(2)) })
+		o.wantRequests(1, "change", func() { o.reconcile(harness.Workers(3)) })
 		o.restart()
-		o.wantRequests(0, "unchanged after a restart", func() { o.ensure(harness.Workers(3)) })
+		o.wantRequests(0, "unchanged after a restart", func() { o.reconcile(harness.Workers(3)) })
 		o.wantRequests(1, "release", func() { o.release() })
 		o.wantRequests(0, "released", func() { o.release() })
 	})
@@ -34,10 +35,10 @@ func TestOwnWritesCoverAStaleCache(t *testing.T) {
 	forEachStoring(t, func(_ *testing.T, o *operator) {
 		o.wire.HoldWatches(true)
 		o.wantRequests(3, "create, repeat, change, repeat and release", func() {
-			o.ensure(harness.Workers(2))
-			o.ensure(harness.Workers(2))
-			o.ensure(harness.Workers(3))
-			o.ensure(harness.Workers(3))
+			o.reconcile(harness.Workers(2))
+			o.reconcile(harness.Workers(2))
+			o.reconcile(harness.Workers(3))
+			o.reconcile(harness.Workers(3))
 			o.release()
 		})
 		o.wantGone()
@@ -54,11 +55,11 @@ func (o *operator) wantGone() {
 func TestResumedJobIsAdmittedAfreshWhileTheCacheShowsTheOldGroup(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t, "volcano")
-	old := o.ensure(harness.Workers(2)).Group.UID
+	old := o.reconcile(harness.Workers(2)).Group.UID
 	o.setStatus(`{"phase":"Running"}`)
 	o.wire.HoldWatches(true)
 	o.release()
-	if result := o.ensure(harness.Workers(4)); !result.DelayPodCreation() || result.Group.UID == old {
+	if result := o.reconcile(harness.Workers(4)); !result.DelayPodCreation() || result.Group.UID == old {
 		t.Errorf("got %+v, want a new group that delays", result)
 	}
 }
@@ -75,7 +76,7 @@ func TestReleaseFindsAGroupWhoseCreateGotNoReply(t *testing.T) {
 	forEachStoring(t, func(t *testing.T, o *operator) {
 		o.wire.HoldWatches(true)
 		o.wire.SetFault(loseReplies)
-		result, err := o.gangs.Ensure(t.Context(), o.job, harness.Workers(2))
+		result, err := testjob.Reconcile(t.Context(), o.gangs, o.job, harness.Workers(2))
 		if !errors.Is(err, podgroup.ErrUnavailable) || !result.DelayPodCreation() {
 			t.Fatalf("got %v and %+v, want ErrUnavailable and a delay", err, result)
 		}
@@ -90,7 +91,7 @@ func TestReleaseFindsAGroupWhoseCreateGotNoReply(t *testing.T) {
 func TestStaleCacheNeverLeadsToAWriteOnAnotherOwnersGroup(t *testing.T) {
 	for name, write := range map[string]func(*operator) error{
 		"update": func(o *operator) error {
-			_, err := o.gangs.Ensure(t.Context(), o.job, harness.Workers(5))
+			_, err := testjob.Reconcile(t.Context(), o.gangs, o.job, harness.Workers(5))
 			return err
 		},
 		"delete": func(o *operator) error {
@@ -100,7 +101,7 @@ func TestStaleCacheNeverLeadsToAWriteOnAnotherOwnersGroup(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			forEachStoring(t, func(t *testing.T, o *operator) {
-				o.ensure(harness.Workers(2))
+				o.reconcile(harness.Workers(2))
 				harness.Must(t, o.EditMetadata(t.Context(), local.Client, o.key, func(meta *metav1.ObjectMeta) { meta.Finalizers = nil }))
 				o.catchUp()
 				o.wire.HoldWatches(true)
@@ -130,14 +131,14 @@ func TestPodCountsWakeNoOwner(t *testing.T) {
 		}
 		t.Run(scheduler.Backend, func(t *testing.T) {
 			o := newOperator(t, scheduler.Backend)
-			o.ensure(harness.Workers(2))
+			o.reconcile(harness.Workers(2))
 			o.setStatus(`{"phase":"Running"}`)
 			o.restart()
 			var wakes atomic.Int32
 			harness.Must(t, o.gangs.Watch(t.Context(), func(podgroup.Event) { wakes.Add(1) }))
 			for pods := range 5 {
 				o.setStatus(fmt.Sprintf(`{%q:%d}`, scheduler.StatusNoise, pods+1))
-				o.wantRequests(0, "a pass after a status write", func() { o.ensure(harness.Workers(2)) })
+				o.wantRequests(0, "a pass after a status write", func() { o.reconcile(harness.Workers(2)) })
 			}
 			if wakes.Load() != 0 {
 				t.Errorf("got %d wakes for pod counts", wakes.Load())
@@ -151,7 +152,7 @@ func TestPodCountsWakeNoOwner(t *testing.T) {
 func TestVolcanosChoiceOfAPodToQuoteWakesNoOwner(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t, "volcano")
-	o.ensure(harness.Workers(2))
+	o.reconcile(harness.Workers(2))
 	const status = `{"phase":"Inqueue","conditions":[{"type":"Unschedulable","status":"True","message":"%s tasks. Origin reason is %s"}]}`
 	o.setStatus(fmt.Sprintf(status, "2/3", "job-head-0: no memory"))
 	o.restart()
@@ -171,7 +172,7 @@ func TestForeignSpecFieldsSurvive(t *testing.T) {
 	o := newOperator(t, "volcano")
 	gang := harness.Workers(2)
 	gang.Roles = append(gang.Roles, harness.Role("head", 1, "example.com/dropped"))
-	o.ensure(gang)
+	o.reconcile(gang)
 	harness.Must(t, o.Edit(t.Context(), local.Client, o.key, func(object *unstructured.Unstructured) error {
 		return errors.Join(
 			unstructured.SetNestedField(object.Object, "team-a", "spec", "queue"),
@@ -180,8 +181,8 @@ func TestForeignSpecFieldsSurvive(t *testing.T) {
 			unstructured.SetNestedField(object.Object, "2000m", "spec", "minResources", "cpu"))
 	}))
 	o.setStatus(`{"phase":"Running","running":2}`)
-	o.wantRequests(0, "a pass after foreign additions and a respelt amount", func() { o.ensure(gang) })
-	o.ensure(harness.Workers(3))
+	o.wantRequests(0, "a pass after foreign additions and a respelt amount", func() { o.reconcile(gang) })
+	o.reconcile(harness.Workers(3))
 	wantYAML(t, o.live().Object["spec"], `{minMember: 3, minTaskMember: {worker: 3}, queue: team-a, priorityClassName: high,
 		minResources: {cpu: "3", example.com/theirs: "9"}}`)
 	wantYAML(t, o.live().Object["status"], `{phase: Running, running: 2}`)

@@ -34,20 +34,20 @@ func TestResizeKeepsTheQueueAndClassThatAWebhookChose(t *testing.T) {
 		})
 		gang := harness.Workers(2)
 		gang.Queue, gang.PriorityClassName = queue, "high"
-		o.ensure(gang)
+		o.reconcile(gang)
 		o.restart()
 		gang.Roles[0].Replicas = 3
-		if result := o.ensure(gang); len(result.Warnings) != warnings {
+		if result := o.reconcile(gang); len(result.Warnings) != warnings {
 			t.Errorf("%s: got the warnings %v, want %d", queue, result.Warnings, warnings)
 		}
 		o.wantInSpec("queue", "tenant")
 		o.wantInSpec("priorityClassName", "capped")
 
 		gang.Queue = "team-b"
-		o.ensure(gang)
+		o.reconcile(gang)
 		o.wantInSpec("queue", "team-b")
 		gang.Queue = "default"
-		o.ensure(gang)
+		o.reconcile(gang)
 		o.wantInSpec("queue", "default")
 	}
 }
@@ -61,7 +61,7 @@ func TestTakeOverKeepsTheQueueThatStandsInForDefault(t *testing.T) {
 	for _, workers := range []int32{2, 3} {
 		gang := harness.Workers(workers)
 		gang.Queue = "default"
-		o.wantRequests(int(4-workers), "a takeover, then a resize", func() { o.ensure(gang) })
+		o.wantRequests(int(4-workers), "a takeover, then a resize", func() { o.reconcile(gang) })
 		o.wantInSpec("queue", "tenant")
 	}
 }
@@ -88,7 +88,7 @@ func TestReleaseSparesAGroupThatTheSchedulerMade(t *testing.T) {
 	t.Parallel()
 	for backend, prefix := range map[string]string{"volcano": "podgroup-", "kai": "pg-job-"} {
 		o := newOperator(t, backend)
-		o.ensure(harness.Workers(2))
+		o.reconcile(harness.Workers(2))
 		automatic := prefix + string(o.job.UID)
 		for _, name := range []string{automatic, "of-earlier-code"} {
 			o.key.Name = name
@@ -110,12 +110,12 @@ func TestChangedWarningsAreANewEvent(t *testing.T) {
 	o := newOperator(t, "scheduler-plugins")
 	gang := harness.Workers(2)
 	gang.Queue = "team-a"
-	o.ensure(gang)
+	o.reconcile(gang)
 	harness.Eventually(t, func() error {
 		return harness.Unless(len(harness.Events(t, local.Client, o.job)) == 1, "there is no event")
 	})
 	gang.PriorityClassName = "high"
-	o.ensure(gang)
+	o.reconcile(gang)
 	harness.Eventually(t, func() error {
 		events := harness.Events(t, local.Client, o.job)
 		hasNewText := slices.ContainsFunc(events, func(e corev1.Event) bool { return strings.Contains(e.Message, "priorityClassName") })

@@ -20,6 +20,7 @@ import (
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/e2e/internal/harness"
 	"github.com/gangkit/gangkit/internal/testing/localcluster"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -50,8 +51,8 @@ func TestMissingRightIsNamedAndHoldsPods(t *testing.T) {
 			rule.Verbs = []string{"list", "watch", "patch", "delete"}
 		}
 		gangs := managerAs(t, harness.User(t, local, []rbacv1.PolicyRule{rule}), "scheduler-plugins")
-		result, ensureErr := gangs.Ensure(t.Context(), harness.Owner("default", "forbidden"), harness.Workers(2))
-		for call, err := range map[string]error{"Check": gangs.Check(t.Context(), podgroup.CheckRequest{}), "Ensure": ensureErr} {
+		result, reconcileErr := testjob.Reconcile(t.Context(), gangs, harness.Owner("default", "forbidden"), harness.Workers(2))
+		for call, err := range map[string]error{"Check": gangs.Check(t.Context(), podgroup.CheckRequest{}), "Ensure": reconcileErr} {
 			if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), verb) || !strings.Contains(err.Error(), "podgroups.scheduling.x-k8s.io") {
 				t.Errorf("%s without %s: got %v", call, verb, err)
 			}
@@ -81,7 +82,7 @@ func TestCacheThatNeverSyncsIsAnError(t *testing.T) {
 	gangs := harness.Manager(t, harness.Backend(t, neverStarted, "volcano"), podgroup.Options{})
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 	defer cancel()
-	_, err = gangs.Ensure(ctx, harness.Owner("default", "unsynced"), harness.Workers(2))
+	_, err = testjob.Reconcile(ctx, gangs, harness.Owner("default", "unsynced"), harness.Workers(2))
 	if !errors.Is(err, podgroup.ErrUnavailable) || !strings.Contains(err.Error(), "has not synced") {
 		t.Errorf("got %v, want ErrUnavailable", err)
 	}
@@ -89,7 +90,7 @@ func TestCacheThatNeverSyncsIsAnError(t *testing.T) {
 
 func TestMissingNamespaceIsNotTakenForAMissingScheduler(t *testing.T) {
 	t.Parallel()
-	_, err := managerAs(t, local.Config, "volcano").Ensure(t.Context(), harness.Owner("no-such-namespace", "job"), harness.Workers(2))
+	_, err := testjob.Reconcile(t.Context(), managerAs(t, local.Config, "volcano"), harness.Owner("no-such-namespace", "job"), harness.Workers(2))
 	if !apierrors.IsNotFound(err) || errors.Is(err, podgroup.ErrNotInstalled) {
 		t.Errorf("got %v, want NotFound", err)
 	}
@@ -123,7 +124,7 @@ func TestOlderCluster(t *testing.T) {
 		gang.Topology = &podgroup.Topology{Level: "zone", Required: true}
 		gangs, job := managerAs(t, older.Config, "native"), harness.Owner("default", "gated")
 		for _, option := range []podgroup.EnsureOption{{}, {}, podgroup.CreateOnly()} {
-			result, err := gangs.Ensure(t.Context(), job, gang, option)
+			result, err := testjob.Reconcile(t.Context(), gangs, job, gang, option)
 			if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "spec.schedulingConstraints") || !result.DelayPodCreation() {
 				t.Errorf("got %v and %+v", err, result.Status)
 			}
@@ -151,8 +152,8 @@ func TestOlderCluster(t *testing.T) {
 		gangs, job := managerAs(t, older.Config, "scheduler-plugins"), harness.Owner("default", "early")
 		var woken atomic.Bool
 		harness.Must(t, gangs.Watch(t.Context(), func(podgroup.Event) { woken.Store(true) }))
-		result, ensureErr := gangs.Ensure(t.Context(), job, harness.Workers(2))
-		for _, err := range []error{ensureErr, gangs.Check(t.Context(), podgroup.CheckRequest{})} {
+		result, reconcileErr := testjob.Reconcile(t.Context(), gangs, job, harness.Workers(2))
+		for _, err := range []error{reconcileErr, gangs.Check(t.Context(), podgroup.CheckRequest{})} {
 			if !errors.Is(err, podgroup.ErrNotInstalled) || apierrors.IsNotFound(err) || !strings.Contains(err.Error(), "scheduling.x-k8s.io/v1alpha1") {
 				t.Errorf("got %v", err)
 			}
@@ -166,13 +167,13 @@ func TestOlderCluster(t *testing.T) {
 
 		crd := installCRD(t, older, "podgroups.scheduling.x-k8s.io", func(*unstructured.Unstructured) {})
 		harness.Eventually(t, func() error {
-			_, err := gangs.Ensure(t.Context(), job, harness.Workers(2))
+			_, err := testjob.Reconcile(t.Context(), gangs, job, harness.Workers(2))
 			return errors.Join(err, harness.Unless(woken.Load(), "the early watch has not started"))
 		})
 
 		harness.Must(t, older.Client.Delete(t.Context(), crd))
 		harness.Eventually(t, func() error {
-			_, err := gangs.Ensure(t.Context(), job, harness.Workers(2))
+			_, err := testjob.Reconcile(t.Context(), gangs, job, harness.Workers(2))
 			return harness.Unless(errors.Is(err, podgroup.ErrNotInstalled), "after the CRD's removal: %v", err)
 		})
 	})
@@ -196,7 +197,7 @@ func testPrunedField(t *testing.T, older *localcluster.Cluster) {
 	for range 2 {
 		gangs = managerAs(t, wire.Wrap(older.Config), "volcano")
 		for range 3 {
-			result, err := gangs.Ensure(t.Context(), job, gang)
+			result, err := testjob.Reconcile(t.Context(), gangs, job, gang)
 			harness.Must(t, err)
 			if len(result.Warnings) != 1 || result.Warnings[0].Field != "spec.subGroupPolicy" || result.Warnings[0].Feature != podgroup.FeatureSubgroups {
 				t.Errorf("got the warnings %v", result.Warnings)
@@ -212,7 +213,7 @@ func testPrunedField(t *testing.T, older *localcluster.Cluster) {
 		t.Errorf("Observe gave %v and the warnings %v", err, observed.Warnings)
 	}
 
-	_, err = gangs.Ensure(t.Context(), job, harness.Workers(4))
+	_, err = testjob.Reconcile(t.Context(), gangs, job, harness.Workers(4))
 	harness.Must(t, err)
 	group, err := harness.SchedulerOf("volcano").Get(t.Context(), older.Client, client.ObjectKeyFromObject(job))
 	harness.Must(t, err)
@@ -222,9 +223,9 @@ func testPrunedField(t *testing.T, older *localcluster.Cluster) {
 	rack := &podgroup.Topology{Level: "rack", Required: true}
 	for field, topologies := range map[string][2]*podgroup.Topology{"networkTopology": {rack, nil}, "subGroupPolicy": {nil, rack}} {
 		gang.Topology, gang.Roles[0].Subgroup.Topology = topologies[0], topologies[1]
-		_, ensureErr := gangs.Ensure(t.Context(), job, gang)
+		_, reconcileErr := testjob.Reconcile(t.Context(), gangs, job, gang)
 		observed, observeErr := gangs.Observe(t.Context(), client.ObjectKeyFromObject(job))
-		for _, err := range []error{ensureErr, observeErr} {
+		for _, err := range []error{reconcileErr, observeErr} {
 			if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), field) || !observed.DelayPodCreation() {
 				t.Errorf("a required tier pruned from %s gave %v", field, err)
 			}

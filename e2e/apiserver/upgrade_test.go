@@ -48,15 +48,18 @@ func TestFirstReleasesJobsAreTakenOver(t *testing.T) {
 	apply(t, "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 10}")
 	for _, backend := range backends.Names() {
 		for name, node := range map[string]string{"waiting": "", "running": "node"} {
-			t.Run(backend+"/"+name+"/Reconcile", func(t *testing.T) {
+			t.Run(backend+"/"+name+"/PodsOf", func(t *testing.T) {
 				upgrade(t, backend, node, func(o *operator, gang podgroup.Gang, pods []corev1.Pod) (podgroup.Result, error) {
 					return o.gangs.Reconcile(t.Context(), o.job, gang, podgroup.PodsOf(pods, "role"))
 				})
 			})
-			t.Run(backend+"/"+name+"/Ensure", func(t *testing.T) {
+			t.Run(backend+"/"+name+"/CountsOf", func(t *testing.T) {
 				upgrade(t, backend, node, func(o *operator, gang podgroup.Gang, pods []corev1.Pod) (podgroup.Result, error) {
-					podgroup.CountPods(gang.Roles, pods, "role")
-					return o.gangs.Ensure(t.Context(), o.job, gang)
+					counts := map[string]podgroup.PodCounts{}
+					for _, pod := range pods {
+						counts[pod.Labels["role"]] = podgroup.PodCounts{Live: counts[pod.Labels["role"]].Live + 1}
+					}
+					return o.gangs.Reconcile(t.Context(), o.job, gang, podgroup.CountsOf(counts))
 				})
 			})
 		}

@@ -37,7 +37,7 @@ func BenchmarkPlugin(b *testing.B) {
 	}
 	namespace := harness.Namespace(b, local.Client)
 	connection, _ := harness.Connect(b, local.Config, namespace)
-	_, err = harness.Manager(b, harness.Backend(b, connection, "scheduler-plugins"), podgroup.Options{}).Ensure(b.Context(), harness.Owner(namespace, "gang-0"), harness.Workers(64))
+	_, err = testjob.Reconcile(b.Context(), harness.Manager(b, harness.Backend(b, connection, "scheduler-plugins"), podgroup.Options{}), harness.Owner(namespace, "gang-0"), harness.Workers(64))
 	harness.Must(b, err)
 	kubeconfig := harness.PluginFor(b, &rest.Config{Host: largestCluster(b, namespace)}, namespace).Kubeconfig
 

@@ -21,6 +21,7 @@ import (
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
 	"github.com/gangkit/gangkit/internal/testing/localcluster"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -88,7 +89,7 @@ func (f *fleet) start(ensure func(context.Context, client.Client, client.Object)
 		gangs := harness.Manager(f.b, harness.Backend(f.b, mgr, "volcano"), podgroup.Options{})
 		builder = builder.WatchesRawSource(gangs.Source(newJob()))
 		ensure = func(ctx context.Context, _ client.Client, job client.Object) error {
-			result, err := gangs.Ensure(ctx, job, f.gang)
+			result, err := testjob.Reconcile(ctx, gangs, job, f.gang)
 			if !result.DelayPodCreation() {
 				o.admitted <- time.Now()
 			}

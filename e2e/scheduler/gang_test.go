@@ -1,6 +1,7 @@
 package scheduler_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -16,8 +17,7 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-// A job is one gang in a namespace of its own, whose pods fit only on its own nodes. It uses
-// the parts of Manager.Reconcile one by one, so that they meet the real schedulers too.
+// A job is one gang in a namespace of its own, whose pods fit only on its own nodes.
 type job struct {
 	t       *testing.T
 	owner   *corev1.ConfigMap
@@ -50,23 +50,20 @@ func (j *job) addNode(name string, labels map[string]string, room int64) {
 func (j *job) reconcile() ([]corev1.Pod, podgroup.Status) {
 	j.t.Helper()
 	ctx, pods := j.t.Context(), harness.Pods(j.t, admin, j.owner.Namespace)
-	census := podgroup.CountPods(j.gang.Roles, pods, "role")
-	result, err := j.gangs.Ensure(ctx, j.owner, j.gang, j.options...)
-	harness.Must(j.t, err)
-	why := j.gangs.Explain(ctx, result, census)
-	_, err = j.gangs.Nudge(ctx, why)
-	harness.Must(j.t, err)
+	result, err := j.gangs.Reconcile(ctx, j.owner, j.gang, podgroup.PodsOf(pods, "role"), j.options...)
+	harness.Must(j.t, errors.Join(err, result.Refusal))
 	for _, role := range j.gang.Roles {
 		for i := int32(0); i < role.Replicas && !result.DelayPodCreation(); i++ {
 			template := role.Template.DeepCopy()
 			if role.Subgroup != nil {
 				metav1.SetMetaDataLabel(&template.ObjectMeta, role.Subgroup.IndexLabel, fmt.Sprint(i/role.Subgroup.Size))
 			}
-			harness.Must(j.t, result.Decorate(template, role.Name))
-			j.createPod(role.Name, i, template)
+			pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+			harness.Must(j.t, result.DecorateObject(pod, role.Name))
+			j.createPod(role.Name, i, &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec})
 		}
 	}
-	return pods, why.Status
+	return pods, result.Status
 }
 
 func (j *job) createPod(role string, index int32, template *corev1.PodTemplateSpec) {

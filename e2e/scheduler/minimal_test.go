@@ -28,7 +28,7 @@ func buildProgram(t *testing.T, directory string) string {
 	return binary
 }
 
-// TestExamplesRecover runs the README's code, its client-go twin, and an operator of the first release, as programs.
+// TestExamplesRecover runs the README's code and its client-go twin as programs.
 // It has a cluster of its own, and one job at a time for each scheduler: on coscheduling, a write to
 // any other group would do the work of a missing nudge.
 func TestExamplesRecover(t *testing.T) {
@@ -42,7 +42,7 @@ func TestExamplesRecover(t *testing.T) {
 	harness.Must(t, own.AddNode(t.Context(), "node", nil, nil))
 
 	binaries := map[string]string{
-		"minimal": buildProgram(t, "examples/minimal"), "clientgo": buildProgram(t, "examples/clientgo"), "released": buildProgram(t, "e2e/released"),
+		"minimal": buildProgram(t, "examples/minimal"), "clientgo": buildProgram(t, "examples/clientgo"),
 	}
 	for _, backend := range tested {
 		namespaces := map[string]string{}
@@ -59,12 +59,10 @@ func TestExamplesRecover(t *testing.T) {
 					scenario(&exampleJob{t: t, cluster: own, key: client.ObjectKey{Namespace: namespace, Name: namespace + "-" + name}})
 				})
 			}
-			for _, example := range []string{"minimal", "released"} {
-				run(example, "room-appears", roomAppears)
-				run(example, "lost-while-running", func(j *exampleJob) { j.start(false).loseOne() })
-				run(example, "lost-before-any-runs", func(j *exampleJob) { j.start(true).loseOne() })
-				run(example, "lost-after-a-success", lostAfterASuccess)
-			}
+			run("minimal", "room-appears", roomAppears)
+			run("minimal", "lost-while-running", func(j *exampleJob) { j.start(false).loseOne() })
+			run("minimal", "lost-before-any-runs", func(j *exampleJob) { j.start(true).loseOne() })
+			run("minimal", "lost-after-a-success", lostAfterASuccess)
 			run("clientgo", "room-appears", roomAppears)
 			run("clientgo", "lost-after-a-success", lostAfterASuccess)
 			if backend == "volcano" {

@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
@@ -95,6 +95,7 @@ func newLane(t *testing.T, backend string, index int) *lane {
 			t.Logf("the last steps:\n%s", strings.Join(l.history[max(len(l.history)-25, 0):], "\n"))
 		}
 	})
+	harness.Must(t, admin.Create(t.Context(), l.ownerOf(&randomJob{spec: randomSpec{Call: callSet}})))
 	l.setRoom(4)
 	l.startOperator()
 	return l
@@ -106,7 +107,7 @@ func (l *lane) startOperator() {
 	mgr := harness.ControllerManager(l.t, restConfig, l.namespace)
 	gangs := harness.Manager(l.t, harness.Backend(l.t, mgr, l.scheduler.Backend), podgroup.Options{})
 	operator := &randomOperator{Client: mgr.GetClient(), gangs: gangs, room: l.room(), deleted: &l.deleted}
-	harness.Must(l.t, ctrl.NewControllerManagedBy(mgr).For(&corev1.ConfigMap{}).Owns(&corev1.Pod{}).
+	harness.Must(l.t, ctrl.NewControllerManagedBy(mgr).For(&corev1.ConfigMap{}).Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(ownerOfPod)).
 		WatchesRawSource(gangs.Source(&corev1.ConfigMap{})).Complete(reconcile.AsReconciler(operator.Client, operator)))
 	l.stopOperator = harness.Run(l.t, mgr.Start)
 }
@@ -129,115 +130,11 @@ func (l *lane) run(steps int) int {
 	for len(l.jobs) > 0 {
 		l.deleteJob(l.jobs[0])
 	}
-	l.watch(0, l.hasNoSpareGroup)
+	l.watch(0, l.hasNoNeedlessGroup)
 	if l.starts == 0 {
 		l.t.Error("no gang has started, so little was checked")
 	}
 	return l.starts
-}
-
-// step does one random thing, unless that is not possible now.
-func (l *lane) step() bool {
-	if len(l.jobs) == 0 {
-		return l.createJob()
-	}
-	j := l.jobs[l.random.IntN(len(l.jobs))]
-	spec := j.spec
-	switch draw := l.random.IntN(100); {
-	case draw < 12:
-		return len(l.jobs) < maxJobs && l.createJob()
-	case draw < 17:
-		l.deleteJob(j)
-	case draw < 30:
-		// Waves keep their size: the operator could not tell which pods to take away.
-		spec.Workers = 1 + l.random.Int32N(5)
-		return spec.Completions == 0 && l.edit(j, spec)
-	case draw < 38, draw < 70 && spec.Suspended:
-		spec.Suspended = !spec.Suspended
-		return l.edit(j, spec)
-	case draw < 43, draw < 48 && spec.OptedOut:
-		spec.OptedOut = !spec.OptedOut
-		return l.edit(j, spec)
-	case draw < 53:
-		spec.Blocked = !spec.Blocked
-		return l.edit(j, spec)
-	case draw < 83:
-		return l.disturbPod(j)
-	case draw < 95:
-		var used int32
-		for _, j := range l.jobs {
-			used += count(j.pods, "", takesRoom)
-		}
-		l.setRoom(used + l.random.Int32N(5))
-	default:
-		l.log("restart the operator")
-		l.stopOperator()
-		l.disturbPod(j)
-		l.startOperator()
-	}
-	return true
-}
-
-func (l *lane) createJob() bool {
-	spec := randomSpec{Heads: l.random.Int32N(2), Workers: 2 + l.random.Int32N(3), Slow: l.random.IntN(3) == 0, GraceSeconds: 2 * l.random.Int64N(2)}
-	switch l.random.IntN(4) {
-	case 0:
-		spec.MinWorkers = 2
-	case 1:
-		spec.Completions = 2*spec.Workers + 1
-	}
-	l.created++
-	// The name is unique in the cluster, as KAI needs.
-	j := &randomJob{name: fmt.Sprintf("%s-%d", l.namespace, l.created), spec: spec}
-	l.log("create %s: %s", j.name, spec)
-	object := l.objectOf(j)
-	object.Data = map[string]string{specKey: spec.String()}
-	harness.Must(l.t, admin.Create(l.t.Context(), object))
-	l.jobs = append(l.jobs, j)
-	return true
-}
-
-func (l *lane) objectOf(j *randomJob) *corev1.ConfigMap {
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: l.namespace, Name: j.name}}
-}
-
-func (l *lane) edit(j *randomJob, spec randomSpec) bool {
-	if spec == j.spec {
-		return false
-	}
-	l.log("edit %s: %s", j.name, spec)
-	j.spec = spec
-	harness.Must(l.t, admin.Patch(l.t.Context(), l.objectOf(j), client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"data":{%q:%q}}`, specKey, spec))))
-	return true
-}
-
-func (l *lane) deleteJob(j *randomJob) {
-	l.log("delete %s", j.name)
-	l.jobs = slices.DeleteFunc(l.jobs, func(other *randomJob) bool { return other == j })
-	harness.Must(l.t, admin.Delete(l.t.Context(), l.objectOf(j)))
-}
-
-// disturbPod makes a bound pod of a started gang run, succeed, fail or go, or all of them succeed.
-func (l *lane) disturbPod(j *randomJob) bool {
-	pods := slices.DeleteFunc(slices.Clone(j.pods), func(pod corev1.Pod) bool { return !isPlaced(pod) })
-	if !j.started || len(pods) == 0 {
-		return false
-	}
-	event := []string{"Running", "Succeeded", "Succeeded", "all Succeeded", "Failed", "lost", "lost", "lost"}[l.random.IntN(8)]
-	phase, all := strings.CutPrefix(event, "all ")
-	if !all {
-		pods = pods[l.random.IntN(len(pods)):][:1]
-	}
-	for _, pod := range pods {
-		l.log("pod %s is %s", pod.Name, phase)
-		if event == "lost" {
-			l.deleted.Store(pod.UID, true)
-			harness.Must(l.t, client.IgnoreNotFound(admin.Delete(l.t.Context(), &pod)))
-		} else {
-			harness.Must(l.t, client.IgnoreNotFound(local.SetPodPhase(l.t.Context(), &pod, corev1.PodPhase(phase))))
-		}
-	}
-	return true
 }
 
 func (l *lane) setRoom(pods int32) {
@@ -256,7 +153,13 @@ func (l *lane) settle() {
 		room += j.toRun()
 	}
 	l.setRoom(room)
-	l.watch(0, l.isConsistent, l.allRun, l.hasNoSpareGroup)
+	l.watch(0, l.isConsistent, l.refusedGangsAreMended)
+	for _, j := range l.jobs {
+		valid := j.spec
+		valid.Spoiled = false
+		l.edit(j, valid)
+	}
+	l.watch(0, l.isConsistent, l.allRun, l.hasNoNeedlessGroup)
 }
 
 func (l *lane) log(format string, args ...any) {

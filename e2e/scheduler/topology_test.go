@@ -7,6 +7,9 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
 	"github.com/gangkit/gangkit/podgroup"
@@ -197,6 +200,28 @@ func TestRoleHasATopologyOfItsOwn(t *testing.T) {
 			r.awaitWaiting(podgroup.ReasonUnschedulable, 0)
 			r.addZone("b", 3)
 			r.wantOneRack(slices.DeleteFunc(r.awaitBound(5), func(pod corev1.Pod) bool { return pod.Labels["role"] != "worker" }))
+		})
+	}
+}
+
+func TestReplacementOfASoleMasterStaysInTheRequiredRack(t *testing.T) {
+	for _, backend := range []string{"volcano", "native", "kai"} {
+		t.Run(backend, func(t *testing.T) {
+			needLocal(t, backend)
+			r := newRacks(t, backend, 2)
+			r.gang.Topology = &podgroup.Topology{Level: r.level, Required: true}
+			r.gang.Roles = append(r.gang.Roles, harness.Role("master", 1, r.room))
+			r.add("one", 3)
+			bound := r.awaitBound(3)
+			master := bound[slices.IndexFunc(bound, func(pod corev1.Pod) bool { return pod.Labels["role"] == "master" })]
+			r.add("two", 3)
+
+			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: master.Spec.NodeName}}
+			harness.Must(t, admin.Patch(t.Context(), node, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`))))
+			harness.Must(t, admin.Delete(t.Context(), &master, client.GracePeriodSeconds(0)))
+			r.awaitWaiting(podgroup.ReasonUnschedulable, 2)
+			r.add("one", 4)
+			r.wantOneRack(r.awaitBound(3))
 		})
 	}
 }

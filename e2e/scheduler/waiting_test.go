@@ -9,6 +9,7 @@ import (
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
 	"github.com/gangkit/gangkit/internal/testing/localcluster"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
 	"github.com/gangkit/gangkit/volcano"
 )
@@ -87,7 +88,7 @@ func TestVolcanoAutoscalerGetsPendingPods(t *testing.T) {
 	needLocal(t, "volcano")
 	j := newJob(t, "volcano", 2)
 	j.awaitWaiting(podgroup.ReasonOverCapacity, 0)
-	if result, err := j.gangs.Ensure(t.Context(), j.owner, j.gang, podgroup.WithoutDelay()); err != nil || result.DelayPodCreation() {
+	if result, err := testjob.Reconcile(t.Context(), j.gangs, j.owner, j.gang, podgroup.WithoutDelay()); err != nil || result.DelayPodCreation() {
 		t.Errorf("WithoutDelay gave %v and %+v", err, result.Status)
 	}
 	j.gang.OmitResources = true

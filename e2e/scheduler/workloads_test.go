@@ -256,7 +256,10 @@ func TestLeaderWorkerSetScalesRollsAndRecreates(t *testing.T) {
 		d.runs(6, 2)
 		harness.Eventually(d.t, func() error { // LeaderWorkerSet's own counts may still be catching up
 			version := d.object.GetResourceVersion()
-			d.runs(6, 2)
+			for range 3 {
+				d.runs(6, 2)
+				time.Sleep(time.Second)
+			}
 			return harness.Unless(d.object.GetResourceVersion() == version, "the two controllers keep rewriting the status")
 		})
 		d.patch(`{"spec":{"replicas":3}}`)

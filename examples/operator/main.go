@@ -36,7 +36,9 @@ func run(ctx context.Context, backendName, metricsAddress string) error {
 	if err != nil {
 		return err
 	}
-	mgr, err := ctrl.NewManager(config, ctrl.Options{Metrics: metricsserver.Options{BindAddress: metricsAddress}})
+	options := ctrl.Options{Metrics: metricsserver.Options{BindAddress: metricsAddress}}
+	options.Controller.UsePriorityQueue = new(false) // that of controller-runtime v0.24 can deadlock as it shuts down
+	mgr, err := ctrl.NewManager(config, options)
 	if err != nil {
 		return err
 	}

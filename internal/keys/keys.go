@@ -1,4 +1,4 @@
-// Package keys names what gangkit itself writes on a group. Clusters store these,
+// Package keys names what gangkit itself writes on a group or a pod. Clusters store these,
 // so they can never change.
 package keys
 
@@ -11,4 +11,6 @@ const (
 	OwnedPath = "metadata.annotations[" + Owned + "]"
 	// NudgedAt is the annotation that is rewritten to make a scheduler look again.
 	NudgedAt = Prefix + "nudged-at"
+	// Settings is the annotation of a pod that has the inherited settings of its group.
+	Settings = Prefix + "settings"
 )

@@ -1,4 +1,4 @@
-// Package names checks names against Kubernetes' rules.
+// Package names checks names against Kubernetes' rules, and makes those of spare replicas' groups.
 package names
 
 import (
@@ -8,23 +8,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// Problems returns what check finds in a name. An empty name has no problems. check must
-// allow every DNS label.
+// Problems returns what check finds in a name. An empty name has no problems.
 func Problems(name string, check func(string) []string) []string {
-	if name == "" || isDNSLabel(name) {
+	if name == "" {
 		return nil
 	}
 	return check(name)
-}
-
-// isDNSLabel spares nearly all names the slow patterns that say what is wrong.
-func isDNSLabel(name string) bool {
-	for i, c := range []byte(name) {
-		if (c < 'a' || c > 'z') && (c < '0' || c > '9') && (c != '-' || i == 0 || i == len(name)-1) {
-			return false
-		}
-	}
-	return len(name) <= validation.DNS1123LabelMaxLength
 }
 
 // Option refuses the value of a backend's option, unless it is empty or an object's name.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
 )
@@ -35,6 +36,16 @@ func Requests(spec *corev1.PodSpec, defaults Defaults) corev1.ResourceList {
 	requests := resourcehelper.PodRequests(&pod, resourcehelper.PodResourcesOptions{})
 	maps.DeleteFunc(requests, func(_ corev1.ResourceName, amount resource.Quantity) bool { return amount.IsZero() })
 	return requests
+}
+
+// ExceedsContainers reports whether a pod asks for more as a whole than its containers do.
+func ExceedsContainers(spec *corev1.PodSpec) bool {
+	if spec.Resources == nil {
+		return false
+	}
+	containersOnly := *spec
+	containersOnly.Resources = nil
+	return !equality.Semantic.DeepEqual(Requests(spec, Defaults{}), Requests(&containersOnly, Defaults{}))
 }
 
 // defaultedContainers fills missing requests from the container's own limits

@@ -21,7 +21,7 @@ func contractCases() []testCase[*env] {
 		{name: "UpdateChecksUID", rule: "An update with another UID is a Conflict and changes nothing.", needs: needsStorage, run: updateChecksUID},
 		{name: "DeleteChecksUID", rule: "A delete with another UID, or none, is a Conflict and deletes nothing.", needs: needsStorage, run: deleteChecksUID},
 		{name: "ZeroMinimum", rule: "A minimum of zero is never written.", needs: needsStorage, run: zeroMinimum},
-		{name: "ListByOwner", rule: "List selects by namespace and owner, in order.", needs: needsStorage, run: listByOwner},
+		{name: "ListByOwner", rule: "List selects by namespace, owner and name, in order.", needs: needsStorage, run: listByOwner},
 		{name: "NothingIsShared", rule: "A backend neither changes nor keeps its arguments, nor hands out what it keeps.", needs: needsStorage, run: nothingIsShared},
 		{name: "WatchEnds", rule: "A watch ends with its context.", needs: needsStorage, run: watchEnds},
 		{name: "ConcurrentUse", rule: "Concurrent reconciles leave one right group.", needs: needsStorage, run: concurrentUse},
@@ -86,14 +86,15 @@ func listByOwner(e *env) {
 	for _, name := range []string{"b", "a"} {
 		gang := workers(1)
 		gang.Name = e.name(name)
-		e.ensure(gang)
+		e.reconcile(gang)
 	}
-	_, err := e.gangs.Ensure(e.ctx, e.newOwner("Job", e.name("c")), workers(1))
+	_, err := e.try(e.newOwner("Job", e.name("c")), workers(1))
 	e.must(err)
 	for request, want := range map[podgroup.ListRequest]string{
 		{Namespace: e.namespace}:                          "abc",
 		{Namespace: e.namespace, OwnerUID: e.job.UID}:     "ab",
 		{OwnerUID: e.job.UID}:                             "ab",
+		{Namespace: e.namespace, NamePrefix: e.name("b")}: "b",
 		{Namespace: "elsewhere", OwnerUID: e.job.UID}:     "",
 		{Namespace: e.namespace, OwnerUID: "another-uid"}: "",
 	} {
@@ -146,13 +147,13 @@ func concurrentUse(e *env) {
 	var passes sync.WaitGroup
 	for replicas := range int32(6) {
 		passes.Go(func() {
-			_, err := e.gangs.Ensure(e.ctx, e.job, workers(replicas+1))
+			_, err := e.try(e.job, workers(replicas+1))
 			if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
 				e.Errorf("a pass failed with more than a lost race: %v", err)
 			}
 		})
 	}
 	passes.Wait()
-	e.ensure(workers(9))
+	e.reconcile(workers(9))
 	e.check(e.stored().Spec.MinMember == 9, "got the minimum %d, want 9", e.stored().Spec.MinMember)
 }

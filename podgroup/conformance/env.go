@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -34,6 +35,7 @@ type env struct {
 	gangs     *podgroup.Manager
 	job       *metav1.PartialObjectMetadata
 	key       types.NamespacedName
+	pods      []*corev1.Pod
 }
 
 func (e *env) restart() {
@@ -70,10 +72,16 @@ func (e *env) newGroup() *podgroup.PodGroup {
 
 func (e *env) has(feature podgroup.Feature) bool { return e.backend.Describe().Has(feature) }
 
-func (e *env) ensure(gang podgroup.Gang, options ...podgroup.EnsureOption) podgroup.Result {
+// try reconciles a job with the case's pods.
+func (e *env) try(owner *metav1.PartialObjectMetadata, gang podgroup.Gang, options ...podgroup.EnsureOption) (podgroup.Result, error) {
+	return e.gangs.Reconcile(e.ctx, owner, gang, podgroup.PodsOf(e.pods, roleLabel), options...)
+}
+
+// reconcile is try for the case's own job, which must be accepted.
+func (e *env) reconcile(gang podgroup.Gang, options ...podgroup.EnsureOption) podgroup.Result {
 	e.Helper()
-	result, err := e.gangs.Ensure(e.ctx, e.job, gang, options...)
-	e.must(err)
+	result, err := e.try(e.job, gang, options...)
+	e.must(cmp.Or(err, result.Refusal))
 	return result
 }
 

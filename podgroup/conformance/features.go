@@ -116,9 +116,10 @@ func (p probe) run(e *env) {
 	gang := workers(4)
 	p.use(e, &gang)
 	if e.has(p.feature) {
-		result := e.ensure(gang)
+		result := e.reconcile(gang)
 		spec := e.specOf(result)
-		e.check(len(result.Warnings) == 0, "got warnings: %v", result.Warnings)
+		isLoss := func(warning podgroup.Warning) bool { return warning.Reason != podgroup.WarningNoPreemption }
+		e.check(!slices.ContainsFunc(result.Warnings, isLoss), "got warnings: %v", result.Warnings)
 		e.check(spec.MinMember == 4 && p.shows(e, spec), "the setting did not reach the scheduler: %+v", spec)
 		if e.has(podgroup.FeatureStorage) {
 			e.check(p.shows(e, e.stored().Spec), "Get does not read the setting back: %+v", e.stored().Spec)
@@ -141,14 +142,16 @@ func (p probe) run(e *env) {
 	}
 	e.check(errors.Is(err, errors.ErrUnsupported), "the backend took a setting that it does not claim: %v", err)
 
-	_, err = e.newManager(podgroup.Options{Strict: true}).Ensure(e.ctx, e.job, gang)
-	e.check(errors.Is(err, errors.ErrUnsupported), "a strict Manager gave %v, want ErrUnsupported", err)
-	result, err := e.gangs.Ensure(e.ctx, e.job, gang)
+	result, err := e.newManager(podgroup.Options{Strict: true}).Reconcile(e.ctx, e.job, gang, podgroup.PodsOf(e.pods, roleLabel))
+	e.must(err)
+	e.check(errors.Is(result.Refusal, errors.ErrUnsupported), "a strict Manager gave %v, want ErrUnsupported", result.Refusal)
+	result, err = e.try(e.job, gang)
+	e.must(err)
 	if p.feature == podgroup.FeatureRequiredTopology {
-		e.check(errors.Is(err, errors.ErrUnsupported) && result.DelayPodCreation(), "a required topology was dropped: %v", err)
+		e.check(errors.Is(result.Refusal, errors.ErrUnsupported) && result.DelayPodCreation(), "a required topology was dropped: %v", result.Status)
 		return
 	}
-	e.must(err)
+	e.must(result.Refusal)
 	wholeTotalLost := p.feature == podgroup.FeatureQuotaKeys && warnsOf(result, podgroup.FeatureMinResources)
 	e.check(warnsOf(result, p.feature) || wholeTotalLost, "the loss is not reported: %v", result.Warnings)
 	e.check(!p.shows(e, e.specOf(result)) || p.feature == podgroup.FeatureRoleMinimums, "a dropped setting reached the scheduler")
@@ -157,7 +160,7 @@ func (p probe) run(e *env) {
 func storageFeature(e *env) {
 	gang := workers(3)
 	gang.Labels, gang.Annotations = map[string]string{"team": "a"}, map[string]string{"example.com/note": `"~/{x}" é`}
-	result := e.ensure(gang)
+	result := e.reconcile(gang)
 	e.check(e.specOf(result).MinMember == 3, "got the minimum %d, want 3", e.specOf(result).MinMember)
 	if !e.has(podgroup.FeatureStorage) {
 		_, err := e.backend.Create(e.ctx, e.newGroup())
@@ -185,20 +188,21 @@ func updateFeature(e *env) {
 	for _, p := range claimed {
 		plain, changed := workers(4), workers(4)
 		p.use(e, &changed)
-		e.ensure(plain)
-		result, err := e.gangs.Ensure(e.ctx, e.job, changed)
+		e.reconcile(plain)
+		result, err := e.try(e.job, changed)
+		e.must(err)
 		if !e.has(podgroup.FeatureUpdate) {
-			sharesOnly := p.feature == podgroup.FeatureRoleMinimums && err == nil
-			e.check(sharesOnly || (errors.Is(err, podgroup.ErrImmutable) && result.DelayPodCreation()), "adding %s gave %v, want ErrImmutable", p.feature, err)
+			sharesOnly := p.feature == podgroup.FeatureRoleMinimums && result.Refusal == nil
+			e.check(sharesOnly || (errors.Is(result.Refusal, podgroup.ErrImmutable) && result.DelayPodCreation()), "adding %s gave %v, want ErrImmutable", p.feature, result.Refusal)
 			continue
 		}
-		e.must(err)
+		e.must(result.Refusal)
 		e.check(p.shows(e, e.specOf(result)), "%s was not added: %+v", p.feature, e.specOf(result))
 	}
 }
 
 func admissionFeature(e *env) {
-	result := e.ensure(workers(2))
+	result := e.reconcile(workers(2))
 	if !e.has(podgroup.FeatureAdmission) {
 		e.check(!result.DelayPodCreation(), "pods are delayed, and nothing will admit them: %+v", result.Status)
 		return
@@ -207,6 +211,6 @@ func admissionFeature(e *env) {
 	e.check(result.DelayPodCreation(), "pods may be created before the group is admitted")
 	e.check(condition.Status == metav1.ConditionFalse && condition.Message != "", "the delay has no reason: %+v", condition)
 	e.wantWake("the admission", func() { e.must(e.target.Admit(e.ctx, e.key)) }, func(*podgroup.PodGroup) bool {
-		return !e.ensure(workers(2)).DelayPodCreation()
+		return !e.reconcile(workers(2)).DelayPodCreation()
 	})
 }

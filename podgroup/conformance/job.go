@@ -33,8 +33,8 @@ type job struct {
 	completions int32
 	// startLate lets the late roles' pods be created.
 	startLate bool
-	// holdPods keeps any pod from being created.
-	holdPods bool
+	// delayPods keeps any pod from being created.
+	delayPods bool
 	// editPod, if set, changes a pod after the library has built it.
 	editPod func(pod *corev1.Pod, index int32)
 	// run is part of the pods' names. Some schedulers remember a name.
@@ -81,7 +81,7 @@ func (j *job) reconcile() []*corev1.Pod {
 		clear(j.placed)
 		j.must(j.cluster.Client.DeleteAllOf(j.ctx, &corev1.Pod{}, client.InNamespace(j.namespace), client.MatchingLabels{jobLabel: j.owner.Name}))
 	}
-	if j.state.DelayPodCreation() || j.holdPods {
+	if j.state.DelayPodCreation() || j.delayPods {
 		return nil
 	}
 	return j.missingPods()

@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"errors"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,7 +12,7 @@ func ownershipCases() []testCase[*env] {
 	return []testCase[*env]{
 		{name: "RecreatedOwner", rule: "A new job waits for its namesake's group to go, and the old job cannot release the new one's.", needs: needsStorage, run: recreatedOwner},
 		{name: "TerminatingGroup", rule: "No pod joins a terminating group, and its end enqueues the owner.", needs: needsStorage, run: terminatingGroup},
-		{name: "AnotherKind", rule: "A job of another kind with the same name gets an error that names the owner.", needs: needsStorage, run: anotherKind},
+		{name: "AnotherKind", rule: "A job of another kind with the same name waits, and is told the owner.", needs: needsStorage, run: anotherKind},
 		{name: "DeletedOwner", rule: "An owner that is being deleted gets no group and no pods.", run: deletedOwner},
 		{name: "ManyGroups", rule: "An owner can release one group, prune the unwanted, and release all, without its roles.", needs: needsStorage, run: manyGroups},
 		{name: "Observe", rule: "A controller can follow, and join, a group that it does not own.", needs: needsStorage, run: observe},
@@ -22,22 +21,21 @@ func ownershipCases() []testCase[*env] {
 
 func recreatedOwner(e *env) {
 	old := e.job
-	oldGroup := e.ensure(workers(2)).Group.UID
+	oldGroup := e.reconcile(workers(2)).Group.UID
 	e.admit()
 	e.job = e.newOwner(old.Kind, old.Name)
 	e.wantWrites(0, "the new job's passes", func() {
-		gang := workers(5)
-		gang.Roles[0].Live = 1
-		result := e.ensure(gang, podgroup.WithoutDelay())
+		result, err := e.gangs.Reconcile(e.ctx, e.job, workers(5), podgroup.CountsOf(map[string]podgroup.PodCounts{"worker": {Live: 1}}), podgroup.WithoutDelay())
+		e.must(err)
 		e.check(result.DelayPodCreation() && result.Status.Reason == podgroup.ReasonPreviousGroupExists, "got the status %+v", result.Status)
 		e.check(!e.release(), "the new job released the old job's group")
 	})
 
 	e.editMetadata(func(meta *metav1.ObjectMeta) { meta.Finalizers = []string{holdFinalizer} })
 	e.must(e.backend.Delete(e.ctx, podgroup.DeleteRequest{Key: e.key, UID: oldGroup}))
-	e.check(e.ensure(workers(5)).DelayPodCreation(), "pods may join the old job's terminating group")
+	e.check(e.reconcile(workers(5)).DelayPodCreation(), "pods may join the old job's terminating group")
 	e.wantWake("the old group's end", e.finishDeletion, func(group *podgroup.PodGroup) bool { return group == nil })
-	e.check(e.ensure(workers(5)).Operation == podgroup.OperationCreated, "the new job got no group")
+	e.check(e.reconcile(workers(5)).Operation == podgroup.OperationCreated, "the new job got no group")
 
 	released, err := e.gangs.Release(e.ctx, old)
 	e.must(err)
@@ -45,12 +43,12 @@ func recreatedOwner(e *env) {
 }
 
 func terminatingGroup(e *env) {
-	e.ensure(workers(2))
+	e.reconcile(workers(2))
 	e.admit()
 	e.editMetadata(func(meta *metav1.ObjectMeta) { meta.Finalizers = []string{holdFinalizer} })
 	e.release()
 	e.wantWrites(0, "passes while the group terminates", func() {
-		result := e.ensure(workers(3))
+		result := e.reconcile(workers(3))
 		e.check(result.DelayPodCreation() && result.Status.Reason == podgroup.ReasonGroupTerminating, "got the status %+v", result.Status)
 		e.check(!e.release(), "a terminating group was released again")
 	})
@@ -58,18 +56,19 @@ func terminatingGroup(e *env) {
 }
 
 func anotherKind(e *env) {
-	e.ensure(workers(2))
+	e.reconcile(workers(2))
 	e.admit()
 	e.wantWrites(0, "the other job's pass", func() {
-		result, err := e.gangs.Ensure(e.ctx, e.newOwner("OtherJob", e.job.Name), workers(5))
-		e.check(errors.Is(err, podgroup.ErrNotOwned) && strings.Contains(err.Error(), string(e.job.UID)), "got %v, want ErrNotOwned with the owner", err)
+		result, err := e.try(e.newOwner("OtherJob", e.job.Name), workers(5))
+		e.must(err)
+		e.check(result.Status.Reason == podgroup.ReasonNotOwned && strings.Contains(result.Status.Message, string(e.job.UID)), "got %+v, want NotOwned with the owner", result.Status)
 		e.check(result.DelayPodCreation(), "pods may join another owner's group")
 	})
 }
 
 func deletedOwner(e *env) {
 	e.job.DeletionTimestamp = new(metav1.Now())
-	e.check(e.ensure(workers(2)).DelayPodCreation(), "pods may be created")
+	e.check(e.reconcile(workers(2)).DelayPodCreation(), "pods may be created")
 	e.check(!e.has(podgroup.FeatureStorage) || e.isGone(e.key.Name), "a group was created")
 }
 
@@ -77,9 +76,9 @@ func manyGroups(e *env) {
 	for _, name := range []string{"a", "b", "c", "d"} {
 		gang := workers(2)
 		gang.Name = e.name(name)
-		e.ensure(gang)
+		e.reconcile(gang)
 	}
-	_, err := e.gangs.Ensure(e.ctx, e.newOwner("Job", e.name("z")), workers(1))
+	_, err := e.try(e.newOwner("Job", e.name("z")), workers(1))
 	e.must(err)
 	e.restart()
 	e.eventually("the groups to show after the restart", func() bool { return !e.isGone(e.name("z")) })
@@ -107,7 +106,7 @@ func observe(e *env) {
 	result, err := e.gangs.Observe(e.ctx, e.key)
 	e.must(err)
 	e.check(result.DelayPodCreation() && result.Status.Reason == podgroup.ReasonGroupNotFound, "got the status %+v for no group", result.Status)
-	e.ensure(workers(2))
+	e.reconcile(workers(2))
 	result, err = e.gangs.Observe(e.ctx, e.key, podgroup.WithoutDelay())
 	e.check(err == nil && !result.DelayPodCreation(), "WithoutDelay gave %v and %+v", err, result.Status)
 	e.admit()

@@ -43,14 +43,6 @@ func kindOf(pod corev1.Pod) string {
 	return kind
 }
 
-func (e *env) reconcile(gang podgroup.Gang, pods []*corev1.Pod) podgroup.Result {
-	e.Helper()
-	result, err := e.gangs.Reconcile(e.ctx, e.job, gang, podgroup.PodsOf(pods, roleLabel), podgroup.WithoutDelay())
-	e.must(err)
-	e.must(result.Refusal)
-	return result
-}
-
 // replicaPods returns all of a gang's pods. Those of the first replicas that its minimum needs are bound.
 func (e *env) replicaPods(result podgroup.Result, gang podgroup.Gang) (pods []*corev1.Pod) {
 	e.Helper()
@@ -85,8 +77,8 @@ func (e *env) groupNames() (names []string) {
 
 func replicasFeature(e *env) {
 	gang := service(podTemplate("1"))
-	result := e.reconcile(gang, nil)
-	if _, readsMarks := ability.Of[podgroup.MemberReader](e.backend); !e.has(podgroup.FeatureSubgroupIndexes) && (!e.has(podgroup.FeatureStorage) || !readsMarks) {
+	result := e.reconcile(gang, podgroup.WithoutDelay())
+	if _, readsMembers := ability.Of[podgroup.MemberReader](e.backend); !e.has(podgroup.FeatureSubgroupIndexes) && (!e.has(podgroup.FeatureStorage) || !readsMembers) {
 		e.check(warnsOf(result, podgroup.FeatureSubgroupIndexes), "the loss is not reported: %v", result.Warnings)
 		return
 	}
@@ -104,7 +96,8 @@ func replicasFeature(e *env) {
 		e.check(size == 4, "the scheduler would take %d pods for the replica %s", size, replica)
 	}
 	e.check(len(e.groupNames()) == 1, "there are spare groups before the minimum is bound: %v", e.groupNames())
-	e.check(e.reconcile(gang, pods).Status.Reason == podgroup.ReasonScheduled, "the gang is not called scheduled")
+	e.pods = pods
+	e.check(e.reconcile(gang).Status.Reason == podgroup.ReasonScheduled, "the gang is not called scheduled")
 
 	if e.has(podgroup.FeatureSubgroupIndexes) {
 		stored := e.stored().Spec.Subgroups()
@@ -112,8 +105,9 @@ func replicasFeature(e *env) {
 	} else {
 		e.check(len(e.groupNames()) == 1+len(sizes) && len(sizes) == 3, "got the groups %v for the spare replicas %v", e.groupNames(), sizes)
 	}
-	e.wantWrites(0, "an unchanged pass", func() { e.reconcile(gang, pods) })
-	e.reconcile(podgroup.Gang{Finished: true}, nil)
+	e.wantWrites(0, "an unchanged pass", func() { e.reconcile(gang) })
+	e.pods = nil
+	e.reconcile(podgroup.Gang{Finished: true})
 	e.check(len(e.groupNames()) == 0, "a finished job still has the groups %v", e.groupNames())
 }
 
@@ -124,7 +118,7 @@ func setCases() []testCase[*env] {
 }
 
 func setKeepsOldGroup(e *env) {
-	if _, readsMarks := ability.Of[podgroup.MemberReader](e.backend); !readsMarks {
+	if _, readsMembers := ability.Of[podgroup.MemberReader](e.backend); !readsMembers {
 		e.Skip("sets need a MemberReader")
 	}
 	keep := func(pods []*corev1.Pod, names ...string) podgroup.SetResult {

@@ -83,7 +83,7 @@ func Run(ctx context.Context, t *testing.T, target Target) Report {
 }
 
 func storageTier() []testCase[*env] {
-	return slices.Concat(contractCases(), featureCases(), lifecycleCases(), ownershipCases(), markingCases(), setCases())
+	return slices.Concat(contractCases(), featureCases(), lifecycleCases(), ownershipCases(), decorationCases(), setCases())
 }
 
 func newEnv(ctx context.Context, t testing.TB, target Target) *env {

@@ -99,10 +99,10 @@ func lossBeforeAnyRuns(w *world) {
 	j := w.newJob("gang", podgroup.Gang{Roles: []podgroup.Role{holdInPending(w.role("leader", 1, slot)), holdInPending(w.role("worker", 3, slot))}})
 	w.untilBound(j, 4)
 	w.stays("pending", func() { w.check(j.inPhase(corev1.PodPending) == 4, "a pod runs: %v", j) })
-	j.holdPods = true
+	j.delayPods = true
 	j.deletePod("leader", 0)
 	w.staysFor(5*time.Second, "without its leader", func() { w.check(!j.isScheduled(), "it is called scheduled: %v", j) })
-	j.holdPods = false
+	j.delayPods = false
 	w.untilBound(j, 4)
 }
 
@@ -117,22 +117,22 @@ func allPodsFail(w *world) {
 
 func shortOfPods(w *world) {
 	j := w.runningJob(2)
-	j.holdPods = true
+	j.delayPods = true
 	j.deletePod("worker", 0)
 	j.staysShortOfPods()
-	j.holdPods = false
+	j.delayPods = false
 	w.until("scheduled again", j.isScheduled)
 
-	j.holdPods, j.gang.Roles[0].Replicas = true, 5
+	j.delayPods, j.gang.Roles[0].Replicas = true, 5
 	j.staysShortOfPods()
 }
 
 func movedToMissingQueue(w *world) {
 	j := w.runningJob(2)
 	w.setRoom(slot, 3)
-	j.holdPods, j.gang.Queue, j.gang.Roles[0].Replicas = true, w.namespace, 3
+	j.delayPods, j.gang.Queue, j.gang.Roles[0].Replicas = true, w.namespace, 3
 	w.stays("as it was", func() { w.check(!j.isScheduled(), "it is called scheduled: %v", j) })
-	j.holdPods = false
+	j.delayPods = false
 	w.until("a word on the queue", func() bool { return strings.Contains(j.state.Status.Message, j.gang.Queue) })
 	w.stays("waiting", func() { w.check(j.bound() == 2 && !j.isScheduled(), "want 2 pods and a wait: %v", j) })
 }
@@ -146,11 +146,11 @@ func waves(w *world) {
 	finishWave := func(pods, nextRoom int) {
 		w.Helper()
 		w.until("the wave's pods", func() bool { return len(j.pods) == pods })
-		j.holdPods = true
+		j.delayPods = true
 		w.untilPhase(j, corev1.PodSucceeded, pods)
 		w.setRoom(slot, nextRoom)
 		w.stays("between waves", func() { w.check(!j.isScheduled(), "it is called scheduled: %v", j) })
-		j.holdPods = false
+		j.delayPods = false
 	}
 	finishWave(4, 3)
 	w.staysRefusedAt(j, 4)
@@ -278,11 +278,11 @@ func invalidEditAndSuccess(w *world) {
 
 func refusedReplacement(w *world) {
 	j := w.runningJob(2)
-	j.holdPods = true
+	j.delayPods = true
 	j.deletePod("worker", 1)
 	w.setRoom(slot, 1)
 	j.staysShortOfPods()
-	j.holdPods = false
+	j.delayPods = false
 	w.staysRefusedAt(j, 1)
 	w.staysExplainedAlike(j, 15*time.Second)
 }

@@ -134,9 +134,9 @@ func shrinkAndGrow(w *world) {
 	w.setRoom(slot, 3)
 	j.gang.Roles[0].Replicas = 4
 	// Nothing orders a scheduler's view of the group against its view of new pods.
-	j.holdPods = true
+	j.delayPods = true
 	w.stays("as it was", func() { w.check(j.bound() == 2, "growing the group cost it pods: %v", j) })
-	j.holdPods = false
+	j.delayPods = false
 	w.stays("without its new pods", func() { w.check(j.bound() == 2, "the gang grew by half: %v", j) })
 	w.setRoom(slot, 4)
 	w.untilBound(j, 4)

@@ -230,6 +230,11 @@ func TestBrokenBackendsAreCaught(t *testing.T) {
 			d.Features = slices.DeleteFunc(d.Features, func(f podgroup.Feature) bool { return f == podgroup.FeaturePriority })
 		}}},
 		{"lists every owner's groups", "ListByOwner", broken{list: func(r *podgroup.ListRequest) { r.OwnerUID = "" }}},
+		{"lists every name", "ListByOwner", broken{list: func(r *podgroup.ListRequest) { r.NamePrefix = "" }}},
+		{"forgets what is inherited", "InheritedIsStored", onWrite(func(g *podgroup.PodGroup) { g.Spec.Inherited = nil })},
+		{"takes its own create for news", "OwnCreationIsAnEcho", broken{watch: func(ctx context.Context, b *broken, handler func(podgroup.Event)) error {
+			return b.Backend.Watch(ctx, func(event podgroup.Event) { handler(podgroup.Event{Key: event.Key, Owners: event.Owners}) })
+		}}},
 		{"never delays", "FeatureAdmission", broken{delay: func(*podgroup.PodGroup) bool { return false }}},
 		{"always delays", "FeatureAdmission", broken{delay: func(*podgroup.PodGroup) bool { return true }}},
 		{"never wakes", "ForeignEditIsUndone", broken{watch: func(context.Context, *broken, func(podgroup.Event)) error { return nil }}},

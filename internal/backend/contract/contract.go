@@ -34,7 +34,7 @@ func Delays(backend podgroup.Description, group *podgroup.PodGroup) bool {
 	return !admitted && backend.Has(podgroup.FeatureAdmission)
 }
 
-// KeepsListedRoles refuses an update after which the marks of a role's pods would name nothing.
+// KeepsListedRoles refuses an update after which a role's pods would name nothing.
 func KeepsListedRoles(stored, next *podgroup.Spec) error {
 	before := map[string]*podgroup.Subgroup{}
 	for _, role := range stored.Roles {

@@ -89,20 +89,21 @@ func (r *SettingsReader) Ignore(key string, feature podgroup.Feature, why string
 	}
 }
 
-// PodMarks collects the edits for [podgroup.SettingsDecorator.DecorateSettings].
-type PodMarks []decorate.Edit
+// PodEdits collects the edits for [podgroup.SettingsDecorator.DecorateSettings].
+type PodEdits []decorate.Edit
 
 // Label moves a setting to a label, unless it is empty or is no label value.
-func (m *PodMarks) Label(key string, setting *string) {
+func (e *PodEdits) Label(key string, setting *string) {
 	if *setting != "" && len(names.Problems(*setting, validation.IsValidLabelValue)) == 0 {
-		*m, *setting = append(*m, decorate.Label(key, *setting)), ""
+		*e = append(*e, decorate.Label(key, *setting))
+		*setting = ""
 	}
 }
 
 // Annotation sets an annotation, unless the value is empty.
-func (m *PodMarks) Annotation(key, value string) {
+func (e *PodEdits) Annotation(key, value string) {
 	if value != "" {
-		*m = append(*m, decorate.Annotation(key, value))
+		*e = append(*e, decorate.Annotation(key, value))
 	}
 }
 

@@ -23,7 +23,7 @@ import (
 
 // Render implements [podgroup.Renderer].
 func (s *Store[Spec, Status]) Render(group *podgroup.PodGroup) ([]*unstructured.Unstructured, error) {
-	object, _, _, err := s.render(group, tombstone{})
+	object, _, _, err := s.render(group, podgroup.Spec{})
 	if err != nil {
 		return nil, err
 	}
@@ -31,12 +31,12 @@ func (s *Store[Spec, Status]) Render(group *podgroup.PodGroup) ([]*unstructured.
 }
 
 // render returns the object to create, the part of it that is kept in step, and the
-// record of that part.
-func (s *Store[Spec, Status]) render(group *podgroup.PodGroup, last tombstone) (*unstructured.Unstructured, tree, *record, error) {
+// record of that part. last is the spec of the group that it replaces, if any.
+func (s *Store[Spec, Status]) render(group *podgroup.PodGroup, last podgroup.Spec) (*unstructured.Unstructured, tree, *record, error) {
 	if err := contract.Accept(s.kind.Description, group); err != nil {
 		return nil, nil, nil, err
 	}
-	want, owned, err := s.encode(group, group.Spec.Adopted || last.adopted)
+	want, owned, err := s.encode(group, group.Spec.Adopted || last.Adopted)
 	if err != nil {
 		return nil, nil, nil, err
 	}
@@ -44,7 +44,7 @@ func (s *Store[Spec, Status]) render(group *podgroup.PodGroup, last tombstone) (
 	object.SetOwnerReferences(group.OwnerReferences)
 	object.SetFinalizers(group.Finalizers)
 	// These are not recorded as gangkit's, so they stay until the job names others.
-	unstated := tree{s.fieldFor(podgroup.FeatureQueue): cmp.Or(last.queue, s.kind.DefaultQueue), s.fieldFor(podgroup.FeaturePriority): last.priority}
+	unstated := tree{s.fieldFor(podgroup.FeatureQueue): cmp.Or(last.Queue, s.kind.DefaultQueue), s.fieldFor(podgroup.FeaturePriority): last.PriorityClassName}
 	maps.DeleteFunc(unstated, func(_ string, value any) bool { return value == "" })
 	object.Object["spec"] = unstated
 	merge(object.Object, runtime.DeepCopyJSON(want))
@@ -67,8 +67,8 @@ func (s *Store[Spec, Status]) encode(group *podgroup.PodGroup, adopted bool) (tr
 	adopted = adopted || (s.knowsRoles() && !s.kind.Description.Has(podgroup.FeatureRoleMinimums))
 	neutral.Adopted = adopted
 	native := s.kind.Encode(&neutral)
-	if s.kind.EncodeAnnotations != nil {
-		s.kind.EncodeAnnotations(group.Annotations, &native)
+	if s.kind.EncodeMetadata != nil {
+		s.kind.EncodeMetadata(group.Labels, group.Annotations, &native)
 	}
 	extension.Apply(neutral.Extensions, &native)
 	spec, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&native)
@@ -86,7 +86,7 @@ func (s *Store[Spec, Status]) encode(group *podgroup.PodGroup, adopted bool) (tr
 	if len(group.Annotations) > 0 {
 		want.SetAnnotations(group.Annotations)
 	}
-	owned := &record{Version: recordVersion, Fields: fieldsOf(want.Object), Adopted: adopted}
+	owned := &record{Version: recordVersion, Fields: fieldsOf(want.Object), Adopted: adopted, Inherited: neutral.Inherited}
 	delete(owned.Fields["spec"], s.fieldFor(podgroup.FeatureQueue))
 	owned.Required = s.holdingRequiredTopology(owned.Fields, &neutral)
 	if owned.Replicas = listedRolesOf(&neutral); owned.Replicas == nil {
@@ -119,6 +119,7 @@ func (s *Store[Spec, Status]) decode(key types.NamespacedName, stored *snapshot,
 		})
 	}
 	if brief {
+		group.Spec.Inherited = s.inheritedOf(stored)
 		return group, nil
 	}
 	object, _ := s.view.unhidden(stored)
@@ -142,6 +143,20 @@ func (s *Store[Spec, Status]) decode(key types.NamespacedName, stored *snapshot,
 	return group, nil
 }
 
+// inheritedOf parses a version's record once.
+func (s *Store[Spec, Status]) inheritedOf(stored *snapshot) []string {
+	if known := stored.inherited.Load(); known != nil {
+		return slices.Clone(*known)
+	}
+	object, _ := s.view.unhidden(stored)
+	owned := recordOf(object)
+	if owned == nil { // it may yet turn out to be hidden
+		return nil
+	}
+	stored.inherited.Store(new(slices.Clone(owned.Inherited)))
+	return owned.Inherited
+}
+
 // specOf also returns the object's record, or nil.
 func (s *Store[Spec, Status]) specOf(object *unstructured.Unstructured) (podgroup.Spec, *record, error) {
 	var native Spec
@@ -156,6 +171,7 @@ func (s *Store[Spec, Status]) specOf(object *unstructured.Unstructured) (podgrou
 	owned := recordOf(object)
 	if owned != nil {
 		spec.Adopted = owned.Adopted
+		spec.Inherited = owned.Inherited
 		restoreListedRoles(&spec, owned.Replicas)
 		delete(owned.Fields["spec"], s.fieldFor(podgroup.FeatureQueue)) // whatever the record claims, the queue is never removed
 	} else {

@@ -21,6 +21,9 @@ func fingerprint(seed maphash.Seed, group *podgroup.PodGroup) uint64 {
 	})
 	maphash.WriteComparable(&h, [...]string{spec.Queue, spec.PriorityClassName, spec.RunID, string(spec.DisruptionMode)})
 	writeTopology(&h, spec.Topology)
+	for _, name := range spec.Inherited {
+		maphash.WriteComparable(&h, name)
+	}
 	for i := range spec.Roles {
 		role := &spec.Roles[i]
 		maphash.WriteComparable(&h, role.Name)

@@ -13,7 +13,7 @@ import (
 func TestFingerprintCoversEveryField(t *testing.T) {
 	seed := maphash.MakeSeed()
 	group := &podgroup.PodGroup{Spec: podgroup.Spec{
-		Topology: &podgroup.Topology{}, Preemptible: new(false),
+		Topology: &podgroup.Topology{}, Preemptible: new(false), Inherited: []string{""},
 		Roles: []podgroup.RoleSpec{{Topology: &podgroup.Topology{}, Subgroup: &podgroup.Subgroup{Topology: &podgroup.Topology{}}, SubgroupIndexes: []string{""}}},
 	}}
 	seen := map[uint64]string{fingerprint(seed, group): "nothing"}

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,6 +29,8 @@ type lead struct {
 	since   time.Time
 	// creatingFor lets a release find a group whose create got no reply.
 	creatingFor []metav1.OwnerReference
+	// created is the reply to the store's own create.
+	created *snapshot
 
 	// writes and reads are in flight.
 	writes, reads int
@@ -88,6 +91,9 @@ func (v *view) track(key types.NamespacedName, creatingFor []metav1.OwnerReferen
 		l.inDoubt, l.since = true, time.Now()
 	default:
 		l.learn(known)
+	}
+	if len(creatingFor) > 0 && err == nil {
+		l.created = known.group
 	}
 	if !v.dropIfOvertaken(key, l) && len(creatingFor) > 0 && err == nil && l.alarm == nil && len(v.watchers) > 0 {
 		v.setAlarm(key, l, leadTrust)
@@ -170,6 +176,15 @@ func (k *knowledge) overtakenBy(seen sighting) bool {
 	}
 }
 
+// foresees reports whether a new group is as the store's own create has shown it, or is about to.
+func (l *lead) foresees(group *snapshot) bool {
+	if l.created != nil && l.created.uid == group.uid {
+		return !differs(l.created, group)
+	}
+	isBeingCreatedFor := func(owner metav1.OwnerReference) bool { return l.writes > 0 && hasOwner(l.creatingFor, owner.UID) }
+	return branch(group.object.Object["status"]) == nil && slices.ContainsFunc(group.owners, isBeingCreatedFor)
+}
+
 func (l *lead) mayBelongTo(owner types.UID) bool {
 	return hasOwner(l.creatingFor, owner) || (l.known != nil && l.known.group != nil && hasOwner(l.known.group.owners, owner))
 }
@@ -184,9 +199,6 @@ func (v *view) sweep() {
 		maps.DeleteFunc(v.ahead, func(_ types.NamespacedName, l *lead) bool {
 			return l.writes+l.reads == 0 && time.Since(l.since) > leadLifetime
 		})
-		maps.DeleteFunc(v.tombstones, func(_ types.NamespacedName, t *tombstone) bool { return time.Now().After(t.expires) })
-		if len(v.tombstones) == 0 {
-			v.tombstones = map[types.NamespacedName]*tombstone{}
-		}
+		v.tombstones.Sweep()
 	})
 }

@@ -4,11 +4,13 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gangkit/gangkit/internal/backend/contract"
@@ -39,6 +41,17 @@ type record struct {
 	Adopted bool `json:"adopted,omitempty"`
 	// Replicas are the roles that list theirs.
 	Replicas []listedRole `json:"replicas,omitempty"`
+	// Inherited is the group's [podgroup.Spec.Inherited]. Digest leaves it out, so that a release
+	// which does not know it finds nothing to write.
+	Inherited []string `json:"inherited,omitempty"`
+}
+
+// checkVersion refuses a change to a group of a newer release. r may be nil.
+func (r *record) checkVersion(group types.NamespacedName) error {
+	if r == nil || r.Version <= recordVersion {
+		return nil
+	}
+	return fmt.Errorf("%w: a newer gangkit has written %s: annotation %s has version %d", errors.ErrUnsupported, group, keys.Owned, r.Version)
 }
 
 // recordOf returns nil for a group that gangkit has not written, or whose record
@@ -54,7 +67,8 @@ func recordOf(object *unstructured.Unstructured) *record {
 		return nil
 	}
 	// The annotation is open to edits, and must not lead to more than gangkit can set.
-	r.Fields, r.Unkept = settable(r.Fields), settable(r.Unkept)
+	r.Fields = settable(r.Fields)
+	r.Unkept = settable(r.Unkept)
 	r.Required = slices.DeleteFunc(r.Required, func(name string) bool { return r.Fields["spec"][name] == nil })
 	return &r
 }

@@ -2,10 +2,10 @@ package store
 
 import (
 	"errors"
-	"maps"
 	"sync"
 	"time"
 
+	"github.com/gangkit/gangkit/internal/expiring"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -21,7 +21,7 @@ const (
 // They have no group to watch, so each tries again and again.
 type refusals struct {
 	mu      sync.Mutex
-	byQueue map[queueKey]refusal
+	byQueue expiring.Map[queueKey, refusal]
 }
 
 // A queueKey has the namespace because a webhook may cover only some, or give each its own queue.
@@ -36,38 +36,40 @@ type refusal struct {
 func (r *refusals) standing(key queueKey) *podgroup.RefusedError {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	last, found := r.byQueue[key]
+	last, found := r.byQueue.Get(key)
 	if !found {
 		return nil
 	}
-	now, queues := time.Now(), 0
+	now := time.Now()
 	last.askedAt = now
-	r.byQueue[key] = last
-	for _, other := range r.byQueue {
-		if now.Sub(other.askedAt) < time.Minute {
-			queues++
-		}
-	}
-	if now.Sub(last.at) < time.Duration(queues)*refusalTrust {
+	r.byQueue.Set(key, last, refusalLifetime)
+	if now.Sub(last.at) < time.Duration(r.activeQueues(now))*refusalTrust {
 		return last.err
 	}
 	last.at = now
-	r.byQueue[key] = last
+	r.byQueue.Set(key, last, refusalLifetime)
 	return nil
+}
+
+func (r *refusals) activeQueues(now time.Time) (queues int) {
+	for _, last := range r.byQueue.All() {
+		if now.Sub(last.askedAt) < time.Minute {
+			queues++
+		}
+	}
+	return queues
 }
 
 // note takes in the outcome of a create.
 func (r *refusals) note(key queueKey, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.byQueue, func(other queueKey, last refusal) bool {
-		opened := err == nil && other.queue == key.queue && (key.queue != "" || other == key)
-		return opened || time.Since(last.askedAt) > refusalLifetime
-	})
 	if refused, ok := errors.AsType[*podgroup.RefusedError](err); ok {
-		if r.byQueue == nil {
-			r.byQueue = map[queueKey]refusal{}
+		r.byQueue.Set(key, refusal{refused, time.Now(), time.Now()}, refusalLifetime)
+	}
+	for other := range r.byQueue.All() {
+		if hasOpened := err == nil && other.queue == key.queue && (key.queue != "" || other == key); hasOpened {
+			r.byQueue.Delete(other)
 		}
-		r.byQueue[key] = refusal{refused, time.Now(), time.Now()}
 	}
 }

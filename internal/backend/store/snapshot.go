@@ -27,6 +27,8 @@ type snapshot struct {
 	replied bool
 	// matched spares later passes the comparison with this version.
 	matched atomic.Pointer[match]
+	// inherited is from the record, once that has been read.
+	inherited atomic.Pointer[[]string]
 }
 
 // state is what a [Kind] reads from a group, apart from its spec.

@@ -36,17 +36,18 @@ type Kind[Spec, Status any] struct {
 	PlaceholderQueue string
 	// PreemptibleLabel is for a scheduler that reads Spec.Preemptible from a label of the group.
 	PreemptibleLabel string
-	// IgnoresNamespaces is set if the scheduler takes groups of one name for one
-	// group. Create then refuses a name that it sees in another namespace.
-	IgnoresNamespaces bool
+	// NamespacedSince is for a scheduler whose older versions take groups of one name for one group. It
+	// is a spec that only the CRD of a later one accepts. With an older CRD, Create refuses a name
+	// that it sees in another namespace.
+	NamespacedSince *Spec
 
 	// Encode gets no role's PodResources, Template or SchedulerName: the fingerprint
 	// leaves them out.
 	Encode func(*podgroup.Spec) Spec
-	// EncodeAnnotations, if set, adds the fields that annotations of the group stand for.
-	EncodeAnnotations func(map[string]string, *Spec)
-	Decode            func(*Spec) podgroup.Spec
-	DecodeStatus      func(*Status) podgroup.Status
+	// EncodeMetadata, if set, adds the fields that labels and annotations of the group stand for.
+	EncodeMetadata func(labels, annotations map[string]string, spec *Spec)
+	Decode         func(*Spec) podgroup.Spec
+	DecodeStatus   func(*Status) podgroup.Status
 	// AutomaticPrefix starts the name of a group that the scheduler's own controller makes. The
 	// name also holds its owner's UID.
 	AutomaticPrefix string
@@ -64,11 +65,12 @@ type Kind[Spec, Status any] struct {
 
 // A Store is all of a [podgroup.Backend] but Decorate.
 type Store[Spec, Status any] struct {
-	kind     Kind[Spec, Status]
-	api      api
-	view     *view
-	seed     maphash.Seed
-	refusals refusals
+	kind      Kind[Spec, Status]
+	api       api
+	view      *view
+	seed      maphash.Seed
+	refusals  refusals
+	namesakes namesakeProbe
 }
 
 var _ interface {
@@ -89,7 +91,7 @@ func New[Spec, Status any](cluster podgroup.Cluster, kind Kind[Spec, Status]) *S
 	}
 	s.view = newView(s.api, s.stateOf, s.tombstoneOf)
 	s.view.deleted = kind.Deleted
-	if kind.IgnoresNamespaces {
+	if kind.NamespacedSince != nil {
 		s.view.byName = index[string]{}
 	}
 	return s
@@ -124,6 +126,9 @@ func (s *Store[Spec, Status]) DelayPodCreation(group *podgroup.PodGroup) bool {
 
 // Get implements [podgroup.Backend].
 func (s *Store[Spec, Status]) Get(ctx context.Context, request podgroup.GetRequest) (*podgroup.PodGroup, error) {
+	if request.Deleted {
+		return s.getDeleted(ctx, request.Key)
+	}
 	find := s.mustFind
 	if request.Stale && s.view.feed.synced.Load() != nil {
 		find = s.mustPeek
@@ -135,12 +140,24 @@ func (s *Store[Spec, Status]) Get(ctx context.Context, request podgroup.GetReque
 	return s.decode(request.Key, stored, request.Brief)
 }
 
+func (s *Store[Spec, Status]) getDeleted(ctx context.Context, key types.NamespacedName) (*podgroup.PodGroup, error) {
+	stored, err := s.view.find(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	last := s.view.tombstone(key)
+	if stored != nil || last == nil {
+		return nil, s.api.notFound(key)
+	}
+	return last.DeepCopy(), nil
+}
+
 // List implements [podgroup.Backend].
 func (s *Store[Spec, Status]) List(ctx context.Context, request podgroup.ListRequest) ([]*podgroup.PodGroup, error) {
 	if err := s.view.ready(ctx, request.Namespace); err != nil {
 		return nil, err
 	}
-	keys := s.view.candidates(request.Namespace, request.OwnerUID)
+	keys := s.view.candidates(request)
 	slices.SortFunc(keys, func(a, b types.NamespacedName) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})

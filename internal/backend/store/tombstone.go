@@ -5,47 +5,53 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
 // tombstoneLifetime is ample, since the deletion of a group wakes its owner.
 const tombstoneLifetime = 5 * time.Minute
 
-// A tombstone keeps what a deleted group had and its job does not state. If the job still
-// runs, its next group must have the same, or its pods would move to another queue or priority, or wait
-// for per-role minimums that they do not count towards.
-type tombstone struct {
-	owners          []metav1.OwnerReference
-	queue, priority string
-	adopted         bool
-	expires         time.Time
-}
-
-func (s *Store[Spec, Status]) tombstoneOf(last *snapshot) *tombstone {
+// tombstoneOf returns the owners and settings of a deleted group, or nil if they are of no use. If its job
+// still runs, the next group must have the same. Its pods would else move to another queue or priority,
+// or wait for per-role minimums that they do not count towards.
+func (s *Store[Spec, Status]) tombstoneOf(last *snapshot) *podgroup.PodGroup {
 	spec, _, err := s.specOf(last.object)
-	if spec.Queue == s.kind.DefaultQueue {
-		spec.Queue = ""
-	}
-	if err != nil || (!spec.Adopted && (spec.Queue+spec.PriorityClassName == "" || !last.started)) {
+	if err != nil || (!last.started && !spec.Adopted && len(spec.Inherited) == 0) {
 		return nil
 	}
-	return &tombstone{owners: last.owners, queue: spec.Queue, priority: spec.PriorityClassName, adopted: spec.Adopted, expires: time.Now().Add(tombstoneLifetime)}
+	spec.Roles = nil
+	spec.MinResources = nil
+	tombstone := &podgroup.PodGroup{Spec: spec, ObjectMeta: metav1.ObjectMeta{OwnerReferences: last.owners}}
+	if len(spec.Inherited) > 0 {
+		tombstone.Labels = last.object.GetLabels()
+		tombstone.Annotations = last.object.GetAnnotations()
+		delete(tombstone.Annotations, keys.Owned)
+	}
+	return tombstone
 }
 
-// predecessor returns the tombstone of the last group of a gang whose pods already run, or nil.
-func (v *view) predecessor(group *podgroup.PodGroup) *tombstone {
-	if group == nil || !group.Started {
-		return nil
-	}
+// tombstone is for a group that is known to be gone. It returns nil if there is none.
+func (v *view) tombstone(key types.NamespacedName) *podgroup.PodGroup {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	last := v.tombstones[group.Key()]
-	if cached := v.cached[group.Key()]; cached != nil { // a reply has told of the deletion, and the cache has yet to
-		last = v.tombstoneOf(cached)
+	if cached := v.cached[key]; cached != nil { // a reply has told of the deletion, and the cache has yet to
+		return v.tombstoneOf(cached)
 	}
-	if last == nil || !slices.ContainsFunc(last.owners, func(owner metav1.OwnerReference) bool { return group.OwnedBy(owner.UID) }) {
-		return nil
-	}
+	last, _ := v.tombstones.Get(key)
 	return last
+}
+
+// predecessor returns the spec of the last group of a gang whose pods already run, or the zero Spec.
+func (v *view) predecessor(group *podgroup.PodGroup) podgroup.Spec {
+	if group == nil || !group.Started {
+		return podgroup.Spec{}
+	}
+	last := v.tombstone(group.Key())
+	if last == nil || !slices.ContainsFunc(last.OwnerReferences, func(owner metav1.OwnerReference) bool { return group.OwnedBy(owner.UID) }) {
+		return podgroup.Spec{}
+	}
+	return last.Spec
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -10,6 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
+
+	"github.com/gangkit/gangkit/internal/backend/contract"
+	"github.com/gangkit/gangkit/internal/expiring"
+	"github.com/gangkit/gangkit/podgroup"
 )
 
 // A view is the operator's cache with the store's own writes laid over it. It is
@@ -18,7 +23,7 @@ import (
 type view struct {
 	api         api
 	stateOf     func(*unstructured.Unstructured) state
-	tombstoneOf func(*snapshot) *tombstone
+	tombstoneOf func(*snapshot) *podgroup.PodGroup
 	// deleted may be nil.
 	deleted func(types.NamespacedName, types.UID)
 	feed    feed
@@ -28,28 +33,28 @@ type view struct {
 	mu      sync.Mutex
 	cached  map[types.NamespacedName]*snapshot
 	byOwner index[types.UID]
+	spares  contract.SpareIndex
 	// byName is nil unless names must be unique across namespaces.
 	byName index[string]
 	// ahead holds the groups of which the store knows more than the cache.
 	ahead      map[types.NamespacedName]*lead
-	tombstones map[types.NamespacedName]*tombstone
+	tombstones expiring.Map[types.NamespacedName, *podgroup.PodGroup]
 	hidden     map[types.NamespacedName]hiddenAnnotations
-	undone     map[types.NamespacedName]resizeAttempt
+	futile     map[types.NamespacedName]futileWrites
 	sweeps     rate.Sometimes
 	watchers   map[*watcher]struct{}
 }
 
-func newView(api api, stateOf func(*unstructured.Unstructured) state, tombstoneOf func(*snapshot) *tombstone) *view {
+func newView(api api, stateOf func(*unstructured.Unstructured) state, tombstoneOf func(*snapshot) *podgroup.PodGroup) *view {
 	return &view{
 		api:         api,
 		stateOf:     stateOf,
 		tombstoneOf: tombstoneOf,
-		tombstones:  map[types.NamespacedName]*tombstone{},
 		cached:      map[types.NamespacedName]*snapshot{},
 		byOwner:     index[types.UID]{},
 		ahead:       map[types.NamespacedName]*lead{},
 		hidden:      map[types.NamespacedName]hiddenAnnotations{},
-		undone:      map[types.NamespacedName]resizeAttempt{},
+		futile:      map[types.NamespacedName]futileWrites{},
 		sweeps:      rate.Sometimes{Interval: leadTrust},
 		watchers:    map[*watcher]struct{}{},
 	}
@@ -94,35 +99,48 @@ func (v *view) peek(key types.NamespacedName) (_ *snapshot, sure bool) {
 }
 
 // candidates returns, perhaps more than once, every key that a List may select.
-func (v *view) candidates(namespace string, owner types.UID) []types.NamespacedName {
+func (v *view) candidates(request podgroup.ListRequest) []types.NamespacedName {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	keys := slices.Clone(v.byOwner[owner])
-	if owner == "" {
-		for key := range v.cached {
-			keys = append(keys, key)
-		}
-	}
+	keys := v.cachedCandidates(request)
 	for key, lead := range v.ahead {
-		if owner == "" || lead.mayBelongTo(owner) {
+		if request.OwnerUID == "" || lead.mayBelongTo(request.OwnerUID) {
 			keys = append(keys, key)
 		}
 	}
-	return slices.DeleteFunc(keys, func(key types.NamespacedName) bool { return namespace != "" && key.Namespace != namespace })
+	return slices.DeleteFunc(keys, func(key types.NamespacedName) bool { return !contract.Selects(request, key) })
 }
 
-// record returns the version that the sighting replaces, and whom to tell of it.
-func (v *view) record(key types.NamespacedName, seen sighting) (*snapshot, []*watcher) {
+func (v *view) cachedCandidates(request podgroup.ListRequest) []types.NamespacedName {
+	if request.OwnerUID != "" {
+		return slices.Clone(v.byOwner[request.OwnerUID])
+	}
+	if spares, ok := v.spares.Find(request); ok {
+		return spares
+	}
+	return slices.Collect(maps.Keys(v.cached))
+}
+
+// A notice is what the watchers are told of a sighting. It has none if nothing has changed.
+type notice struct {
+	watchers []*watcher
+	// before is the version that the sighting replaces.
+	before *snapshot
+	isEcho bool
+}
+
+func (v *view) record(key types.NamespacedName, seen sighting) notice {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.sweep()
-	delete(v.tombstones, key)
-	before, after := v.cached[key], seen.group
+	v.tombstones.Delete(key)
+	before := v.cached[key]
+	after := seen.group
 	if seen.deleted {
 		after = nil
-		delete(v.undone, key)
+		delete(v.futile, key)
 		if last := v.tombstoneOf(seen.group); last != nil {
-			v.tombstones[key] = last
+			v.tombstones.Set(key, last, tombstoneLifetime)
 		}
 	}
 	if after == nil || hasRecord(after.object) {
@@ -133,27 +151,27 @@ func (v *view) record(key types.NamespacedName, seen sighting) (*snapshot, []*wa
 	}
 	v.replace(key, before, after)
 
+	n := notice{before: before}
 	changed := differs(before, after)
 	if lead := v.ahead[key]; lead != nil {
+		n.isEcho = before == nil && after != nil && lead.foresees(after)
 		lead.lastSeen = &seen
-		if known := lead.known; v.dropIfOvertaken(key, lead) && known != nil {
-			// After a relist the cache can skip the version that callers were given.
-			changed = changed || differs(known.group, after)
-		}
+		known := lead.known
+		isOvertaken := v.dropIfOvertaken(key, lead)
+		// After a relist the cache can skip the version that callers were given.
+		changed = changed || (isOvertaken && known != nil && differs(known.group, after))
 	}
-	var watchers []*watcher
 	if changed {
-		for w := range v.watchers {
-			watchers = append(watchers, w)
-		}
+		n.watchers = slices.Collect(maps.Keys(v.watchers))
 	}
-	return before, watchers
+	return n
 }
 
 func (v *view) replace(key types.NamespacedName, before, after *snapshot) {
 	if before != nil {
 		delete(v.cached, key)
 		v.byName.remove(key.Name, key)
+		v.spares.Remove(key)
 		for _, owner := range before.owners {
 			v.byOwner.remove(owner.UID, key)
 		}
@@ -161,33 +179,15 @@ func (v *view) replace(key types.NamespacedName, before, after *snapshot) {
 	if after != nil {
 		v.cached[key] = after
 		v.byName.add(key.Name, key)
+		v.spares.Add(key)
 		for _, owner := range after.owners {
 			v.byOwner.add(owner.UID, key)
 		}
 	} else if len(v.cached) == 0 {
 		// A map keeps its peak size.
-		v.cached, v.byOwner = map[types.NamespacedName]*snapshot{}, index[types.UID]{}
+		v.cached = map[types.NamespacedName]*snapshot{}
+		v.byOwner = index[types.UID]{}
 	}
-}
-
-// namesake returns the namespace of another group with key's name, stored or being created.
-func (v *view) namesake(key types.NamespacedName) (namespace string, found bool) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.byName == nil {
-		return "", false
-	}
-	for _, other := range v.byName[key.Name] {
-		if lead := v.ahead[other]; other != key && (lead == nil || lead.known == nil) {
-			return other.Namespace, true
-		}
-	}
-	for other, lead := range v.ahead {
-		if other != key && other.Name == key.Name && lead.mayExist() {
-			return other.Namespace, true
-		}
-	}
-	return "", false
 }
 
 // An index finds groups by a property. A nil index stays empty.

@@ -9,6 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gangkit/gangkit/podgroup"
 )
 
 var testKey = types.NamespacedName{Namespace: "ml", Name: "job"}
@@ -78,7 +80,7 @@ func TestViewOrdersRepliesAndEvents(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				v := newView(api{}, func(*unstructured.Unstructured) state { return state{} }, func(*snapshot) *tombstone { return nil })
+				v := newView(api{}, func(*unstructured.Unstructured) state { return state{} }, func(*snapshot) *podgroup.PodGroup { return nil })
 				c.history(v)
 				got := none
 				if found, sure := v.peek(testKey); !sure {

@@ -84,21 +84,21 @@ func (v *view) wake(key types.NamespacedName) {
 
 // takeIn records an event of the informer. The function that it returns passes the event on.
 func (v *view) takeIn(key types.NamespacedName, seen sighting) (passOn func()) {
-	before, watchers := v.record(key, seen)
+	n := v.record(key, seen)
 	if seen.deleted && v.deleted != nil {
 		v.deleted(key, seen.group.uid)
 	}
-	return func() { notify(watchers, key, before, seen) }
+	return func() { n.send(key, seen) }
 }
 
-func notify(watchers []*watcher, key types.NamespacedName, before *snapshot, seen sighting) {
-	for _, w := range watchers {
+func (n notice) send(key types.NamespacedName, seen sighting) {
+	for _, w := range n.watchers {
 		owners := copyOwners(seen.group.owners)
-		if before != nil {
-			owners = append(owners, slices.DeleteFunc(copyOwners(before.owners), func(owner metav1.OwnerReference) bool {
+		if n.before != nil {
+			owners = append(owners, slices.DeleteFunc(copyOwners(n.before.owners), func(owner metav1.OwnerReference) bool {
 				return hasOwner(seen.group.owners, owner.UID)
 			})...)
 		}
-		w.handle(podgroup.Event{Key: key, Owners: owners, Deleted: seen.deleted, Unchanged: seen.initial})
+		w.handle(podgroup.Event{Key: key, Owners: owners, Deleted: seen.deleted, Unchanged: seen.initial, Echo: n.isEcho})
 	}
 }

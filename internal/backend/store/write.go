@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/internal/backend/contract"
@@ -22,7 +22,7 @@ import (
 
 // Create implements [podgroup.Backend].
 func (s *Store[Spec, Status]) Create(ctx context.Context, group *podgroup.PodGroup) (podgroup.WriteResult, error) {
-	object, want, owned, err := s.render(group, ptr.Deref(s.view.predecessor(group), tombstone{}))
+	object, want, owned, err := s.render(group, s.view.predecessor(group))
 	if err != nil {
 		return podgroup.WriteResult{}, err
 	}
@@ -34,14 +34,18 @@ func (s *Store[Spec, Status]) Create(ctx context.Context, group *podgroup.PodGro
 	if refused := s.refusals.standing(queue); refused != nil {
 		return podgroup.WriteResult{}, s.api.describe("create", group.Key(), refused)
 	}
+	allowsNamesakes, err := s.allowsNamesakes(ctx, group.Key())
+	if err != nil {
+		return podgroup.WriteResult{}, err
+	}
 	created, err := s.view.track(group.Key(), group.OwnerReferences, func() (knowledge, error) {
-		if other, found := s.view.namesake(group.Key()); found {
-			return knowledge{}, fmt.Errorf("%w: namespace %s also has a group named %s, and the %s scheduler would merge the two; give the gang a Name that is unique in the cluster",
-				podgroup.ErrNotOwned, other, group.Name, s.kind.Description.Name)
+		if !allowsNamesakes && s.view.hasNamesake(group.Key()) {
+			return knowledge{}, s.errNamesake(group.Name)
 		}
 		return s.learn("create", group.Key(), object, s.api.cluster.GetClient().Create(ctx, object, fieldOwner))
 	})
-	if s.refusals.note(queue, err); err != nil {
+	s.refusals.note(queue, err)
+	if err != nil {
 		return podgroup.WriteResult{}, err
 	}
 	s.log(ctx, "Created pod group", object)
@@ -80,9 +84,8 @@ func (s *Store[Spec, Status]) Update(ctx context.Context, group *podgroup.PodGro
 	if err != nil {
 		return podgroup.WriteResult{}, err
 	}
-	if previous != nil && previous.Version > recordVersion {
-		return podgroup.WriteResult{}, fmt.Errorf("%w: a newer gangkit has written %s: annotation %s has version %d",
-			errors.ErrUnsupported, group.Key(), keys.Owned, previous.Version)
+	if err := previous.checkVersion(group.Key()); err != nil {
+		return podgroup.WriteResult{}, err
 	}
 	if err := contract.KeepsListedRoles(&storedSpec, &group.Spec); err != nil {
 		return podgroup.WriteResult{}, err
@@ -98,8 +101,13 @@ func (s *Store[Spec, Status]) Update(ctx context.Context, group *podgroup.PodGro
 		unkept = unkept.union(previous.Unkept)
 	}
 	s.noteUnkept(owned, unkept, want)
-	if remove(toSet, owned.Unkept, nil); unchanged && s.missing(toSet, object) == nil {
+	remove(toSet, owned.Unkept, nil)
+	if unchanged && slices.Equal(previous.Inherited, owned.Inherited) && s.missing(toSet, object) == nil {
 		return s.settle(group, stored, owned), nil
+	}
+	update := attempt{stored.uid, owned.Digest}
+	if futile := s.view.futileWritesOf(group.Key()); futile.update == update {
+		return podgroup.WriteResult{}, futile.refusal
 	}
 
 	updated, err := s.patch(ctx, stored, func(object *unstructured.Unstructured) error {
@@ -107,6 +115,9 @@ func (s *Store[Spec, Status]) Update(ctx context.Context, group *podgroup.PodGro
 		merge(object.Object, toSet)
 		return owned.writeTo(object)
 	})
+	if errors.Is(err, podgroup.ErrImmutable) {
+		s.view.noteRefusedUpdate(group.Key(), update, err)
+	}
 	if err != nil {
 		return podgroup.WriteResult{}, err
 	}
@@ -190,7 +201,11 @@ func (s *Store[Spec, Status]) findUID(ctx context.Context, key types.NamespacedN
 // of this object.
 func (s *Store[Spec, Status]) patch(ctx context.Context, stored *snapshot, edit func(*unstructured.Unstructured) error) (*snapshot, error) {
 	base, hidden := s.view.unhidden(stored)
-	base, object := base.DeepCopy(), base.DeepCopy()
+	if err := recordOf(base).checkVersion(keyOf(base)); err != nil {
+		return nil, err
+	}
+	base = base.DeepCopy()
+	object := base.DeepCopy()
 	if hidden { // so that the patch carries the record, in case the webhook that stripped it has gone
 		unstructured.RemoveNestedField(base.Object, "metadata", "annotations", keys.Owned)
 	}

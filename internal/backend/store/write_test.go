@@ -225,7 +225,7 @@ func TestDeletedGroupOfARunningGangReturnsAsItWas(t *testing.T) {
 			w.write("create")
 			w.wantSpec(c.want)
 			w.sync()
-			if w.write(""); len(w.store.view.tombstones) > 0 {
+			if w.write(""); w.store.view.tombstones.Len() > 0 {
 				t.Error("the tombstone is kept")
 			}
 		})

@@ -83,7 +83,7 @@ func (in *Inspector) readMembers(ctx context.Context, schedulers []*scheduler, k
 // anyBoundPod stands for every pod that runs. A census cannot tell them apart, and a cluster may have 150,000.
 var anyBoundPod = &corev1.Pod{Spec: corev1.PodSpec{NodeName: "any"}}
 
-// forCensus keeps what podgroup.CountPods reads.
+// forCensus keeps what the Manager reads of a pod.
 func forCensus(pod *corev1.Pod) *corev1.Pod {
 	if isLive(pod) && pod.Spec.NodeName != "" {
 		return anyBoundPod
@@ -122,20 +122,22 @@ func (in *Inspector) summarizeAll(ctx context.Context, schedulers []*scheduler, 
 // summarize gives the reason that an operator would. The group is nil if it is missing, terminating or unreadable.
 func summarize(ctx context.Context, key groupKey, pods members) (Gang, *podgroup.PodGroup) {
 	gang := Gang{Namespace: key.Namespace, Name: key.Name, Backend: key.scheduler.name}
-	var census podgroup.Census
+	var options []podgroup.EnsureOption
 	if pods != nil {
-		census, gang.Bound = podgroup.CountPods(nil, pods[key], ""), new(0)
+		options = append(options, podgroup.WithPods(podgroup.PodsOf(pods[key], "")))
+		gang.Bound = new(0)
 		for _, pod := range pods[key] {
 			if isLive(pod) && pod.Spec.NodeName != "" {
 				*gang.Bound++
 			}
 		}
 	}
-	result, _ := key.scheduler.manager.Observe(ctx, key.NamespacedName) // an error is in the status too
-	status := key.scheduler.manager.Explain(ctx, result, census).Status
+	result, _ := key.scheduler.manager.Observe(ctx, key.NamespacedName, options...) // an error is in the status too
+	status := result.Status
 	// A group with no minMember, such as KAI's with minSubGroup, says nothing of how many pods it needs.
 	if result.Group != nil && result.Group.Spec.MinMember == 0 && gang.Bound != nil && *gang.Bound == 0 {
-		status = result.Status
+		withoutPods, _ := key.scheduler.manager.Observe(ctx, key.NamespacedName)
+		status = withoutPods.Status
 	}
 	gang.Reason, gang.Message, gang.SchedulerMessage = status.Reason, status.Message, status.SchedulerMessage
 

@@ -2,12 +2,14 @@
 package testjob
 
 import (
+	"cmp"
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -55,4 +57,10 @@ func Plan(backend podgroup.Backend, gang podgroup.Gang) podgroup.Plan {
 		panic(err)
 	}
 	return plan
+}
+
+// Reconcile is the Manager's, for a job that has no pods. It returns a refusal as the error.
+func Reconcile(ctx context.Context, gangs *podgroup.Manager, owner client.Object, gang podgroup.Gang, options ...podgroup.EnsureOption) (podgroup.Result, error) {
+	result, err := gangs.Reconcile(ctx, owner, gang, podgroup.PodsOf([]corev1.Pod{}, "role"), options...)
+	return result, cmp.Or(err, result.Refusal)
 }

@@ -4,8 +4,6 @@ package undo
 import (
 	"encoding/json"
 	"fmt"
-	"reflect"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -26,8 +24,6 @@ type record struct {
 	PriorityClassName *change            `json:"priorityClassName,omitempty"`
 	Priority          *int32             `json:"priority,omitempty"`
 	SchedulingGroup   bool               `json:"schedulingGroup,omitempty"`
-	// PodAffinity has the required terms that were added.
-	PodAffinity []corev1.PodAffinityTerm `json:"podAffinity,omitempty"`
 }
 
 type change struct {
@@ -35,11 +31,10 @@ type change struct {
 	To   string `json:"to"`
 }
 
-// Record takes the template's earlier marks off, calls edit, and notes in an annotation how to [Restore]
+// Record takes the template's earlier decoration off, calls edit, and notes in an annotation how to [Restore]
 // the template. It changes the template wholly or not at all, and gives the same result when it is repeated.
 //
-// edit may set labels, annotations, the scheduler name, the priority class and the scheduling group,
-// and may add terms to the required pod affinity.
+// edit may set labels, annotations, the scheduler name, the priority class and the scheduling group.
 func Record(template *corev1.PodTemplateSpec, edit func(*corev1.PodTemplateSpec) error) error {
 	before := template.DeepCopy()
 	if err := Restore(before); err != nil {
@@ -55,9 +50,6 @@ func Record(template *corev1.PodTemplateSpec, edit func(*corev1.PodTemplateSpec)
 		PriorityClassName: changeOf(before.Spec.PriorityClassName, after.Spec.PriorityClassName),
 		SchedulingGroup:   before.Spec.SchedulingGroup == nil && after.Spec.SchedulingGroup != nil,
 	}
-	if had, has := requiredAffinity(before), requiredAffinity(after); len(has) > len(had) {
-		earlier.PodAffinity = has[len(had):]
-	}
 	if earlier.PriorityClassName != nil {
 		earlier.Priority = before.Spec.Priority
 	}
@@ -72,7 +64,7 @@ func Record(template *corev1.PodTemplateSpec, edit func(*corev1.PodTemplateSpec)
 	return nil
 }
 
-// Restore takes off the marks that [Record] set, and keeps what has been added or changed in the
+// Restore takes off what [Record] set, and keeps what has been added or changed in the
 // spec since. It does nothing to a template that has no record.
 func Restore(t *corev1.PodTemplateSpec) error {
 	text, recorded := t.Annotations[annotation]
@@ -94,31 +86,7 @@ func Restore(t *corev1.PodTemplateSpec) error {
 	if earlier.SchedulingGroup {
 		t.Spec.SchedulingGroup = nil
 	}
-	removeAffinity(t, earlier.PodAffinity)
 	return nil
-}
-
-func requiredAffinity(template *corev1.PodTemplateSpec) []corev1.PodAffinityTerm {
-	if affinity := template.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil {
-		return affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	}
-	return nil
-}
-
-func removeAffinity(template *corev1.PodTemplateSpec, added []corev1.PodAffinityTerm) {
-	if len(added) == 0 || len(requiredAffinity(template)) == 0 {
-		return
-	}
-	affinity := template.Spec.Affinity.DeepCopy()
-	affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution = slices.DeleteFunc(slices.Clone(requiredAffinity(template)), func(held corev1.PodAffinityTerm) bool {
-		return slices.ContainsFunc(added, func(term corev1.PodAffinityTerm) bool { return reflect.DeepEqual(held, term) })
-	})
-	if pods := affinity.PodAffinity; len(pods.RequiredDuringSchedulingIgnoredDuringExecution)+len(pods.PreferredDuringSchedulingIgnoredDuringExecution) == 0 {
-		affinity.PodAffinity = nil
-	}
-	if template.Spec.Affinity = affinity; *affinity == (corev1.Affinity{}) {
-		template.Spec.Affinity = nil
-	}
 }
 
 func changeOf(from, to string) *change {

@@ -36,24 +36,3 @@ func TestUndoRestoresWhatWasMarkedAndKeepsLaterEdits(t *testing.T) {
 		t.Errorf("got %v and (-want +got):\n%s", err, cmp.Diff(want, template))
 	}
 }
-
-func TestUndoRemovesOnlyThePodAffinityThatWasAdded(t *testing.T) {
-	require := func(key string) func(*corev1.PodTemplateSpec) error {
-		return func(t *corev1.PodTemplateSpec) error {
-			if t.Spec.Affinity == nil {
-				t.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{}}
-			}
-			terms := &t.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-			*terms = append(*terms, corev1.PodAffinityTerm{TopologyKey: key})
-			return nil
-		}
-	}
-	own := &corev1.PodTemplateSpec{}
-	for _, want := range []*corev1.PodTemplateSpec{{}, own} {
-		template := want.DeepCopy()
-		err := errors.Join(undo.Record(template, require("rack")), undo.Record(template, require("zone")), undo.Restore(template))
-		if diff := cmp.Diff(want, template); errors.Join(err, require("host")(own)) != nil || diff != "" {
-			t.Errorf("got %v and (-want +got):\n%s", err, diff)
-		}
-	}
-}

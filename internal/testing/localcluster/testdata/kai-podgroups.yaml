@@ -24,7 +24,7 @@ spec:
                 minMember: {type: integer, minimum: 0}
                 queue: {type: string}
                 priorityClassName: {type: string}
-                preemptibility: {type: string}
+                preemptibility: {type: string, enum: [preemptible, non-preemptible]}
                 stalenessGracePeriod: {type: string}
                 preemptionDelay: {type: string}
                 topologyConstraint: &topology

@@ -13,7 +13,7 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-func markingCases() []testCase[*env] {
+func decorationCases() []testCase[*env] {
 	return []testCase[*env]{
 		{name: "MarksMembership", rule: "The scheduler finds a pod's group under the key that it reads.", run: marksMembership},
 		{name: "MarksRole", rule: "A pod's role and the group's agree, in lower case.", needs: []podgroup.Feature{podgroup.FeatureRoleMinimums}, run: marksRole},
@@ -29,19 +29,19 @@ func markingCases() []testCase[*env] {
 func marksMembership(e *env) {
 	gang := workers(2)
 	gang.Roles = append(gang.Roles, podgroup.Role{Name: "head", Replicas: 1, Template: podTemplate("1")})
-	result := e.ensure(gang)
+	result := e.reconcile(gang)
 	worker, head := e.marksOf(result, "worker").Group, e.marksOf(result, "head").Group
 	e.check(worker != "" && worker == head, "the pods are in the groups %q and %q", worker, head)
 	e.check(!e.has(podgroup.FeatureStorage) || worker == e.stored().Name, "the pods name the group %q", worker)
 
 	gang.Name = e.name("second")
-	e.check(e.marksOf(e.ensure(gang), "worker").Group != worker, "two gangs of one owner share the group %q", worker)
+	e.check(e.marksOf(e.reconcile(gang), "worker").Group != worker, "two gangs of one owner share the group %q", worker)
 }
 
 func marksRole(e *env) {
 	gang := workers(2)
 	gang.Roles[0].Name = "Worker"
-	result := e.ensure(gang)
+	result := e.reconcile(gang)
 	role, roles := e.marksOf(result, "Worker").Role, e.specOf(result).Roles
 	e.check(role == "worker" && len(roles) == 1 && roles[0].Name == role, "the pod's role is %q, and the group's are %+v", role, roles)
 }
@@ -54,14 +54,14 @@ func readsItsMarks(e *env) {
 	pod := &corev1.Pod{Spec: podTemplate("1").Spec}
 	group, role := reader.ReadMember(pod)
 	e.check(group == "" && role == "", "an unmarked pod is read as %q in %q", role, group)
-	e.must(e.ensure(workers(2)).DecorateObject(pod, "worker"))
+	e.must(e.reconcile(workers(2)).DecorateObject(pod, "worker"))
 	want := e.target.ReadMarks(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec})
 	group, role = reader.ReadMember(pod)
 	e.check(group == want.Group && (role == want.Role || !e.has(podgroup.FeatureRoleMinimums)), "got %q in %q, want %+v", role, group, want)
 }
 
 func decorateTwice(e *env) {
-	result := e.ensure(workers(2))
+	result := e.reconcile(workers(2))
 	template := podTemplate("1")
 	template.Labels, template.Annotations = map[string]string{"app": "x"}, map[string]string{"note": "y"}
 	e.must(result.Decorate(template, "worker"))
@@ -82,7 +82,7 @@ func schedulerName(e *env) {
 		gang := workers(2)
 		template := gang.Roles[0].Template
 		template.Spec.SchedulerName = own
-		result := e.ensure(gang)
+		result := e.reconcile(gang)
 		e.must(result.Decorate(template, "worker"))
 		e.check(template.Spec.SchedulerName == want, "%q became %q, want %q", own, template.Spec.SchedulerName, want)
 		reported := slices.ContainsFunc(result.Warnings, func(w podgroup.Warning) bool { return w.Reason == podgroup.WarningSchedulerKept })
@@ -97,7 +97,7 @@ func anotherGroupsTemplate(e *env) {
 	e.must(other.Decorate(template, "worker"))
 	template.Spec.SchedulerName = ""
 	before := template.DeepCopy()
-	err = e.ensure(workers(2)).Decorate(template, "worker")
+	err = e.reconcile(workers(2)).Decorate(template, "worker")
 	e.check(errors.Is(err, decorate.ErrConflict), "got %v, want decorate.ErrConflict", err)
 	e.check(equality.Semantic.DeepEqual(template, before), "the template changed to %+v", template)
 }
@@ -106,21 +106,21 @@ func longNames(e *env) {
 	var groups []string
 	for _, last := range []string{"a", "b"} {
 		e.job = e.newOwner("Job", e.name(strings.Repeat("x", 69))[:69]+last)
-		result := e.ensure(workers(2))
+		result := e.reconcile(workers(2))
 		group := e.marksOf(result, "worker").Group
 		e.check(len(group) <= 63 && !slices.Contains(groups, group), "got the group %q after %q", group, groups)
 		e.check(!e.has(podgroup.FeatureStorage) || !e.isGone(group), "the pods name the group %q, which does not exist", group)
-		e.check(e.marksOf(e.ensure(workers(2)), "worker").Group == group, "the name is not stable")
+		e.check(e.marksOf(e.reconcile(workers(2)), "worker").Group == group, "the name is not stable")
 		groups = append(groups, group)
 	}
 }
 
 func optOut(e *env) {
 	gang := workers(2)
-	e.ensure(gang)
+	e.reconcile(gang)
 	for mode, scheduler := range map[podgroup.Mode]string{podgroup.ModeOff: "", podgroup.ModeSchedulerOnly: e.backend.Describe().SchedulerName} {
 		gang.Mode = mode
-		result := e.ensure(gang)
+		result := e.reconcile(gang)
 		got, want := podTemplate("1"), podTemplate("1")
 		want.Spec.SchedulerName = scheduler
 		e.must(result.Decorate(got, "worker"))

@@ -1,6 +1,7 @@
 package podgroup_test
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -8,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/gangkit/gangkit/fake"
 	"github.com/gangkit/gangkit/internal/testing/testjob"
@@ -21,9 +23,20 @@ func refusedPod(name, reason, message string) corev1.Pod {
 	}}}
 }
 
-func censusOf(pods ...corev1.Pod) podgroup.Census { return podgroup.CountPods(nil, pods, "") }
+// reconcileWith puts the pods into the job's group on the fake.
+func reconcileWith(t *testing.T, gangs *podgroup.Manager, job *metav1.PartialObjectMetadata, gang podgroup.Gang, pods ...corev1.Pod) podgroup.Result {
+	t.Helper()
+	pods = slices.Clone(pods)
+	for i := range pods {
+		pods[i].Labels = labels.Merge(labels.Set{"role": "worker"}, pods[i].Labels)
+		pods[i].Annotations = map[string]string{fake.GroupAnnotation: job.Name, fake.RoleAnnotation: pods[i].Labels["role"]}
+	}
+	state, err := gangs.Reconcile(t.Context(), job, gang, podgroup.PodsOf(pods, "role"))
+	must(t, errors.Join(err, state.Refusal))
+	return state
+}
 
-func TestExplainReadsThePods(t *testing.T) {
+func TestConditionGoesByThePods(t *testing.T) {
 	bound := corev1.Pod{Spec: corev1.PodSpec{NodeName: "node"}}
 	fresh := corev1.Pod{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.Now()}}
 	ignored := corev1.Pod{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(time.Now().Add(-time.Hour))}}
@@ -61,13 +74,13 @@ func TestExplainReadsThePods(t *testing.T) {
 			backend, job := fake.New(fake.Options{Features: []podgroup.Feature{podgroup.FeatureStorage}}), testjob.New("job")
 			job.Generation = 7
 			gangs := newManager(t, backend, podgroup.Options{})
-			if key := ensure(t, gangs, job, workers(2)).Group.Key(); c.group.Reason != "" {
+			if key := reconcileNew(t, gangs, job, workers(2)).Group.Key(); c.group.Reason != "" {
 				must(t, backend.Edit(key, func(group *podgroup.PodGroup) { group.Status = c.group }))
 			}
 			for range 2 {
-				got := gangs.Explain(t.Context(), ensure(t, gangs, job, workers(2)), censusOf(c.pods...))
+				got := reconcileWith(t, gangs, job, workers(2), c.pods...)
 				if got.Status.Reason != c.reason || (c.message != "" && got.Status.Message != c.message) ||
-					(got.RecheckAfter == 0) != (c.reason == podgroup.ReasonScheduled) || got.Condition().ObservedGeneration != 7 {
+					(got.RequeueAfter == 0) != (c.reason == podgroup.ReasonScheduled) || got.Condition().ObservedGeneration != 7 {
 					t.Errorf("got %+v", got)
 				}
 				slices.Reverse(c.pods)
@@ -80,7 +93,7 @@ func TestSilenceIsReportedAndRechecksSlowDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backend, job := fake.New(fake.Options{}), testjob.New("job")
 		gangs := newManager(t, backend, podgroup.Options{})
-		must(t, backend.Refuse(ensure(t, gangs, job, workers(2)).Group.Key(), podgroup.ReasonAwaitingScheduler, ""))
+		must(t, backend.Refuse(reconcileNew(t, gangs, job, workers(2)).Group.Key(), podgroup.ReasonAwaitingScheduler, ""))
 		for _, step := range []struct {
 			sleep, recheck time.Duration
 			reason         podgroup.Reason
@@ -90,7 +103,7 @@ func TestSilenceIsReportedAndRechecksSlowDown(t *testing.T) {
 			{time.Hour, 2 * time.Minute, podgroup.ReasonSchedulerNotResponding},
 		} {
 			time.Sleep(step.sleep)
-			if got := gangs.Explain(t.Context(), ensure(t, gangs, job, workers(2)), censusOf()); got.Status.Reason != step.reason || got.RecheckAfter != step.recheck {
+			if got := reconcileNew(t, gangs, job, workers(2)); got.Status.Reason != step.reason || got.RequeueAfter != step.recheck {
 				t.Errorf("%+v: got %+v", step, got)
 			}
 		}
@@ -117,8 +130,8 @@ func TestMessageHoldsStillWhileTheSchedulerRewordsIt(t *testing.T) {
 		gangs := newManager(t, coschedulingWords{fake.New(fake.Options{Features: []podgroup.Feature{podgroup.FeatureStorage}})}, podgroup.Options{})
 		for i, step := range [][2]string{{sibling, sibling}, {cpu, cpu}, {sibling, cpu}, {memory, cpu}, {memory, memory}} {
 			time.Sleep(25 * time.Second)
-			pods := censusOf(refusedPod("a", "Unschedulable", step[0]))
-			if got := gangs.Explain(t.Context(), ensure(t, gangs, testjob.New("job"), workers(1)), pods).Status.Message; got != step[1] {
+			pod := refusedPod("a", "Unschedulable", step[0])
+			if got := reconcileWith(t, gangs, testjob.New("job"), workers(1), pod).Status.Message; got != step[1] {
 				t.Errorf("step %d: got %q, want %q", i, got, step[1])
 			}
 		}
