@@ -3,6 +3,7 @@ package podgroup
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -59,7 +60,7 @@ func (v *validator) replicas(gang *Gang) {
 }
 
 func (v *validator) listedRole(at *field.Path, role *Role) {
-	v.text(at.Child("subgroup.name"), role.Subgroup.Name, validation.IsDNS1123Label)
+	v.text(at, "subgroup.name", role.Subgroup.Name, validation.IsDNS1123Label)
 	if role.Late || role.Remaining != nil {
 		v.add(field.Forbidden(at.Child("subgroupIndexes"), "may not be set together with late or remaining"))
 	}
@@ -68,7 +69,7 @@ func (v *validator) listedRole(at *field.Path, role *Role) {
 	}
 	seen := sets.New[string]()
 	for i, index := range role.SubgroupIndexes {
-		v.requiredText(at.Child("subgroupIndexes").Index(i), index, validation.IsValidLabelValue)
+		v.requiredText(at, "subgroupIndexes["+strconv.Itoa(i)+"]", index, validation.IsValidLabelValue)
 		if index != "" && seen.Has(index) {
 			v.add(field.Duplicate(at.Child("subgroupIndexes").Index(i), index))
 		}

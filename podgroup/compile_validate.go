@@ -24,7 +24,8 @@ const (
 	maxMetadataBytes = 128 << 10
 )
 
-// A validator collects what is wrong or doubtful in a Gang.
+// A validator collects what is wrong or doubtful in a Gang. Its checks take a field's parent and its
+// name, and join them only for a fault. A nil parent is the Gang itself.
 type validator struct {
 	errs     field.ErrorList
 	warnings []Warning
@@ -67,22 +68,22 @@ func textSize(m map[string]string) (size int) {
 }
 
 func (v *validator) settings(gang *Gang) {
-	v.text(field.NewPath("name"), gang.Name, validation.IsDNS1123Subdomain)
-	v.text(field.NewPath("queue"), gang.Queue, isQueueName)
-	v.text(field.NewPath("priorityClassName"), gang.PriorityClassName, validation.IsDNS1123Subdomain)
-	v.text(field.NewPath("runID"), gang.RunID, validation.IsValidLabelValue)
+	v.text(nil, "name", gang.Name, validation.IsDNS1123Subdomain)
+	v.text(nil, "queue", gang.Queue, isQueueName)
+	v.text(nil, "priorityClassName", gang.PriorityClassName, validation.IsDNS1123Subdomain)
+	v.text(nil, "runID", gang.RunID, validation.IsValidLabelValue)
 	if gang.MinMember != nil {
-		v.count(field.NewPath("minMember"), *gang.MinMember)
+		v.count(nil, "minMember", *gang.MinMember)
 	}
 	if gang.OmitResources && gang.MinResources != nil {
 		v.add(field.Forbidden(field.NewPath("minResources"), "may not be set together with omitResources"))
 	}
-	v.explicitResources(field.NewPath("minResources"), gang.MinResources)
+	v.explicitResources(nil, "minResources", gang.MinResources)
 	if timeout := gang.ScheduleTimeout; timeout < 0 || timeout > math.MaxInt32*time.Second {
 		v.add(field.Invalid(field.NewPath("scheduleTimeout"), timeout.String(),
 			fmt.Sprintf("must be between 0 and %d seconds", math.MaxInt32)))
 	}
-	v.topology(field.NewPath("topology"), gang.Topology)
+	v.topology(nil, "topology", gang.Topology)
 	if mode := gang.DisruptionMode; mode != "" && mode != DisruptSingle && mode != DisruptAll {
 		v.add(field.NotSupported(field.NewPath("disruptionMode"), string(mode), []DisruptionMode{DisruptSingle, DisruptAll}))
 	}
@@ -103,14 +104,14 @@ func (v *validator) metadata(labels, annotations map[string]string) {
 	if len(annotations) > 0 {
 		v.add(apivalidation.ValidateAnnotations(annotations, field.NewPath("annotations"))...)
 	}
-	v.unreserved(field.NewPath("labels"), labels)
-	v.unreserved(field.NewPath("annotations"), annotations)
+	v.unreserved("labels", labels)
+	v.unreserved("annotations", annotations)
 }
 
-func (v *validator) unreserved(at *field.Path, metadata map[string]string) {
+func (v *validator) unreserved(name string, metadata map[string]string) {
 	for key := range metadata {
 		if strings.HasPrefix(key, keys.Prefix) {
-			v.add(field.Forbidden(at.Key(key), "the prefix is reserved"))
+			v.add(field.Forbidden(field.NewPath(name).Key(key), "the prefix is reserved"))
 		}
 	}
 }
@@ -145,26 +146,24 @@ func (v *validator) roles(gang *Gang) {
 }
 
 func (v *validator) role(at *field.Path, role *Role) {
-	v.requiredText(at.Child("name"), role.Name, validation.IsValidLabelValue)
-	v.count(at.Child("replicas"), role.Replicas)
+	v.requiredText(at, "name", role.Name, validation.IsValidLabelValue)
+	v.count(at, "replicas", role.Replicas)
 	if role.Remaining != nil {
-		v.count(at.Child("remaining"), *role.Remaining)
+		v.count(at, "remaining", *role.Remaining)
 	}
 	if role.MinMember != nil {
-		v.count(at.Child("minMember"), *role.MinMember)
+		v.count(at, "minMember", *role.MinMember)
 		if role.Replicas >= 0 && *role.MinMember > role.Replicas {
 			v.add(field.Invalid(at.Child("minMember"), *role.MinMember,
 				fmt.Sprintf("must not exceed the role's %d replicas", role.Replicas)))
 		}
 	}
-	v.explicitResources(at.Child("podResources"), role.PodResources)
-	v.explicitResources(at.Child("extraResources"), role.ExtraResources)
+	v.explicitResources(at, "podResources", role.PodResources)
+	v.explicitResources(at, "extraResources", role.ExtraResources)
 	if role.Template != nil {
 		v.podSpec(at.Child("template.spec"), &role.Template.Spec)
 	}
-	if role.Topology != nil {
-		v.topology(at.Child("topology"), role.Topology)
-	}
+	v.topology(at, "topology", role.Topology)
 	if role.Subgroup != nil {
 		v.subgroup(at, role)
 	}
@@ -172,8 +171,8 @@ func (v *validator) role(at *field.Path, role *Role) {
 
 func (v *validator) subgroup(at *field.Path, role *Role) {
 	subgroup := role.Subgroup
-	v.requiredText(at.Child("subgroup.indexLabel"), subgroup.IndexLabel, validation.IsQualifiedName)
-	v.topology(at.Child("subgroup.topology"), subgroup.Topology)
+	v.requiredText(at, "subgroup.indexLabel", subgroup.IndexLabel, validation.IsQualifiedName)
+	v.topology(at, "subgroup.topology", subgroup.Topology)
 	if subgroup.Size < 1 {
 		v.add(field.Invalid(at.Child("subgroup", "size"), subgroup.Size, "must be at least 1"))
 		return
@@ -190,14 +189,15 @@ func (v *validator) subgroup(at *field.Path, role *Role) {
 	}
 }
 
-func (v *validator) topology(at *field.Path, topology *Topology) {
+func (v *validator) topology(parent *field.Path, name string, topology *Topology) {
 	if topology == nil {
 		return
 	}
+	at := parent.Child(name)
 	if topology.Required && topology.Level == "" {
 		v.add(field.Required(at.Child("level"), "a required topology needs a level"))
 	}
-	v.text(at.Child("level"), topology.Level, validation.IsQualifiedName)
+	v.text(at, "level", topology.Level, validation.IsQualifiedName)
 }
 
 func (v *validator) podSpec(at *field.Path, spec *corev1.PodSpec) {
@@ -210,34 +210,34 @@ func (v *validator) podSpec(at *field.Path, spec *corev1.PodSpec) {
 	if spec.Resources != nil {
 		v.requirements(at, spec.Resources)
 	}
-	v.amounts(at.Child("overhead"), spec.Overhead)
+	v.amounts(at, "overhead", spec.Overhead)
 }
 
 func (v *validator) requirements(at *field.Path, requirements *corev1.ResourceRequirements) {
-	v.amounts(at.Child("resources.requests"), requirements.Requests)
-	v.amounts(at.Child("resources.limits"), requirements.Limits)
+	v.amounts(at, "resources.requests", requirements.Requests)
+	v.amounts(at, "resources.limits", requirements.Limits)
 }
 
 // explicitResources also checks names, because no pod validation will.
-func (v *validator) explicitResources(at *field.Path, list corev1.ResourceList) {
+func (v *validator) explicitResources(parent *field.Path, child string, list corev1.ResourceList) {
 	for name := range list {
 		for _, problem := range validation.IsQualifiedName(string(name)) {
-			v.add(field.Invalid(at, string(name), problem))
+			v.add(field.Invalid(parent.Child(child), string(name), problem))
 		}
 	}
-	v.amounts(at, list)
+	v.amounts(parent, child, list)
 }
 
-func (v *validator) amounts(at *field.Path, list corev1.ResourceList) {
+func (v *validator) amounts(parent *field.Path, child string, list corev1.ResourceList) {
 	for name, amount := range list {
 		countsBytes := name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage
 		switch {
 		case !podsize.InRange(name, amount):
-			v.add(outOfRange(at.Key(string(name)), name))
+			v.add(outOfRange(parent.Child(child).Key(string(name)), name))
 		case countsBytes && !amount.IsZero() && amount.AsApproximateFloat64() < 1024:
 			v.warnings = append(v.warnings, Warning{
 				Reason:  WarningTinyQuantity,
-				Field:   at.Key(string(name)).String(),
+				Field:   parent.Child(child).Key(string(name)).String(),
 				Message: fmt.Sprintf("this is only %.4g bytes: the suffix m means thousandths, and mebibytes are Mi", amount.AsApproximateFloat64()),
 			})
 		}
@@ -248,22 +248,22 @@ func outOfRange(at *field.Path, name corev1.ResourceName) *field.Error {
 	return field.Invalid(at, field.OmitValueType{}, fmt.Sprintf("must be at least 0 and below %.2g", podsize.Limit(name)))
 }
 
-func (v *validator) count(at *field.Path, n int32) {
+func (v *validator) count(parent *field.Path, name string, n int32) {
 	if n < 0 {
-		v.add(field.Invalid(at, n, "must not be negative"))
+		v.add(field.Invalid(parent.Child(name), n, "must not be negative"))
 	}
 }
 
 // text checks a value that may be empty.
-func (v *validator) text(at *field.Path, value string, check func(string) []string) {
+func (v *validator) text(parent *field.Path, name, value string, check func(string) []string) {
 	for _, problem := range names.Problems(value, check) {
-		v.add(field.Invalid(at, value, problem))
+		v.add(field.Invalid(parent.Child(name), value, problem))
 	}
 }
 
-func (v *validator) requiredText(at *field.Path, value string, check func(string) []string) {
+func (v *validator) requiredText(parent *field.Path, name, value string, check func(string) []string) {
 	if value == "" {
-		v.add(field.Required(at, ""))
+		v.add(field.Required(parent.Child(name), ""))
 	}
-	v.text(at, value, check)
+	v.text(parent, name, value, check)
 }

@@ -140,7 +140,8 @@ func (m *Manager) decideFollow(w *wanted, own part, g groupFacts) decision {
 
 // joinAsStored knows nothing but the stored group, so any pods make up its minimum.
 func (m *Manager) joinAsStored(g groupFacts) decision {
-	quorum := census.Quorum{Size: g.stored.Spec.MinMember, WithoutSucceeded: !m.description.CountsSucceededPods}
+	size := max(g.stored.Spec.MinMember, 1) // other code may have stored none
+	quorum := census.Quorum{Size: size, WithoutSucceeded: !m.description.CountsSucceededPods}
 	return decision{part: part{g.stored, quorum}, pods: g.pods, decorateAs: g.stored}
 }
 

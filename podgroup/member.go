@@ -25,8 +25,8 @@ func (m *Manager) Decorate(template *corev1.PodTemplateSpec, member Member) erro
 	if template == nil {
 		v.add(field.Required(field.NewPath("template"), ""))
 	}
-	v.requiredText(field.NewPath("group", "name"), member.Group.Name, validation.IsDNS1123Subdomain)
-	v.requiredText(field.NewPath("role"), member.Role, validation.IsValidLabelValue)
+	v.requiredText(nil, "group.name", member.Group.Name, validation.IsDNS1123Subdomain)
+	v.requiredText(nil, "role", member.Role, validation.IsValidLabelValue)
 	if len(v.errs) > 0 {
 		return invalid(v.errs...)
 	}

@@ -89,14 +89,13 @@ func (p Pods) roleOf(pod *corev1.Pod, roles []Role) string {
 }
 
 func (v *validator) pods(pods Pods, roles []Role) {
-	at := field.NewPath("pods")
 	if pods.list != nil && pods.roleLabel == "" && pods.roleFunc == nil && len(roles) > 1 {
-		v.add(field.Required(at.Child("roleLabel"), "the gang has several roles"))
+		v.add(field.Required(field.NewPath("pods", "roleLabel"), "the gang has several roles"))
 	}
-	v.text(at.Child("roleLabel"), pods.roleLabel, validation.IsQualifiedName)
+	v.text(nil, "pods.roleLabel", pods.roleLabel, validation.IsQualifiedName)
 	for role, counts := range pods.counts {
 		if min(counts.Bound, counts.Succeeded, counts.Terminating) < 0 || counts.Bound > counts.Live {
-			v.add(field.Invalid(at.Key(role), counts, "no count may be negative, and Bound may not exceed Live"))
+			v.add(field.Invalid(field.NewPath("pods").Key(role), counts, "no count may be negative, and Bound may not exceed Live"))
 		}
 	}
 }

@@ -112,8 +112,8 @@ func TestJobIsWokenWhenAGroupThatIsInItsWayGoes(t *testing.T) {
 	o.restart()
 	var woken atomic.Bool
 	harness.Must(t, o.gangs.WatchOwners(t.Context(), o.job, func(job types.NamespacedName) { woken.Store(job.Name == o.job.Name) }))
-	if _, err := testjob.Reconcile(t.Context(), o.gangs, o.job, gang); !errors.Is(err, podgroup.ErrNotOwned) {
-		t.Fatalf("got %v", err)
+	if status := o.reconcile(gang).Status; status.Reason != podgroup.ReasonNotOwned {
+		t.Fatalf("got %+v", status)
 	}
 	harness.Must(t, local.Client.Delete(t.Context(), o.live()))
 	harness.Eventually(t, func() error { return harness.Unless(woken.Load(), "the job is not woken") })

@@ -75,12 +75,15 @@ func TestVolcanoExplainIsBoundedAndDegrades(t *testing.T) {
 		harness.Must(t, local.Client.Create(t.Context(), &event))
 	}
 	o.restart()
-	o.wantRequests(2, "explaining", func() {
+	requests := o.wire.During(func() {
 		harness.Eventually(t, func() error {
 			got := o.reconcile(gang).Status
 			return harness.Unless(got.Reason == podgroup.ReasonOverCapacity && got.Message == "queue resource quota insufficient", "got %+v", got)
 		})
 	})
+	if len(requests) != 2 {
+		t.Errorf("got the requests %v, want one for the queue and one for the events", requests)
+	}
 
 	groupsOnly := slices.DeleteFunc(o.backend.Describe().Rules, func(rule rbacv1.PolicyRule) bool { return rule.Resources[0] != "podgroups" })
 	blind := managerAs(t, harness.User(t, local, groupsOnly), "volcano")
@@ -90,7 +93,10 @@ func TestVolcanoExplainIsBoundedAndDegrades(t *testing.T) {
 
 	o.setStatus(`{"phase":"Running"}`)
 	o.pods = podgroup.CountsOf(map[string]podgroup.PodCounts{"worker": {Live: 2, Bound: 2}})
-	o.wantRequests(0, "explaining a scheduled gang", func() { o.reconcile(gang) })
+	o.restart()
+	if requests := o.wire.During(func() { o.reconcile(gang) }); len(requests) > 0 {
+		t.Errorf("a scheduled gang made the requests %v", requests)
+	}
 }
 
 func TestNudgesAreBounded(t *testing.T) {
@@ -175,6 +181,7 @@ func TestKAIReasons(t *testing.T) {
 	o := newOperator(t, "kai")
 	o.reconcile(harness.Workers(2))
 	wantYAML(t, o.live().Object["spec"].(map[string]any)["queue"], "default-queue")
+	o.pods = podgroup.CountsOf(map[string]podgroup.PodCounts{"worker": {Live: 2}})
 	for cause, want := range map[string]podgroup.Reason{
 		"QueueDoesNotExist": podgroup.ReasonQueueNotFound, "OverLimit": podgroup.ReasonOverCapacity,
 		"NonPreemptibleOverQuota": podgroup.ReasonOverCapacity, "PreemptionDelayNotElapsed": podgroup.ReasonUnschedulable,

@@ -5,6 +5,9 @@ package apiserver_test
 import (
 	"context"
 	"errors"
+	"net/http"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -118,11 +121,16 @@ func (o *operator) setStatus(status string) {
 	o.catchUp()
 }
 
+// wantRequests leaves out the reads that explain a wait on Volcano, which all jobs share.
 func (o *operator) wantRequests(want int, during string, action func()) {
 	o.t.Helper()
-	if got := o.wire.During(action); len(got) != want {
+	if got := slices.DeleteFunc(o.wire.During(action), isSharedRead); len(got) != want {
 		o.t.Errorf("%s: got the requests %v, want %d", during, got, want)
 	}
+}
+
+func isSharedRead(request harness.Request) bool {
+	return request.Method == http.MethodGet && (strings.Contains(request.Path, "/queues/") || strings.HasSuffix(request.Path, "/events"))
 }
 
 func forEachStoring(t *testing.T, test func(*testing.T, *operator)) {

@@ -91,7 +91,10 @@ func TestReleaseFindsAGroupWhoseCreateGotNoReply(t *testing.T) {
 func TestStaleCacheNeverLeadsToAWriteOnAnotherOwnersGroup(t *testing.T) {
 	for name, write := range map[string]func(*operator) error{
 		"update": func(o *operator) error {
-			_, err := testjob.Reconcile(t.Context(), o.gangs, o.job, harness.Workers(5))
+			state, err := testjob.Reconcile(t.Context(), o.gangs, o.job, harness.Workers(5))
+			if state.Status.Reason == podgroup.ReasonNotOwned {
+				return podgroup.ErrNotOwned
+			}
 			return err
 		},
 		"delete": func(o *operator) error {
