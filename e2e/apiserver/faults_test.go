@@ -215,7 +215,7 @@ func (m *model) ensure(t *rapid.T) {
 		result, err = testjob.Reconcile(context.Background(), m.gangs, m.job, m.gang, podgroup.ClaimOrphan())
 	})
 	if before != nil && (after == nil || after.GetUID() != before.GetUID()) {
-		t.Fatalf("Ensure deleted the group")
+		t.Fatalf("Reconcile deleted the group")
 	}
 	if after != nil && m.Backend != "volcano" { // the others admit every group
 		m.admitted = append(m.admitted, grantOf(after))

@@ -52,7 +52,7 @@ func TestMissingRightIsNamedAndHoldsPods(t *testing.T) {
 		}
 		gangs := managerAs(t, harness.User(t, local, []rbacv1.PolicyRule{rule}), "scheduler-plugins")
 		result, reconcileErr := testjob.Reconcile(t.Context(), gangs, harness.Owner("default", "forbidden"), harness.Workers(2))
-		for call, err := range map[string]error{"Check": gangs.Check(t.Context(), podgroup.CheckRequest{}), "Ensure": reconcileErr} {
+		for call, err := range map[string]error{"Check": gangs.Check(t.Context(), podgroup.CheckRequest{}), "Reconcile": reconcileErr} {
 			if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), verb) || !strings.Contains(err.Error(), "podgroups.scheduling.x-k8s.io") {
 				t.Errorf("%s without %s: got %v", call, verb, err)
 			}
@@ -129,7 +129,7 @@ func TestOlderCluster(t *testing.T) {
 				t.Errorf("got %v and %+v", err, result.Status)
 			}
 		}
-		// A group that is only created is as an observer sees it between Ensure's two writes.
+		// A group that is only created is as an observer sees it between Reconcile's two writes.
 		applied := harness.Owner("default", "applied")
 		plan, err := gangs.Plan(t.Context(), applied, gang)
 		harness.Must(t, err)

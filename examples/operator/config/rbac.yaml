@@ -24,7 +24,7 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
-  # Manager.Explain on Volcano.
+  # The cause of a wait on Volcano.
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]
     verbs: [get]
