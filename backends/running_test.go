@@ -25,134 +25,6 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-func TestRunningJobKeepsASettingWhoseLabelGoes(t *testing.T) {
-	deleteGroup := func(j *job) { j.must(j.client.Delete(j.Context(), j.native())) }
-	for name, meanwhile := range map[string]func(*job){
-		"nothing else happens":  func(*job) {},
-		"the operator restarts": (*job).restartOperator,
-		"the group is deleted":  deleteGroup,
-		"the group is deleted while the operator is down": func(j *job) {
-			deleteGroup(j)
-			j.restartOperator()
-		},
-	} {
-		for _, c := range ownKeys {
-			j := newJob(t, c.backend, podgroup.Options{})
-			j.set(c.owner, c.template, c.template)
-			j.start()
-			j.unset()
-			meanwhile(j)
-			j.reconcile()
-			state := j.reconcile()
-			if !strings.Contains(j.stored(), c.want) || !strings.HasPrefix(warningsOf(state), "StoredKept") || state.Operation != podgroup.OperationNone {
-				t.Errorf("%s, %v: got %s, and then %q and %v", name, c, j.stored(), state.Operation, state.Warnings)
-			}
-
-			j.pods = nil
-			j.gang.Suspended = true
-			j.reconcile()
-			j.gang.Suspended = false
-			j.reconcile()
-			if strings.Contains(j.stored(), c.want) {
-				t.Errorf("%s, %v: the next run has %s", name, c, j.stored())
-			}
-		}
-	}
-}
-
-func TestRunningJobKeepsASettingWhoseLabelChanges(t *testing.T) {
-	for _, c := range []struct{ backend, before, after, want string }{
-		{"kai", "{kai.scheduler/preemptibility: non-preemptible}", "{kai.scheduler/preemptibility: nonpreemptible}", "preemptibility: non-preemptible"},
-		{"kai", "{priorityClassName: low}", "{priorityClassName: high}", "priorityClassName: low"},
-		{"volcano", "{volcano.sh/queue-name: a}", "{volcano.sh/queue-name: b}", "queue: a"},
-	} {
-		for _, loses := range []string{"nothing", "its group", "its group and its operator"} {
-			j := newJob(t, c.backend, podgroup.Options{})
-			j.set("labels: " + c.before)
-			j.start()
-			j.set("labels: " + c.after)
-			j.reconcile()
-			if strings.Contains(loses, "group") {
-				j.must(j.client.Delete(t.Context(), j.native()))
-			}
-			if strings.Contains(loses, "operator") {
-				j.restartOperator()
-			}
-			state := j.reconcile()
-			if !strings.Contains(j.stored(), c.want) || !strings.Contains(warningsOf(state), "StoredKept") {
-				t.Errorf("%s, after losing %s: got %s and %v", c.after, loses, j.stored(), state.Warnings)
-			}
-		}
-	}
-}
-
-func TestGangsOwnFieldReplacesAKeptSetting(t *testing.T) {
-	j := newJob(t, "kai", podgroup.Options{})
-	j.set("labels: {priorityClassName: low}")
-	j.start()
-	j.unset()
-	j.gang.PriorityClassName = "high"
-	j.reconcile()
-	if !strings.Contains(j.stored(), "priorityClassName: high") {
-		t.Errorf("got %s", j.stored())
-	}
-}
-
-func TestLostGroupIsReportedIfItsPodsDoNotTellItsSettings(t *testing.T) {
-	j := newJob(t, "volcano", podgroup.Options{})
-	j.set("labels: {volcano.sh/queue-name: a}")
-	j.start()
-	for _, pod := range j.pods {
-		delete(pod.Annotations, "gangkit.github.io/settings") // as from a decorated template
-	}
-	j.must(j.client.Delete(t.Context(), j.native()))
-	j.restartOperator()
-	if state := j.reconcile(); !strings.Contains(fmt.Sprint(state.Warnings), "made anew") {
-		t.Errorf("got %v", state.Warnings)
-	}
-}
-
-func TestEditedPodGivesItsGroupNothingThatALabelCouldNot(t *testing.T) {
-	j := newJob(t, "volcano", podgroup.Options{TopologyLevels: map[string]string{"rack": "1"}})
-	j.start()
-	for _, pod := range j.pods {
-		pod.Annotations["gangkit.github.io/settings"] = `{"priorityClassName":"urgent","topology":{"level":"77"},"labels":{"urgent":"true"},"annotations":{"urgent":"true"}}`
-	}
-	j.must(j.client.Delete(t.Context(), j.native()))
-	j.restartOperator()
-	j.reconcile()
-	if got := j.stored(); got == "" || strings.Contains(got, "urgent") || strings.Contains(got, "networkTopology") {
-		t.Errorf("got %s", got)
-	}
-}
-
-func TestOnlyARoleInTheMinimumGivesItsPriorityClass(t *testing.T) {
-	for name, leaveOut := range map[string]func(*podgroup.Role){
-		"no pods":  func(role *podgroup.Role) { role.Replicas = 0 },
-		"optional": func(role *podgroup.Role) { role.MinMember = new(int32(0)) },
-		"late":     func(role *podgroup.Role) { role.Late = true },
-		"done":     func(role *podgroup.Role) { role.Remaining = new(int32(0)) },
-	} {
-		for _, backend := range []string{"volcano", "kai"} {
-			for _, stage := range []string{"new", "waiting", "running"} {
-				j := newJob(t, backend, podgroup.Options{})
-				j.set("", "spec: {priorityClassName: urgent}")
-				if stage == "waiting" {
-					j.reconcile()
-				}
-				if stage == "running" {
-					j.start()
-				}
-				leaveOut(&j.gang.Roles[0])
-				j.reconcile()
-				if strings.Contains(j.stored(), "urgent") != (stage == "running") {
-					t.Errorf("%s, %s, %s: got %s", name, backend, stage, j.stored())
-				}
-			}
-		}
-	}
-}
-
 func TestRefusedEditStillReplacesASparesPod(t *testing.T) {
 	for _, backend := range []string{"volcano", "scheduler-plugins", "native", "kai"} {
 		j := newJob(t, backend, podgroup.Options{})
@@ -223,47 +95,6 @@ func TestImmutableEditIsSentOnce(t *testing.T) {
 	}
 }
 
-// Clusters store these.
-func TestInheritedSettingsGolden(t *testing.T) {
-	j := newJob(t, "kai", podgroup.Options{})
-	j.set(`
-labels: {kai.scheduler/queue: a, priorityClassName: high, kai.scheduler/preemptibility: preemptible, kai.scheduler/node-pool: gpu}
-annotations: {kai.scheduler/topology-required-placement: rack, kai.scheduler/preemption-delay: 1s}`)
-	j.start()
-	const (
-		wantRecord = `"inherited":["annotations[kai.scheduler/preemption-delay]","labels[kai.scheduler/node-pool]","preemptible","priorityClassName","queue","topology"]`
-		wantNote   = `{"queue":"a","priorityClassName":"high","preemptible":true,"topology":{"level":"rack","required":true},` +
-			`"labels":{"kai.scheduler/node-pool":"gpu"},"annotations":{"kai.scheduler/preemption-delay":"1s"}}`
-	)
-	if record := j.native().GetAnnotations()["gangkit.github.io/owned"]; !strings.Contains(record, wantRecord) {
-		t.Errorf("got the record %s", record)
-	}
-	if note := j.pods[0].Annotations["gangkit.github.io/settings"]; note != wantNote {
-		t.Errorf("got the note %s", note)
-	}
-	template := testjob.Template()
-	j.must(j.reconcile().Decorate(template, "head"))
-	if note := template.Annotations["gangkit.github.io/settings"]; note != "" || template.Spec.Affinity != nil {
-		t.Errorf("a template got the note %s and the affinity %v", note, template.Spec.Affinity)
-	}
-}
-
-func TestGroupWhoseRecordNamesNoInheritedSettingsIsWrittenOnceAndKeepsThem(t *testing.T) {
-	j := newJob(t, "kai", podgroup.Options{})
-	j.set("labels: {priorityClassName: high}")
-	j.start()
-	group := j.native()
-	record := group.GetAnnotations()["gangkit.github.io/owned"]
-	group.SetAnnotations(map[string]string{"gangkit.github.io/owned": strings.Replace(record, `,"inherited":["priorityClassName"]`, "", 1)})
-	j.must(j.client.Update(t.Context(), group))
-	j.restartOperator()
-
-	operations := fmt.Sprintf("%q %q", j.reconcile().Operation, j.reconcile().Operation)
-	if got := j.native().GetAnnotations()["gangkit.github.io/owned"]; operations != `"Updated" ""` || got != record {
-		t.Errorf("got %s and the record %s, want %s", operations, got, record)
-	}
-}
-
 func TestSourceAsksItsPredicatesAboutTheOwner(t *testing.T) {
 	j := newJob(t, "volcano", podgroup.Options{})
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
@@ -288,5 +119,48 @@ func TestSourceAsksItsPredicatesAboutTheOwner(t *testing.T) {
 	}
 	if request, _ := queue.Get(); request.Name != "ours" {
 		t.Errorf("got the request %v", request)
+	}
+}
+
+func TestFailedReadCostsASetNoSpareGroup(t *testing.T) {
+	backend := fake.New(fake.Options{Features: []podgroup.Feature{podgroup.FeatureStorage}})
+	j := newJob(t, "off", podgroup.Options{})
+	var err error
+	j.gangs, err = podgroup.NewManager(backend, podgroup.Options{})
+	j.must(err)
+	j.gang.Roles[1] = pairs(1, "a", "b")
+	j.start()
+	j.reconcileSet(j.gang)
+	for _, verb := range []fake.Verb{fake.VerbGet, fake.VerbList} {
+		backend.Inject(fake.Fault{Verb: verb, Err: podgroup.ErrUnavailable})
+		_, err := j.gangs.ReconcileSet(t.Context(), j.owner, []podgroup.Gang{j.gang}, podgroup.PodsOf(j.pods, "role"))
+		if err == nil || len(backend.Writes()) != 2 {
+			t.Errorf("a failed %s gave %v and the writes %v", verb, err, backend.Writes())
+		}
+	}
+}
+
+func TestReplacementOnKAIHasAnAffinityOnlyIfItsSiblingsDo(t *testing.T) {
+	for name, c := range map[string]struct {
+		edit func(*job)
+		want bool
+	}{
+		"they do": {func(*job) {}, true},
+		"they are from templates": {func(j *job) {
+			for _, pod := range j.pods {
+				delete(pod.Labels, "gangkit.github.io/group")
+			}
+		}, false},
+	} {
+		j := newJob(t, "kai", podgroup.Options{})
+		j.gang.Topology = &podgroup.Topology{Level: "rack", Required: true}
+		j.start()
+		j.pods = j.pods[1:]
+		c.edit(j)
+		pod, err := j.reconcile().NewPod("head")
+		j.must(err)
+		if (pod.Spec.Affinity != nil) != c.want {
+			t.Errorf("%s: got %s", name, oneLine(pod))
+		}
 	}
 }

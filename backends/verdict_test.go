@@ -175,10 +175,7 @@ func TestTopologyFromALabelFollowsTheRulesOfTheField(t *testing.T) {
 		}
 	}
 
-	j := newJob(t, "kai", podgroup.Options{})
-	j.backendOptions.KAI.OmitRoles = true
-	j.restartOperator()
-	j.gang.Roles[1] = pairs(1, "a", "b")
+	j := splitOnKAI(t)
 	j.set("annotations: {kai.scheduler/topology-required-placement: rack}")
 	if refusal := j.reconcile().Refusal; !errors.Is(refusal, errors.ErrUnsupported) {
 		t.Errorf("a gang in two groups that must share a rack gave %v", refusal)

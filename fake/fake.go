@@ -205,7 +205,7 @@ func (b *Backend) Get(ctx context.Context, request podgroup.GetRequest) (*podgro
 		return nil, fault.Err
 	}
 	stored := b.groups[request.Key]
-	if request.Deleted {
+	if request.LastDeleted {
 		stored = b.deleted[request.Key]
 	}
 	if stored == nil {

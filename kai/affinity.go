@@ -17,7 +17,7 @@ import (
 // KAI v0.17 ties new pods to a domain only through bound pods of their own role or replica. It would
 // put a spare replica, or a role or replica that is recreated, into any domain that has room.
 const (
-	gangLabel     = keys.Prefix + "group"
+	gangLabel     = keys.Group
 	replicasLabel = keys.Prefix + "subgroup"
 )
 
@@ -52,7 +52,7 @@ func canLeaveDomain(member podgroup.Member) bool {
 	}
 	// KAI's own annotations may name a level by an alias, which no node has as a label.
 	mayBeAlias := spec.Topology != nil && slices.Contains(spec.Inherited, "topology") && !strings.Contains(spec.Topology.Level, "/")
-	return member.IsPod && len(spec.Roles) > 1 && !mayBeAlias
+	return member.AllowsAffinity && len(spec.Roles) > 1 && !mayBeAlias
 }
 
 func listsReplicas(role podgroup.RoleSpec) bool {

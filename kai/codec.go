@@ -18,7 +18,8 @@ func (o Options) encode(spec *podgroup.Spec) PodGroupSpec {
 		MinMember: spec.MinMember, Queue: spec.Queue, PriorityClassName: spec.PriorityClassName, Preemptibility: encodePreemptibility(spec.Preemptible),
 		StalenessGracePeriod: &metav1.Duration{Duration: -time.Second}, // never evict
 	}
-	if native.TopologyConstraint = o.encodeTopology(spec.Topology); spec.Adopted {
+	native.TopologyConstraint = o.encodeTopology(spec.Topology)
+	if spec.Adopted {
 		return native
 	}
 	// Every role is listed, also with a share of zero, so that any pod can name its own.

@@ -96,9 +96,9 @@ type GetRequest struct {
 	// Stale allows an answer that lags behind the backend's own writes. It asks that no
 	// request be made.
 	Stale bool
-	// Deleted asks for the owners and settings of a group that has just been deleted, whose gang
+	// LastDeleted asks for the owners and settings of a group that has just been deleted, whose gang
 	// may still run. A backend that does not remember them returns NotFound.
-	Deleted bool
+	LastDeleted bool
 }
 
 // A ListRequest selects groups. The zero value selects all.
@@ -156,10 +156,12 @@ type Member struct {
 	// SchedulerPolicy applies to a template that names another scheduler. A
 	// Manager sets it from its [Options].
 	SchedulerPolicy decorate.SchedulerPolicy
-	// IsPod is set if the template is that of one new pod. A stored template must be decorated
-	// alike by every release, since a change can restart its pods.
-	IsPod bool
+	// AllowsAffinity lets the backend add the label gangkit.github.io/group, and a pod affinity to it. It is set
+	// for one new pod whose siblings have that label too. A template must be decorated alike by
+	// every release, since a change can restart its pods.
+	AllowsAffinity bool
 
+	isPod bool
 	// ownerName is set by MemberOf, so that a Manager can apply its convention.
 	ownerName string
 }

@@ -30,6 +30,8 @@ type wanted struct {
 	roles []Role
 	// stopped is set for a gang that is suspended or finished.
 	stopped Status
+	// runIDInSet is set for a gang of a set, on a backend that stores no group.
+	runIDInSet string
 	compiled
 	err error
 }
@@ -53,8 +55,8 @@ type compiled struct {
 
 	// podSettings are for the pods of a job in ModeSchedulerOnly.
 	podSettings Settings
-	// asGang returns the group that an opted-out job would have, or nil if that is invalid.
-	asGang func() *PodGroup
+	// asGang compiles an opted-out job as if it had not.
+	asGang func() *wanted
 
 	warnings []Warning
 	// startErr refuses a job that has not started. One that has gets only the warning.
@@ -79,6 +81,7 @@ func (m *Manager) compile(ctx context.Context, r request) *job {
 		w := &wanted{job: j, roles: gang.Roles, stopped: gang.stopped(), err: ownerErr}
 		if ownerErr == nil {
 			w.key = types.NamespacedName{Namespace: j.namespace, Name: m.groupName(r, gang)}
+			w.runIDInSet = m.runIDInSet(w, gang)
 		}
 		if ownerErr == nil && !gang.Finished {
 			w.compiled, w.err = m.compileGang(ctx, w, gang)
@@ -94,7 +97,7 @@ func (m *Manager) compile(ctx context.Context, r request) *job {
 func (m *Manager) compileOwner(r request) (*job, error) {
 	j := &job{request: r}
 	if isNil(r.owner) {
-		return j, invalid(field.Required(field.NewPath("owner"), ""))
+		return j, validateOwner(nil)
 	}
 	j.namespace = r.owner.GetNamespace()
 	j.generation = r.owner.GetGeneration()

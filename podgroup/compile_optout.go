@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,9 +14,10 @@ import (
 // what they can of its settings, and the others are reported.
 func (m *Manager) compileOptOut(w *wanted, gang *Gang, mode Mode) (compiled, error) {
 	c := compiled{mode: mode}
-	c.asGang = func() *PodGroup {
-		asGang, _ := m.compileGroup(context.Background(), w, gang, nil)
-		return asGang.group
+	c.asGang = func() *wanted {
+		asGang := *w
+		asGang.compiled, asGang.err = m.compileGroup(context.Background(), w, gang, nil)
+		return &asGang
 	}
 	lost := &PodGroup{}
 	lost.Spec.takeSettings(gang)
@@ -28,6 +30,7 @@ func (m *Manager) compileOptOut(w *wanted, gang *Gang, mode Mode) (compiled, err
 			return c, err
 		}
 		carried, problems := m.moveSettingsToPods(lost, w.job.owner)
+		carried.RunID = cmp.Or(w.runIDInSet, carried.RunID)
 		c.podSettings = carried
 		c.warnings = slices.Concat(otherSchedulers, problems, m.warnOfOwnSettings(carried, gang.Roles))
 	}

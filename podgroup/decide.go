@@ -69,7 +69,7 @@ func (m *Manager) decide(w *wanted, f facts) decisions {
 	case w.startErr != nil && f.err == nil && !f.hasStarted():
 		return failed(w.startErr)
 	case w.mode != ModeGang:
-		return m.decideWithoutGroups(w, f, func(g groupFacts) decision { return m.decideOptOut(w, g) })
+		return m.decideWithoutGroups(w, f, func(g groupFacts) decision { return m.decideOptOut(w, f, g) })
 	case w.group != nil && w.quorum.Size == 0:
 		return m.decideWithoutGroups(w, f, func(g groupFacts) decision { return decideRelease(w.job, g, notRequired("the job has no pods")) })
 	case w.job.isDeleted:
@@ -104,7 +104,7 @@ func (m *Manager) decideToRun(w *wanted, f facts) decisions {
 	}
 	group, kept := m.keepSettings(w, f)
 	all := decisions{split: m.split(w, group, f.pods)}
-	if err := m.refuseSplit(w, all.split); err != nil {
+	if err := m.refuseSplit(w, f, all.split); err != nil {
 		return failed(err)
 	}
 	if w.job.follows {

@@ -73,6 +73,9 @@ func (m *Manager) specToStore(w *wanted, p part, g groupFacts) (Spec, []Warning,
 	}
 	spec, slowed := protect(m.description, spec, g)
 	spec, excused := excuse(m.description, spec, g)
+	if w.leavesQueue(&spec, g.stored) {
+		spec.Queue = ""
+	}
 	return spec, slices.Concat(flattened, slowed, excused), nil
 }
 

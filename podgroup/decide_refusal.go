@@ -19,6 +19,10 @@ func (m *Manager) decideRefusal(w *wanted, f facts, cause error) decisions {
 	switch {
 	case w.job.isDeleted:
 		return failed(cause)
+	case !m.stores && w.group != nil:
+		run := decideRun(w, f)
+		run.err = cause
+		return decisions{own: run}
 	case f.err != nil:
 		return failed(f.err)
 	case own.stored == nil || (!w.job.follows && !w.job.owns(own.stored)):
@@ -68,7 +72,7 @@ func (w *wanted) sparesAsStored(f facts) map[census.Replica]string {
 		for i, index := range role.SubgroupIndexes {
 			replica := census.Replica{Name: role.Subgroup.nameIn(role.Name), Index: index}
 			name := names.Spare(f.sparePrefix, replica.Name, index)
-			isNeeded := int64(i)*int64(role.Subgroup.Size) < int64(neededPods)
+			isNeeded := isNeededReplica(i, role.Subgroup.Size, neededPods)
 			if w.isInSpare(replica, f.pods, f.spares[name] != nil || !isNeeded) {
 				spareOf[replica] = name
 			}

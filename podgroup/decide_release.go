@@ -61,7 +61,7 @@ func retryOfRelease(why Reason, pods census.Count) time.Duration {
 
 // decideOptOut is for a job whose new pods join no group. Those that are in the group can then
 // never be joined by the rest of their gang, so the group stops asking for it.
-func (m *Manager) decideOptOut(w *wanted, g groupFacts) decision {
+func (m *Manager) decideOptOut(w *wanted, f facts, g groupFacts) decision {
 	status := notRequired("gang scheduling is off for this job")
 	for _, warning := range w.warnings { // with the backend "off", there may be no events
 		if warning.Reason == WarningIgnored {
@@ -78,7 +78,8 @@ func (m *Manager) decideOptOut(w *wanted, g groupFacts) decision {
 	if g.stored != nil || !m.knowsMembers(g.pods) {
 		return d
 	}
-	if lost := w.asGang(); lost != nil {
+	if asGang := w.asGang(); asGang.err == nil {
+		lost, _ := m.keepSettings(asGang, f)
 		d.group = withoutMinimum(*lost)
 		d.verb = m.identify(d.group, w.job, g)
 	}

@@ -84,5 +84,6 @@ func excusedOf(role *RoleSpec, g groupFacts) map[string]int32 {
 	return byIndex
 }
 
-// isSpare reports whether the minimum can do without the listed replica at a position.
-func (r RoleSpec) isSpare(position int) bool { return int32(position)*r.Subgroup.Size >= r.MinMember }
+func (r RoleSpec) isSpare(position int) bool {
+	return !isNeededReplica(position, r.Subgroup.Size, r.MinMember)
+}

@@ -14,39 +14,45 @@ func (m *Manager) keepSettings(w *wanted, f facts) (*PodGroup, []Warning) {
 		return w.group, nil
 	case own.isLost() && m.settingsDecorator != nil:
 		return m.restoreSettings(w, f)
-	case (w.job.owns(own.stored) || w.claims(own.stored)) && !w.job.option.createOnly:
-		return w.withSettingsOf(own.stored, own.stored.Started || own.holdsNodes())
 	default:
-		return w.withSettingsOf(w.group, false)
+		return w.withStoredSettings(w.group, own)
 	}
+}
+
+// withStoredSettings is for any group of the gang, stored or new.
+func (w *wanted) withStoredSettings(group *PodGroup, g groupFacts) (*PodGroup, []Warning) {
+	if w.job.option.createOnly || (!w.job.owns(g.stored) && !w.claims(g.stored)) {
+		return w.withSettingsOf(group, group, false)
+	}
+	return w.withSettingsOf(group, g.stored, g.stored.Started || g.holdsNodes())
 }
 
 // restoreSettings is for a gang whose group has been deleted from under its pods.
 func (m *Manager) restoreSettings(w *wanted, f facts) (*PodGroup, []Warning) {
 	if w.job.owns(f.deleted) {
-		return w.withSettingsOf(f.deleted, true)
+		return w.withSettingsOf(w.group, f.deleted, true)
 	}
-	noted := m.groupNotedOn(f.own().pods.BoundMember, settingsOf(w.group))
-	group, warnings := w.withSettingsOf(cmp.Or(noted, w.group), true)
+	noted := m.groupNotedOn(f.own().pods.Member, w)
+	group, warnings := w.withSettingsOf(w.group, cmp.Or(noted, w.group), true)
 	return group, append(warnings, Warning{
 		Reason: WarningStoredKept, Field: "pods",
 		Message: "their pod group was missing, and is made anew; a setting that neither they nor the job have any longer is lost",
 	})
 }
 
-// withSettingsOf gives the wanted group an earlier version's value of each setting that the job inherits
+// withSettingsOf gives a wanted group an earlier version's value of each setting that the job inherits
 // or has inherited. It reports those that differ. isPlaced is set once pods have been bound.
-func (w *wanted) withSettingsOf(earlier *PodGroup, isPlaced bool) (*PodGroup, []Warning) {
+func (w *wanted) withSettingsOf(wanted, earlier *PodGroup, isPlaced bool) (*PodGroup, []Warning) {
 	inherited := w.inheritedSince(earlier)
 	var pinned []string
 	if w.job.option.keepQueueAndPriority {
 		pinned = []string{queueSetting, prioritySetting, preemptibleSetting}
 	}
 	if len(inherited)+len(pinned) == 0 {
-		return w.group, nil
+		return wanted, nil
 	}
 
-	asked := settingsOf(w.group)
+	asked := settingsOf(wanted)
 	held := settingsOf(earlier)
 	kept := asked.clone()
 	var warnings []Warning
@@ -56,21 +62,28 @@ func (w *wanted) withSettingsOf(earlier *PodGroup, isPlaced bool) (*PodGroup, []
 			continue
 		}
 		kept.copy(name, held)
-		if isRemoved := isAmong(inherited, name) && !isAmong(w.inherited, name); isRemoved || asked.text(name) != "" {
+		isRemoved := isAmong(inherited, name) && !isAmong(w.inherited, name)
+		if isRemoved || asked.text(name) != "" {
 			warnings = append(warnings, Warning{
 				Reason: WarningStoredKept, Field: name,
 				Message: fmt.Sprintf("the job asks for %s, but its pod group keeps %s until the job is suspended or created anew", asked.quoted(name), held.quoted(name)),
 			})
 		}
 	}
-	if kept.Queue != asked.Queue && !slices.Contains(earlier.Spec.Inherited, queueSetting) {
-		kept.Queue = "" // a write keeps the stored one, and so none is needed
-	}
 
-	group := *w.group
+	group := *wanted
 	kept.applyTo(&group)
-	group.Spec.Inherited = slices.DeleteFunc(inherited, func(name string) bool { return kept.text(name) == "" })
+	group.Spec.Inherited = slices.DeleteFunc(inherited, func(name string) bool {
+		// A queue that the group has from elsewhere stays without a record, and so without a write.
+		isOthersQueue := name == queueSetting && kept.Queue != asked.Queue && !slices.Contains(earlier.Spec.Inherited, name)
+		return kept.text(name) == "" || isOthersQueue
+	})
 	return &group, warnings
+}
+
+// leavesQueue reports whether an update need not name its queue: the stored group has it, and not from the job.
+func (w *wanted) leavesQueue(spec *Spec, stored *PodGroup) bool {
+	return stored != nil && spec.Queue == stored.Spec.Queue && spec.Queue != w.group.Spec.Queue && !slices.Contains(spec.Inherited, queueSetting)
 }
 
 // inheritedSince returns the sorted names of the settings that the job inherits, or did for an earlier
@@ -80,8 +93,8 @@ func (w *wanted) inheritedSince(earlier *PodGroup) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return w.stated.text(name) != "" })
 }
 
-// isHarmlessToChange is for a gang with no bound pod. A new topology places no pod elsewhere. Nor
-// may it keep a class that none of its pods will have.
+// isHarmlessToChange is for a gang with no bound pod. Its topology has placed nothing yet. A class
+// that it no longer asks for must go, or it would keep a priority that none of its pods has.
 func isHarmlessToChange(name string, asked Settings) bool {
 	return name == topologySetting || (name == prioritySetting && asked.PriorityClassName == "")
 }

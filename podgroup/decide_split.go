@@ -49,6 +49,14 @@ func takeReplicasOut(group *PodGroup, whole census.Quorum) *splitReplicas {
 	return replicas
 }
 
+// ifRequired is what each part keeps of a gang's topology. Only a gang that runs already is split with one.
+func (t *Topology) ifRequired() *Topology {
+	if !t.required() {
+		return nil
+	}
+	return t
+}
+
 func lostInSplit(at *field.Path, topology *Topology) []Warning {
 	if topology == nil {
 		return nil
@@ -106,7 +114,7 @@ func (m *Manager) split(w *wanted, group *PodGroup, pods *census.Gang) split {
 	s.own.quorum.Subgroups = subgroups
 	if len(s.spares) > 0 {
 		s.warnings = append(s.warnings, lostInSplit(field.NewPath("topology"), own.Spec.Topology)...)
-		own.Spec.Topology = nil
+		own.Spec.Topology = own.Spec.Topology.ifRequired()
 	}
 	s.warnings = append(s.warnings, w.replicas.topologies...)
 	return s
@@ -118,7 +126,7 @@ func (m *Manager) splitSubgroup(s *split, w *wanted, group *PodGroup, subgroup S
 	prefix := names.SparePrefix(w.key.Name)
 	for i, index := range subgroup.Indexes {
 		replica := census.Replica{Name: subgroup.Name, Index: index}
-		isNeeded := int32(i)*subgroup.Size < subgroup.MinMember
+		isNeeded := isNeededReplica(i, subgroup.Size, subgroup.MinMember)
 		if w.isInSpare(replica, pods, !isNeeded) {
 			s.spareOf[replica] = names.Spare(prefix, subgroup.Name, index)
 			s.spares = append(s.spares, spare{m.sparePart(w, group, subgroup, s.spareOf[replica]), isNeeded})
@@ -147,7 +155,8 @@ func (m *Manager) sparePart(w *wanted, gang *PodGroup, subgroup SubgroupSpec, na
 	group.Spec.Roles = nil
 	group.Spec.NeedsRoleMinimums = false
 	group.Spec.MinResources = nil
-	group.Spec.Topology = nil
+	group.Spec.Topology = gang.Spec.Topology.ifRequired()
+	group.OwnerReferences = w.job.ownerReferences()
 	var roles []Role
 	for _, name := range subgroup.Roles {
 		position := w.replicas.positions[name]
@@ -188,11 +197,15 @@ func warnOfMovedReplicas(role int, subgroup SubgroupSpec, staying, needed int32)
 }
 
 // refuseSplit returns why a gang cannot run in these parts, or nil.
-func (m *Manager) refuseSplit(w *wanted, s split) error {
+func (m *Manager) refuseSplit(w *wanted, f facts, s split) error {
 	if len(s.spares) > 0 && (w.job.follows || w.job.pods.counts != nil) {
 		return fmt.Errorf("%w: roles[*].subgroupIndexes: on this backend, only Reconcile with PodsOf can keep spare replicas whole", errors.ErrUnsupported)
 	}
-	losses := slices.DeleteFunc(slices.Clone(s.warnings), func(warning Warning) bool { return warning.Reason != WarningUnsupported })
+	losses := slices.DeleteFunc(slices.Clone(s.warnings), func(warning Warning) bool {
+		// A label refuses only a job that has not started.
+		isFromLabel := slices.Contains(s.own.group.Spec.Inherited, warning.Field)
+		return warning.Reason != WarningUnsupported || (isFromLabel && f.hasStarted())
+	})
 	return m.tolerate(&Spec{}, losses...)
 }
 
@@ -211,7 +224,8 @@ func (m *Manager) decideSpares(w *wanted, f facts, s split) (spares []decision) 
 			continue
 		}
 		delete(unwanted, spare.group.Name)
-		d := m.decideGroup(w, spare.part, g)
+		group, _ := w.withStoredSettings(spare.group, g)
+		d := m.decideGroup(w, part{group, spare.quorum}, g)
 		d.isNeeded = spare.isNeeded
 		spares = append(spares, d)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gangkit/gangkit/decorate"
 	"github.com/gangkit/gangkit/internal/census"
+	"github.com/gangkit/gangkit/internal/keys"
 )
 
 // A decorator ties pods to one gang. The zero value refuses to.
@@ -21,10 +22,11 @@ type decorator struct {
 	wanted  *wanted
 	// group is nil unless the gang is valid and its mode is ModeGang.
 	group *PodGroup
-	// spareOf, yieldsClass and renewsRunID are as they were decided.
-	spareOf     map[census.Replica]string
-	yieldsClass bool
-	renewsRunID bool
+	// The rest is as it was decided.
+	spareOf        map[census.Replica]string
+	yieldsClass    bool
+	renewsRunID    bool
+	allowsAffinity bool
 }
 
 // decoratorFor takes the gang's own group as it is, or will be, written.
@@ -32,6 +34,20 @@ func (m *Manager) decoratorFor(w *wanted, all decisions, group *PodGroup) decora
 	return decorator{
 		manager: m, wanted: w, group: cmp.Or(all.own.decorateAs, group),
 		spareOf: all.split.spareOf, yieldsClass: all.own.yieldsClass, renewsRunID: all.own.renewsRunID,
+		allowsAffinity: all.own.allowsAffinity(),
+	}
+}
+
+// allowsAffinity keeps the pods of a run alike. If only some had an affinity to the others, one of them
+// could draw the next away from the domain that its role is in.
+func (d decision) allowsAffinity() bool {
+	switch {
+	case d.pods == nil || d.pods.Source != census.FromPods:
+		return false
+	case d.pods.Member != nil:
+		return d.pods.Member.Labels[keys.Group] != ""
+	default:
+		return d.decorateAs == nil
 	}
 }
 
@@ -66,10 +82,11 @@ func (d decorator) decorate(template *corev1.PodTemplateSpec, member Member) err
 	}
 	member.Group = group
 	member.Spec = &d.group.Spec
+	member.AllowsAffinity = member.isPod && d.allowsAffinity
 	if d.renewsRunID {
-		member.PreviousRunID = d.manager.gangkitsRunID(template, d.wanted.job.reference.UID)
+		member.PreviousRunID = d.manager.gangkitsRunID(d.wanted, template)
 	}
-	if err := d.join(template, member); err != nil || !member.IsPod {
+	if err := d.join(template, member); err != nil || !member.isPod {
 		return err
 	}
 	return noteSettings(template, d.group)

@@ -95,7 +95,7 @@ func (d decorator) newPod(roleName, index string) (*corev1.Pod, error) {
 	if index != "" {
 		metav1.SetMetaDataLabel(&template.ObjectMeta, role.Subgroup.IndexLabel, index)
 	}
-	if err := d.decorate(template, Member{Role: roleName, IsPod: true}); err != nil {
+	if err := d.decorate(template, Member{Role: roleName, isPod: true}); err != nil {
 		return nil, err
 	}
 	return &corev1.Pod{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
@@ -106,7 +106,7 @@ func (d decorator) newPod(roleName, index string) (*corev1.Pod, error) {
 }
 
 func editPod(pod *corev1.Pod, member Member, edit func(*corev1.PodTemplateSpec, Member) error) error {
-	member.IsPod = true
+	member.isPod = true
 	template := corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
 	err := edit(&template, member)
 	pod.ObjectMeta = template.ObjectMeta

@@ -26,7 +26,7 @@
 //
 // Outside its tests, an operator needs none of these: [Backend] and the optional interfaces that it lists,
 // [Description], [Spec], [RoleSpec], [SubgroupSpec], [Settings], [GetRequest], [ListRequest],
-// [DeleteRequest], [WriteResult], [UnkeptField], [Objectless], [AdmittedStatus] and [ScheduledStatus].
+// [DeleteRequest], [InterpretRequest], [WriteResult], [UnkeptField], [Objectless], [AdmittedStatus] and [ScheduledStatus].
 //
 // The backends are the packages volcano, schedulerplugins, native, kai, yunikorn and, for unit tests, fake.
 package podgroup

@@ -9,7 +9,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/internal/census"
@@ -67,10 +66,11 @@ func (m *Manager) observe(ctx context.Context, j *job) observed {
 	for i, w := range j.gangs {
 		o.gangs[i] = m.observeGroups(ctx, w, now)
 	}
+	directory := m.directoryOf(j)
 	if j.isSet {
-		o.leftovers, o.err = m.observeLeftovers(ctx, j, o.gangs, now)
+		o.leftovers, o.err = m.observeLeftovers(ctx, j, directory, now)
 	}
-	o.hasOutsiders = m.countPods(j, o)
+	o.hasOutsiders = m.countPods(j, directory, o)
 	for i, w := range j.gangs {
 		f := &o.gangs[i]
 		if m.stores {
@@ -159,7 +159,7 @@ func (m *Manager) readDeleted(ctx context.Context, w *wanted, f facts) *PodGroup
 	if !m.stores || f.err != nil || !f.own().isLost() {
 		return nil
 	}
-	deleted, err := m.backend.Get(ctx, GetRequest{Key: w.key, Deleted: true})
+	deleted, err := m.backend.Get(ctx, GetRequest{Key: w.key, LastDeleted: true})
 	if err != nil {
 		return nil // the pods may still tell
 	}
@@ -167,19 +167,14 @@ func (m *Manager) readDeleted(ctx context.Context, w *wanted, f facts) *PodGroup
 }
 
 // observeLeftovers returns facts with no pods yet.
-func (m *Manager) observeLeftovers(ctx context.Context, j *job, gangs []facts, now time.Time) ([]groupFacts, error) {
+func (m *Manager) observeLeftovers(ctx context.Context, j *job, gangs directory, now time.Time) ([]groupFacts, error) {
 	if !m.stores || j.reference.UID == "" {
 		return nil, nil
-	}
-	wanted := sets.New[string]()
-	for _, f := range gangs {
-		wanted.Insert(f.name)
-		wanted.Insert(slices.Collect(maps.Keys(f.spares))...)
 	}
 	groups, err := m.ownGroups(ctx, j.owner)
 	var leftovers []groupFacts
 	for _, group := range groups {
-		if !wanted.Has(group.Name) {
+		if _, isWanted := gangs.find(group.Name); !isWanted {
 			leftovers = append(leftovers, groupFacts{stored: group, pods: &census.Census{Source: census.FromPods}, now: now})
 		}
 	}

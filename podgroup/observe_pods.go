@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"cmp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -47,22 +48,27 @@ func (m *Manager) knowsMembers(pods *census.Census) bool {
 
 // countPods walks the job's pods once, and adds each to the census of its gang or of its leftover
 // group. It reports whether a live pod of a set names no group.
-func (m *Manager) countPods(j *job, o observed) (hasOutsiders bool) {
+func (m *Manager) countPods(j *job, gangs directory, o observed) (hasOutsiders bool) {
 	for role, pods := range j.pods.counts {
 		o.gangs[0].pods.Whole.Add(role, census.Count{Live: pods.Live, Ungated: pods.Live, Bound: pods.Bound, Succeeded: pods.Succeeded, Terminating: pods.Terminating})
 	}
-	directory := m.directoryOf(j, o)
+	leftovers := map[string]*census.Census{}
+	for _, leftover := range o.leftovers {
+		leftovers[leftover.stored.Name] = leftover.pods
+	}
+	hasSoleGang := m.hasSoleGang(j)
 	for pod := range j.pods.all() {
 		if j.isOfPredecessor(pod) {
 			continue
 		}
 		read := m.readMember(pod)
-		if i, found := directory.gangOf(read.Group); found {
+		switch i, found := gangs.find(read.Group); {
+		case leftovers[read.Group] != nil:
+			leftovers[read.Group].AddMember(read)
+		case found || hasSoleGang:
 			read.Role = j.pods.roleOf(pod, j.gangs[i].roles)
 			o.gangs[i].pods.Add(read)
-		} else if leftover := directory.leftovers[read.Group]; leftover != nil {
-			leftover.AddMember(read)
-		} else if read.Group == "" && census.IsLive(pod) {
+		case read.Group == "" && census.IsLive(pod):
 			hasOutsiders = true
 		}
 	}
@@ -84,46 +90,38 @@ func (m *Manager) readMember(pod *corev1.Pod) census.Pod {
 	return census.Pod{Pod: pod, Group: group, LacksRoleName: role == ""}
 }
 
-// A directory finds a pod's gang by the group that it names.
-type directory struct {
-	// gangs has their positions, under the names of their groups and the prefixes of their spares.
-	gangs     map[string]int
-	leftovers map[string]*census.Census
-	// firstTakesOthers is set if the job has one gang that all its other pods are of.
-	firstTakesOthers bool
-}
+// A directory has the positions of a set's gangs, under what their pods name: their groups and the
+// prefixes of their spares, or else their run ids.
+type directory map[string]int
 
-func (m *Manager) directoryOf(j *job, o observed) directory {
+func (m *Manager) directoryOf(j *job) directory {
 	if !j.isSet {
-		return directory{firstTakesOthers: true}
+		return nil
 	}
-	d := directory{gangs: map[string]int{}, leftovers: map[string]*census.Census{}}
-	// A gang with a name may be one of several over time, such as a revision, and then older pods are not its own.
-	d.firstTakesOthers = m.stores && len(j.gangs) == 1 && j.request.gangs[0].Name == ""
+	d := directory{}
 	for i, w := range j.gangs {
-		if m.stores {
-			d.gangs[w.key.Name] = i
-			d.gangs[o.gangs[i].sparePrefix] = i
-		} else {
-			d.gangs[runIDInSet(w, &j.request.gangs[i])] = i
+		d[cmp.Or(w.runIDInSet, w.key.Name)] = i
+		if m.splitsReplicas {
+			d[names.SparePrefix(w.key.Name)] = i
 		}
 	}
-	delete(d.gangs, "")
-	for _, leftover := range o.leftovers {
-		d.leftovers[leftover.stored.Name] = leftover.pods
-	}
+	delete(d, "")
 	return d
 }
 
-func (d directory) gangOf(group string) (position int, found bool) {
-	if d.gangs == nil {
-		return 0, d.firstTakesOthers
+func (d directory) find(group string) (position int, found bool) {
+	if len(d) == 0 {
+		return 0, false
 	}
-	if position, found := d.gangs[group]; found {
+	if position, found := d[group]; found {
 		return position, true
 	}
-	if position, found := d.gangs[names.PrefixOfSpare(group)]; found {
-		return position, true
-	}
-	return 0, d.firstTakesOthers && d.leftovers[group] == nil
+	position, found = d[names.PrefixOfSpare(group)]
+	return position, found
+}
+
+// hasSoleGang reports whether all the job's pods are of its first gang, whatever they name. A set's gang
+// with a name may be one of several over time, such as a revision, and then older pods are not its own.
+func (m *Manager) hasSoleGang(j *job) bool {
+	return !j.isSet || (m.stores && len(j.gangs) == 1 && j.request.gangs[0].Name == "")
 }

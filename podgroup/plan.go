@@ -67,7 +67,6 @@ func (m *Manager) dryRun(ctx context.Context, owner client.Object, gang Gang, lo
 		decorator: m.decoratorFor(w, all, cmp.Or(all.own.group, w.group)),
 	}
 	for _, spare := range all.split.spares {
-		spare.group.OwnerReferences = w.job.ownerReferences()
 		plan.spares = append(plan.spares, spare.group)
 	}
 	if renderer, ok := ability.Of[Renderer](m.backend); ok && plan.Group != nil {

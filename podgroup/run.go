@@ -10,7 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gangkit/gangkit/internal/census"
 )
@@ -33,12 +32,9 @@ type runIDs struct {
 
 // compileRun gives a group the id of a new run.
 func (m *Manager) compileRun(w *wanted, gang *Gang, group *PodGroup) (runIDs, error) {
-	ids := runIDs{own: group.Spec.RunID, base: baseRunID(w, gang)}
+	ids := runIDs{own: group.Spec.RunID, base: baseRunID(w, gang), decorated: m.decoratedRunID(w)}
 	if ids.own == "" && w.job.follows && gang.Name != "" {
 		return runIDs{}, fmt.Errorf("%w: runID: the %s backend stores no group, so a follower needs the owner's run id", errors.ErrUnsupported, m.description.Name)
-	}
-	for _, role := range gang.Roles {
-		ids.decorated = cmp.Or(ids.decorated, m.gangkitsRunID(role.Template, w.job.reference.UID))
 	}
 	ids.isRenewable = ids.own == "" && m.members != nil && w.job.source() == census.FromPods && !w.job.isSet
 	group.Spec.RunID = cmp.Or(ids.own, ids.decorated, ids.base)
@@ -47,8 +43,8 @@ func (m *Manager) compileRun(w *wanted, gang *Gang, group *PodGroup) (runIDs, er
 
 func baseRunID(w *wanted, gang *Gang) string {
 	switch uid := string(w.job.owner.GetUID()); {
-	case uid == "": // only in a dry run, for an owner that is not stored yet
-		return GroupName(w.key.String())
+	case uid == "":
+		return standInRunID(w)
 	case gang.Name != "": // one of several gangs, perhaps
 		return GroupName(uid + "-" + gang.Name)
 	default:
@@ -56,20 +52,40 @@ func baseRunID(w *wanted, gang *Gang) string {
 	}
 }
 
+// standInRunID is from a dry run, for an owner that is not stored yet.
+func standInRunID(w *wanted) string { return GroupName(w.key.String()) }
+
 // runIDInSet never changes with the pods, since it is by their id that a set knows their gang.
 // Nor is it from a label, which all of the set's gangs would share.
-func runIDInSet(w *wanted, gang *Gang) string { return cmp.Or(gang.RunID, baseRunID(w, gang)) }
+func (m *Manager) runIDInSet(w *wanted, gang *Gang) string {
+	switch {
+	case m.stores || !w.job.isSet:
+		return ""
+	case gang.RunID == "" && m.decoratedRunID(w) == standInRunID(w):
+		return standInRunID(w)
+	default:
+		return cmp.Or(gang.RunID, baseRunID(w, gang))
+	}
+}
 
-// gangkitsRunID returns the id on a template, if gangkit chose it for that owner.
-func (m *Manager) gangkitsRunID(template *corev1.PodTemplateSpec, owner types.UID) string {
-	if m.members == nil || template == nil || owner == "" {
+func (m *Manager) decoratedRunID(w *wanted) (id string) {
+	for _, role := range w.roles {
+		id = cmp.Or(id, m.gangkitsRunID(w, role.Template))
+	}
+	return id
+}
+
+// gangkitsRunID returns the id on a template, if gangkit chose it for that job.
+func (m *Manager) gangkitsRunID(w *wanted, template *corev1.PodTemplateSpec) string {
+	if m.members == nil || template == nil {
 		return ""
 	}
 	id, _ := m.members.ReadMember(&corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec})
-	if !strings.HasPrefix(id, string(owner)) {
-		return ""
+	owner := string(w.job.reference.UID)
+	if id != "" && ((owner != "" && strings.HasPrefix(id, owner)) || id == standInRunID(w)) {
+		return id
 	}
-	return id
+	return ""
 }
 
 // An endedRun must get no more pods.
@@ -145,10 +161,10 @@ func decideRun(w *wanted, f facts) decision {
 func chooseRunID(w *wanted, f facts) string {
 	running := f.pods.Whole.Group
 	switch {
+	case w.job.isSet:
+		return w.runIDInSet
 	case w.stated.RunID != "":
 		return w.stated.RunID
-	case w.job.isSet:
-		return w.runIDs.base
 	case running != "":
 		return running
 	case w.runIDs.isRenewable:

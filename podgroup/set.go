@@ -62,7 +62,7 @@ func (m *Manager) validateSet(r request) error {
 	case len(r.gangs) > maxGangsInSet:
 		return invalid(field.TooMany(field.NewPath("gangs"), len(r.gangs), maxGangsInSet))
 	case isNil(r.owner):
-		return invalid(field.Required(field.NewPath("owner"), ""))
+		return validateOwner(nil)
 	case r.pods.counts != nil:
 		return invalid(field.Forbidden(field.NewPath("pods"), "counts do not tell which gang a pod is in; use PodsOf"))
 	case m.stores && m.members == nil:

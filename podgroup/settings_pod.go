@@ -49,7 +49,7 @@ func noteSettings(pod *corev1.PodTemplateSpec, group *PodGroup) error {
 
 // groupNotedOn returns a lost group as far as one of its pods tells of it, or nil. Whoever may edit the
 // pod can have written the note. So where it has what no label could give, the asked setting stands.
-func (m *Manager) groupNotedOn(pod *corev1.Pod, asked Settings) *PodGroup {
+func (m *Manager) groupNotedOn(pod *corev1.Pod, w *wanted) *PodGroup {
 	var note settingsNote
 	if pod == nil || json.Unmarshal([]byte(pod.Annotations[keys.Settings]), &note) != nil {
 		return nil
@@ -61,10 +61,15 @@ func (m *Manager) groupNotedOn(pod *corev1.Pod, asked Settings) *PodGroup {
 	allowed := m.allowedOf(noted, pod)
 	for _, name := range noted.names() {
 		if allowed.text(name) != noted.text(name) {
-			noted.copy(name, asked)
+			noted.copy(name, settingsOf(w.group))
 		}
 	}
 	group := &PodGroup{Spec: Spec{Inherited: noted.names()}}
+	for _, name := range w.stated.names() { // the note leaves these out
+		if noted.text(name) == "" {
+			noted.copy(name, w.stated)
+		}
+	}
 	noted.applyTo(group)
 	return group
 }

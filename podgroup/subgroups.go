@@ -66,3 +66,8 @@ func (s *Spec) listsReplicas() bool { return slices.ContainsFunc(s.Roles, RoleSp
 func (s *Spec) listedSubgroups() []SubgroupSpec {
 	return slices.DeleteFunc(s.Subgroups(), func(subgroup SubgroupSpec) bool { return len(subgroup.Indexes) == 0 })
 }
+
+// isNeededReplica reports whether a minimum of pods needs the listed replica at a position.
+func isNeededReplica(position int, size, minimum int32) bool {
+	return int64(position)*int64(size) < int64(minimum)
+}

@@ -92,7 +92,8 @@ func (*backend) DecorateSettings(settings podgroup.Settings) ([]decorate.Edit, p
 		settings.Queue = ""
 	}
 	if may := settings.Preemptible; may != nil {
-		edits, settings.Preemptible = append(edits, preemptable(*may)), nil
+		edits = append(edits, preemptable(*may))
+		settings.Preemptible = nil
 	}
 	if topology := settings.Topology; topology != nil && (topology.Level == "" || isTier(topology.Level) == nil) {
 		edits.Annotation(topologyModeKey, string(encodeTopology(topology).Mode))

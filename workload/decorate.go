@@ -64,7 +64,8 @@ func (w *Workload) Decorate(ctx context.Context, gangs *podgroup.Manager) (warni
 		for _, role := range gang.Roles {
 			decorated[role.Name] = role.Template.DeepCopy()
 			if err := undo.Record(decorated[role.Name], func(t *corev1.PodTemplateSpec) error {
-				if metav1.SetMetaDataAnnotation(&t.ObjectMeta, ownerAnnotation, w.identity()); differsByReplica {
+				metav1.SetMetaDataAnnotation(&t.ObjectMeta, ownerAnnotation, w.identity())
+				if differsByReplica {
 					metav1.SetMetaDataLabel(&t.ObjectMeta, roleLabel, role.Name)
 				}
 				return plan.Decorate(t, role.Name)

@@ -189,3 +189,49 @@ func TestMarkedChildHandsTheWholeGangToItsPods(t *testing.T) {
 		t.Errorf("got %+v and %v", pod.ObjectMeta, follower.Warnings)
 	}
 }
+
+func TestTemplateThatWasDecoratedBeforeItsJobWasStoredIsAccepted(t *testing.T) {
+	r := newRun(t, yunikorn.Options{})
+	unstored := r.job.DeepCopy()
+	unstored.UID = ""
+	plan, err := r.gangs.Plan(t.Context(), unstored, r.gang)
+	r.must(err)
+	template := r.gang.Roles[0].Template
+	r.must(plan.Decorate(template, "worker"))
+	set, err := r.gangs.ReconcileSet(t.Context(), r.job, []podgroup.Gang{r.gang}, podgroup.PodsOf(r.pods, ""))
+	r.must(err)
+	r.must(set.Refusal)
+	if id := r.start(); id != template.Labels[prefix+"app-id"] {
+		t.Errorf("got the id %s, from a template with %v", id, template.Labels)
+	}
+}
+
+func TestBadTemplateOfOneRoleCostsAnotherNoReplacement(t *testing.T) {
+	r := newRun(t, yunikorn.Options{})
+	running := r.start()
+	r.pods = r.pods[:1]
+	r.pods[0].Labels["role"] = "worker"
+	other := testjob.Role("other", 1, "cpu", "1")
+	other.Template.Labels = map[string]string{prefix + "app-id": "another"}
+	r.gang.Roles = append(r.gang.Roles, other)
+	state, err := r.gangs.Reconcile(t.Context(), r.job, r.gang, podgroup.PodsOf(r.pods, "role"))
+	r.must(err)
+	pod, err := state.NewPod("worker")
+	r.must(err)
+	if state.Refusal == nil || pod.Labels[prefix+"app-id"] != running {
+		t.Errorf("got the refusal %v and the labels %v", state.Refusal, pod.Labels)
+	}
+}
+
+func TestOptedOutGangsOfASetAreApplicationsOfTheirOwn(t *testing.T) {
+	r := newRun(t, yunikorn.Options{})
+	r.gang.Name = "a"
+	r.gang.Mode = podgroup.ModeSchedulerOnly
+	set, err := r.gangs.ReconcileSet(t.Context(), r.job, []podgroup.Gang{r.gang}, podgroup.PodsOf(r.pods, ""))
+	r.must(err)
+	pod, err := set.Results[0].NewPod("worker")
+	r.must(err)
+	if id := pod.Labels[prefix+"app-id"]; id != "uid-job-a" {
+		t.Errorf("got the id %q", id)
+	}
+}

@@ -36,8 +36,8 @@ type Census struct {
 
 	// Group is the first that a live member names.
 	Group string
-	// BoundMember is one of them, or nil.
-	BoundMember *corev1.Pod
+	// Member is a live one, or nil.
+	Member *corev1.Pod
 	// HasUnnamedRoles is set if a live member was decorated without its role.
 	HasUnnamedRoles bool
 }
@@ -104,24 +104,19 @@ func (c *Census) addPod(pod Pod, replica Replica, isOutside bool) {
 
 // inspect returns a pod as a count, and notes what else it tells.
 func (c *Census) inspect(pod *corev1.Pod) Count {
-	isSucceeded := pod.Status.Phase == corev1.PodSucceeded
-	switch {
-	case pod.Status.Phase == corev1.PodFailed:
-		if pod.Status.Reason != "" {
-			c.Failed = append(c.Failed, pod)
-		}
-		return Count{}
-	case pod.DeletionTimestamp != nil && isSucceeded:
-		return Count{}
-	case pod.DeletionTimestamp != nil:
-		return Count{Terminating: 1}
-	case isSucceeded:
-		return Count{Succeeded: 1}
-	case pod.Spec.NodeName != "":
+	switch phase := pod.Status.Phase; {
+	case IsLive(pod) && pod.Spec.NodeName != "":
 		return Count{Live: 1, Ungated: 1, Bound: 1}
-	default:
+	case IsLive(pod):
 		return c.inspectUnbound(pod)
+	case phase == corev1.PodSucceeded && pod.DeletionTimestamp == nil:
+		return Count{Succeeded: 1}
+	case phase != corev1.PodSucceeded && phase != corev1.PodFailed:
+		return Count{Terminating: 1}
+	case phase == corev1.PodFailed && pod.Status.Reason != "":
+		c.Failed = append(c.Failed, pod)
 	}
+	return Count{}
 }
 
 func (c *Census) inspectUnbound(pod *corev1.Pod) Count {
@@ -158,7 +153,7 @@ func (c *Census) noteMember(pod Pod, count Count) {
 	if count.Live > 0 && pod.LacksRoleName {
 		c.HasUnnamedRoles = true
 	}
-	if count.Bound > 0 && c.BoundMember == nil {
-		c.BoundMember = pod.Pod
+	if count.Live > 0 && c.Member == nil {
+		c.Member = pod.Pod
 	}
 }

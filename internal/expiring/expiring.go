@@ -64,9 +64,6 @@ func (m *Map[K, V]) All() iter.Seq2[K, V] {
 	}
 }
 
-// Len also counts the expired entries that have yet to be freed.
-func (m *Map[K, V]) Len() int { return len(m.entries) }
-
 // Sweep frees the expired entries now and then. It is for a map that is seldom used: Get, Set and All do so too.
 func (m *Map[K, V]) Sweep() { m.sweep() }
 

@@ -11,6 +11,8 @@ const (
 	OwnedPath = "metadata.annotations[" + Owned + "]"
 	// NudgedAt is the annotation that is rewritten to make a scheduler look again.
 	NudgedAt = Prefix + "nudged-at"
+	// Group is the label of a pod that its siblings have an affinity to.
+	Group = Prefix + "group"
 	// Settings is the annotation of a pod that has the inherited settings of its group.
 	Settings = Prefix + "settings"
 )

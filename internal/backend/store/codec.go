@@ -61,7 +61,9 @@ func (s *Store[Spec, Status]) encode(group *podgroup.PodGroup, adopted bool) (tr
 	neutral.Roles = slices.Clone(neutral.Roles)
 	for i := range neutral.Roles {
 		role := &neutral.Roles[i]
-		role.PodResources, role.Template, role.SchedulerName = nil, nil, ""
+		role.PodResources = nil
+		role.Template = nil
+		role.SchedulerName = ""
 	}
 	// With OmitRoles, pods name no role. They may still run when the option is turned off.
 	adopted = adopted || (s.knowsRoles() && !s.kind.Description.Has(podgroup.FeatureRoleMinimums))
@@ -89,7 +91,8 @@ func (s *Store[Spec, Status]) encode(group *podgroup.PodGroup, adopted bool) (tr
 	owned := &record{Version: recordVersion, Fields: fieldsOf(want.Object), Adopted: adopted, Inherited: neutral.Inherited}
 	delete(owned.Fields["spec"], s.fieldFor(podgroup.FeatureQueue))
 	owned.Required = s.holdingRequiredTopology(owned.Fields, &neutral)
-	if owned.Replicas = listedRolesOf(&neutral); owned.Replicas == nil {
+	owned.Replicas = listedRolesOf(&neutral)
+	if owned.Replicas == nil {
 		owned.Digest, err = digestOf(want.Object)
 	} else {
 		owned.Digest, err = digestOf(tree{"object": want.Object, "replicas": owned.Replicas})
@@ -127,7 +130,8 @@ func (s *Store[Spec, Status]) decode(key types.NamespacedName, stored *snapshot,
 	if err != nil {
 		return nil, err
 	}
-	if group.Spec = spec; owned != nil {
+	group.Spec = spec
+	if owned != nil {
 		for _, name := range owned.Required {
 			if lacks(branch(stored.object.Object["spec"]), fieldSet{name: owned.Fields["spec"][name]}) {
 				owned.Unkept = owned.Unkept.with("spec", owned.Unkept["spec"].with(name, fieldSet{}))
@@ -191,7 +195,8 @@ func (s *Store[Spec, Status]) stateOf(object *unstructured.Unstructured) (state 
 	} else {
 		state.status = s.kind.DecodeStatus(&native)
 	}
-	if state.gist = state.status.Message; s.kind.ExampleFollows != "" {
+	state.gist = state.status.Message
+	if s.kind.ExampleFollows != "" {
 		state.gist, _, _ = strings.Cut(state.gist, s.kind.ExampleFollows)
 	}
 	return state

@@ -86,11 +86,11 @@ func (v *view) track(key types.NamespacedName, creatingFor []metav1.OwnerReferen
 	defer v.mu.Unlock()
 	l.writes--
 	switch {
-	case err != nil && changedNothing(err):
-	case err != nil || l.overlapped:
-		l.inDoubt, l.since = true, time.Now()
-	default:
+	case err == nil && !l.overlapped:
 		l.learn(known)
+	case err == nil || !changedNothing(err):
+		l.inDoubt = true
+		l.since = time.Now()
 	}
 	if len(creatingFor) > 0 && err == nil {
 		l.created = known.group
@@ -114,7 +114,8 @@ func (v *view) refresh(ctx context.Context, key types.NamespacedName) (*snapshot
 
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if l.reads--; err == nil && l.writesBegun == writesEnded {
+	l.reads--
+	if err == nil && l.writesBegun == writesEnded {
 		l.learn(known)
 	}
 	v.dropIfOvertaken(key, l)
@@ -122,7 +123,10 @@ func (v *view) refresh(ctx context.Context, key types.NamespacedName) (*snapshot
 }
 
 func (l *lead) learn(known knowledge) {
-	l.known, l.inDoubt, l.since, l.creatingFor = &known, false, time.Now(), nil
+	l.known = &known
+	l.inDoubt = false
+	l.since = time.Now()
+	l.creatingFor = nil
 }
 
 // setAlarm wakes the owner of a new group that the cache does not come to show. If the group
@@ -158,7 +162,8 @@ func (v *view) dropIfOvertaken(key types.NamespacedName, l *lead) bool {
 	if l.alarm != nil {
 		l.alarm.Stop()
 	}
-	if delete(v.ahead, key); len(v.ahead) == 0 {
+	delete(v.ahead, key)
+	if len(v.ahead) == 0 {
 		v.ahead = map[types.NamespacedName]*lead{} // walking a map costs its peak size
 	}
 	return true

@@ -68,7 +68,8 @@ func (r *refusals) note(key queueKey, err error) {
 		r.byQueue.Set(key, refusal{refused, time.Now(), time.Now()}, refusalLifetime)
 	}
 	for other := range r.byQueue.All() {
-		if hasOpened := err == nil && other.queue == key.queue && (key.queue != "" || other == key); hasOpened {
+		hasOpened := err == nil && other.queue == key.queue && (key.queue != "" || other == key)
+		if hasOpened {
 			r.byQueue.Delete(other)
 		}
 	}

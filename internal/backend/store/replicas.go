@@ -7,7 +7,7 @@ import (
 )
 
 // A listedRole is the record of a role that lists its replicas. No native spec tells which roles form a
-// replica, or which label has its index, and a pod of a stored group cannot be marked without that.
+// replica, or which label has its index, and a pod of a stored group cannot be decorated without that.
 type listedRole struct {
 	Role       string           `json:"role"`
 	MinMember  int32            `json:"minMember"`

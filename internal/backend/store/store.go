@@ -126,7 +126,7 @@ func (s *Store[Spec, Status]) DelayPodCreation(group *podgroup.PodGroup) bool {
 
 // Get implements [podgroup.Backend].
 func (s *Store[Spec, Status]) Get(ctx context.Context, request podgroup.GetRequest) (*podgroup.PodGroup, error) {
-	if request.Deleted {
+	if request.LastDeleted {
 		return s.getDeleted(ctx, request.Key)
 	}
 	find := s.mustFind

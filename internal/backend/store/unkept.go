@@ -85,7 +85,8 @@ func (s *Store[Spec, Status]) describeUnkept(owned *record) []podgroup.UnkeptFie
 func (s *Store[Spec, Status]) finishWrite(ctx context.Context, group *podgroup.PodGroup, stored *snapshot, want tree, owned *record) (podgroup.WriteResult, error) {
 	unkept := s.missing(want, stored.object)
 	isNews := !reflect.DeepEqual(unkept, owned.Unkept)
-	if s.noteUnkept(owned, unkept, want); !hasRecord(stored.object) {
+	s.noteUnkept(owned, unkept, want)
+	if !hasRecord(stored.object) {
 		if err := s.view.keepStripped(stored, owned); err != nil {
 			return podgroup.WriteResult{}, err
 		}

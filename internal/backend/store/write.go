@@ -75,16 +75,14 @@ func (s *Store[Spec, Status]) Update(ctx context.Context, group *podgroup.PodGro
 		if _, err := s.view.refresh(ctx, group.Key()); err != nil {
 			return podgroup.WriteResult{}, err
 		}
-		if stored, err = s.findUID(ctx, group.Key(), group.UID); err != nil {
+		stored, err = s.findUID(ctx, group.Key(), group.UID)
+		if err != nil {
 			return podgroup.WriteResult{}, err
 		}
 		object, _ = s.view.unhidden(stored)
 	}
 	storedSpec, previous, err := s.specOf(object)
 	if err != nil {
-		return podgroup.WriteResult{}, err
-	}
-	if err := previous.checkVersion(group.Key()); err != nil {
 		return podgroup.WriteResult{}, err
 	}
 	if err := contract.KeepsListedRoles(&storedSpec, &group.Spec); err != nil {

@@ -225,7 +225,8 @@ func TestDeletedGroupOfARunningGangReturnsAsItWas(t *testing.T) {
 			w.write("create")
 			w.wantSpec(c.want)
 			w.sync()
-			if w.write(""); w.store.view.tombstones.Len() > 0 {
+			w.write("")
+			if _, found := w.store.view.tombstones.Get(testKey); found {
 				t.Error("the tombstone is kept")
 			}
 		})
