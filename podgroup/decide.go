@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -117,6 +118,7 @@ func (m *Manager) decideToRun(w *wanted, f facts) decisions {
 	}
 	all.own.warnings = slices.Concat(all.split.warnings, all.own.warnings, kept)
 	all.spares = m.decideSpares(w, f, all.split)
+	all.own.status = cmp.Or(all.own.status, awaitEarlierSpares(w, f, all.split))
 	return all
 }
 

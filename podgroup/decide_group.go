@@ -40,10 +40,17 @@ func (m *Manager) decideGroup(w *wanted, p part, g groupFacts) decision {
 		group.Unkept = g.stored.Unkept
 	}
 	// Coscheduling counts terminating pods towards the minimum, and would bind part of the new gang.
-	if g.pods.All.Live == 0 && group.Spec.MinMember > 1 && g.now.Before(g.pods.NodesFreeAt.Add(kubeletSlack)) {
-		d.status = Status{State: StatePending, Reason: ReasonPodsTerminating, Message: "Waiting for the job's earlier pods to finish terminating."}
+	if g.pods.All.Live == 0 && group.Spec.MinMember > 1 && g.podsAreLeaving() {
+		d.status = podsTerminating()
 	}
 	return d
+}
+
+// podsAreLeaving is false once their time is up, as on a dead node.
+func (g groupFacts) podsAreLeaving() bool { return g.now.Before(g.pods.NodesFreeAt.Add(kubeletSlack)) }
+
+func podsTerminating() Status {
+	return Status{State: StatePending, Reason: ReasonPodsTerminating, Message: "Waiting for the job's earlier pods to finish terminating."}
 }
 
 // obstacleIn finds a stored group that the job may not use.

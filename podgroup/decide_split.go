@@ -234,3 +234,20 @@ func (m *Manager) decideSpares(w *wanted, f facts, s split) (spares []decision) 
 	}
 	return spares
 }
+
+// awaitEarlierSpares delays a new run until the spare groups of the last are gone. A replica
+// that found its group stored would start ahead of the minimum.
+func awaitEarlierSpares(w *wanted, f facts, s split) Status {
+	if f.pods.Whole.All.Live > 0 || s.own.quorum.MetBy(f.own().pods, census.Bound) {
+		return Status{}
+	}
+	for _, spare := range s.spares {
+		switch g := f.spare(spare.group.Name); {
+		case g.podsAreLeaving():
+			return podsTerminating()
+		case w.job.owns(g.stored) && g.pods.All.Terminating == 0:
+			return delayForTermination(g.stored).status
+		}
+	}
+	return Status{}
+}

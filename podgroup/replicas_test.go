@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gangkit/gangkit/fake"
 	"github.com/gangkit/gangkit/internal/testing/testjob"
@@ -112,6 +114,23 @@ func TestSpareOfARefusedGangDoesNotWaitForItsSucceededPod(t *testing.T) {
 	l.gang.Queue = strings.Repeat("x", 300)
 	l.pods[1].Status.Phase = corev1.PodSucceeded
 	l.wantGroups("a pod of the spare has succeeded", 2, 1)
+}
+
+func TestResumedGangGetsNoPodsWhileASpareOfItsLastRunCouldStartAlone(t *testing.T) {
+	l := newLife(t, podgroup.FeatureUpdate)
+	l.gang.Roles[0] = pairs(1, "a", "b")
+	l.addPods("node", "a", "b")
+	l.wantGroups("both are bound", 2, 2)
+	l.pods = l.pods[1:2]
+	l.pods[0].DeletionTimestamp = new(metav1.NewTime(time.Now().Add(time.Minute)))
+	if state := l.wantGroups("a pod of the spare terminates", 2, 2); !state.DelayPodCreation() {
+		t.Errorf("got %+v", state.Status)
+	}
+	l.pods = nil
+	l.wantGroups("it is gone", 2)
+	if state := l.reconcile(); state.DelayPodCreation() {
+		t.Errorf("got %+v", state.Status)
+	}
 }
 
 func TestRoleThatStopsListingItsReplicasDoesNotWaitForItsBoundSpares(t *testing.T) {
