@@ -63,12 +63,13 @@ type groupFacts struct {
 func (m *Manager) observe(ctx context.Context, j *job) observed {
 	now := time.Now()
 	o := observed{gangs: make([]facts, len(j.gangs))}
-	for i, w := range j.gangs {
-		o.gangs[i] = m.observeGroups(ctx, w, now)
-	}
 	directory := m.directoryOf(j)
+	listed := make([]*PodGroup, len(j.gangs))
 	if j.isSet {
-		o.leftovers, o.err = m.observeLeftovers(ctx, j, directory, now)
+		o.leftovers, o.err = m.observeSet(ctx, j, directory, listed, now)
+	}
+	for i, w := range j.gangs {
+		o.gangs[i] = m.observeGroups(ctx, w, listed[i], now)
 	}
 	o.hasOutsiders = m.countPods(j, directory, o)
 	for i, w := range j.gangs {
@@ -82,13 +83,13 @@ func (m *Manager) observe(ctx context.Context, j *job) observed {
 	return o
 }
 
-// observeGroups returns facts with no pods yet.
-func (m *Manager) observeGroups(ctx context.Context, w *wanted, now time.Time) facts {
+// observeGroups returns facts with no pods yet. listed is the gang's group if a brief list has had it.
+func (m *Manager) observeGroups(ctx context.Context, w *wanted, listed *PodGroup, now time.Time) facts {
 	f := facts{name: w.key.Name, now: now}
 	if m.splitsReplicas && !w.job.follows && w.job.pods.counts == nil {
 		f.sparePrefix = names.SparePrefix(w.key.Name)
 	}
-	f.storedGroups = m.readGroups(ctx, w.key, f.sparePrefix, !w.needsStoredSpec())
+	f.storedGroups = m.readGroups(ctx, w.key, f.sparePrefix, listed, !w.needsStoredSpec())
 	if len(f.spares) == 0 && !slices.ContainsFunc(w.roles, Role.isListed) {
 		f.sparePrefix = ""
 	}
@@ -98,7 +99,7 @@ func (m *Manager) observeGroups(ctx context.Context, w *wanted, now time.Time) f
 
 // observeAgain reads a gang's groups whole, after a decision has failed.
 func (m *Manager) observeAgain(ctx context.Context, w *wanted, f facts) facts {
-	f.storedGroups = m.readGroups(ctx, w.key, f.sparePrefix, false)
+	f.storedGroups = m.readGroups(ctx, w.key, f.sparePrefix, nil, false)
 	f.deleted = m.readDeleted(ctx, w, f)
 	return f
 }
@@ -111,11 +112,15 @@ func (w *wanted) needsStoredSpec() bool {
 		len(w.inherited) > 0 || slices.ContainsFunc(w.group.Spec.Roles, RoleSpec.isNested)
 }
 
-func (m *Manager) readGroups(ctx context.Context, key types.NamespacedName, sparePrefix string, brief bool) storedGroups {
+func (m *Manager) readGroups(ctx context.Context, key types.NamespacedName, sparePrefix string, listed *PodGroup, brief bool) storedGroups {
 	if !m.stores || key.Name == "" {
 		return storedGroups{}
 	}
-	stored, err := m.backend.Get(ctx, GetRequest{Key: key, Brief: brief})
+	stored := listed
+	var err error
+	if stored == nil || !brief {
+		stored, err = m.backend.Get(ctx, GetRequest{Key: key, Brief: brief})
+	}
 	if apierrors.IsNotFound(err) {
 		stored = nil
 	} else if err != nil {
@@ -126,7 +131,7 @@ func (m *Manager) readGroups(ctx context.Context, key types.NamespacedName, spar
 		return storedGroups{err: err}
 	}
 	if brief && (outranksJob(stored) || slices.ContainsFunc(slices.Collect(maps.Values(spares)), outranksJob)) {
-		return m.readGroups(ctx, key, sparePrefix, false)
+		return m.readGroups(ctx, key, sparePrefix, nil, false)
 	}
 	return storedGroups{stored: stored, spares: spares}
 }
@@ -166,16 +171,19 @@ func (m *Manager) readDeleted(ctx context.Context, w *wanted, f facts) *PodGroup
 	return deleted
 }
 
-// observeLeftovers returns facts with no pods yet.
-func (m *Manager) observeLeftovers(ctx context.Context, j *job, gangs directory, now time.Time) ([]groupFacts, error) {
+// observeSet puts each of the owner's groups in listed, at its gang's position. It returns the others, with no pods yet.
+func (m *Manager) observeSet(ctx context.Context, j *job, gangs directory, listed []*PodGroup, now time.Time) ([]groupFacts, error) {
 	if !m.stores || j.reference.UID == "" {
 		return nil, nil
 	}
 	groups, err := m.ownGroups(ctx, j.owner)
 	var leftovers []groupFacts
 	for _, group := range groups {
-		if _, isWanted := gangs.find(group.Name); !isWanted {
+		switch i, isWanted := gangs.find(group.Name); {
+		case !isWanted:
 			leftovers = append(leftovers, groupFacts{stored: group, pods: &census.Census{Source: census.FromPods}, now: now})
+		case group.Name == j.gangs[i].key.Name:
+			listed[i] = group
 		}
 	}
 	return leftovers, err
