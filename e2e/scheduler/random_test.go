@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -80,6 +81,7 @@ type lane struct {
 	deleted      sync.Map
 
 	jobs    []*randomJob
+	roomNow int32
 	created int
 	starts  int
 	history []string
@@ -138,6 +140,12 @@ func (l *lane) run(steps int) int {
 }
 
 func (l *lane) setRoom(pods int32) {
+	// Volcano checks the node again for each pod that it binds, so a node that shrinks just then splits any gang.
+	mayBeStarting := func(j *randomJob) bool { return !j.started && j.toRun() > 0 }
+	if pods < l.roomNow && slices.ContainsFunc(l.jobs, mayBeStarting) {
+		l.watch(schedulerLag, l.isConsistent)
+	}
+	l.roomNow = pods
 	l.log("room for %d", pods)
 	patch := fmt.Appendf(nil, `{"status":{"capacity":{%[1]q:"%[2]d"},"allocatable":{%[1]q:"%[2]d"}}}`, l.room(), pods)
 	harness.Must(l.t, admin.Status().Patch(l.t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: l.namespace}}, client.RawPatch(types.MergePatchType, patch)))
