@@ -133,7 +133,8 @@ func TestFailedReadCostsASetNoSpareGroup(t *testing.T) {
 	j.reconcileSet(j.gang)
 	for _, verb := range []fake.Verb{fake.VerbGet, fake.VerbList} {
 		backend.Inject(fake.Fault{Verb: verb, Err: podgroup.ErrUnavailable})
-		_, err := j.gangs.ReconcileSet(t.Context(), j.owner, []podgroup.Gang{j.gang}, podgroup.PodsOf(j.pods, "role"))
+		// The option needs each group whole, so the list does not spare the get.
+		_, err := j.gangs.ReconcileSet(t.Context(), j.owner, []podgroup.Gang{j.gang}, podgroup.PodsOf(j.pods, "role"), podgroup.KeepQueueAndPriority())
 		if err == nil || len(backend.Writes()) != 2 {
 			t.Errorf("a failed %s gave %v and the writes %v", verb, err, backend.Writes())
 		}
