@@ -18,14 +18,17 @@ const retryInterval = 10 * time.Second
 // diagnose turns the other steps into the operator's answer. It finds out why the gang's pods
 // wait, keeps the scheduler trying them, and says when to look again.
 func (m *Manager) diagnose(ctx context.Context, w *wanted, f facts, done outcome) (Result, error) {
-	result, err := m.sumUp(w, f, done)
+	result, ownErr := m.sumUp(w, f, done)
+	err := ownErr
 	for _, spare := range done.spares {
 		result.RequeueAfter = sooner(result.RequeueAfter, spare.decided.retryRelease)
 		err = cmp.Or(err, spare.err)
 	}
 	if result.Group == nil {
+		result.liftsGates = result.goAhead
 		return result, err
 	}
+	result.liftsGates = m.liftsGates(m.evidenceOf(w, f, done.own), result.goAhead, ownErr)
 
 	isExplained := result.Status.Reason == ""
 	if isExplained {

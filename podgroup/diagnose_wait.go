@@ -114,5 +114,7 @@ func (e evidence) recheckAfter() time.Duration {
 func (e evidence) awaitsPlacement() bool {
 	pods := e.pods.All
 	lateArePlaced := pods.Bound+pods.Succeeded >= e.quorum.WithLate() || pods.Bound == pods.Ungated
-	return e.has(census.Ungated) && (!e.has(census.Bound) || !lateArePlaced)
+	// A pod that waits for a refused sibling still looks gated, since the scheduler has said nothing of it.
+	isLetGo := e.has(census.Ungated) || (e.has(census.Live) && len(e.pods.Refusals) > 0)
+	return isLetGo && (!e.has(census.Bound) || !lateArePlaced)
 }

@@ -301,7 +301,7 @@ func TestSetBringsBackAGroupWhoseNameIsReused(t *testing.T) {
 }
 
 func TestBadSetIsRefusedWholeAndKeepsItsGroups(t *testing.T) {
-	for want, gangs := range map[string][]podgroup.Gang{"gangs: Too many": make([]podgroup.Gang, 5001), "gangs[1].name: Duplicate": gangsNamed("b", "b")} {
+	for want, gangs := range map[string][]podgroup.Gang{"gangs: Too many": make([]podgroup.Gang, 10_001), "gangs[1].name: Duplicate": gangsNamed("b", "b")} {
 		l := newLife(t)
 		l.reconcileSet(gangsNamed("a"))
 		if set := l.reconcileSet(gangs); !strings.Contains(fmt.Sprint(set.Refusal), want) || len(set.Results) != len(gangs) || len(l.backend.Writes()) != 1 {

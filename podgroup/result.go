@@ -30,6 +30,7 @@ type Result struct {
 
 	decorator  decorator
 	goAhead    bool
+	liftsGates bool
 	groupName  string
 	generation int64
 }
@@ -48,6 +49,10 @@ const (
 // DelayPodCreation reports whether the operator must not create pods now. Only
 // creation waits: clean-up and status updates should go on.
 func (r Result) DelayPodCreation() bool { return !r.goAhead }
+
+// HoldGates is for pods that were created with a scheduling gate, in place of a delay. It reports
+// whether they must keep it: their group is not right yet, or some of its minimum do not exist.
+func (r Result) HoldGates() bool { return !r.liftsGates }
 
 // Condition returns the gang's state as a condition for meta.SetStatusCondition:
 // True when it is scheduled or needs no gang, Unknown when it is admitted and the

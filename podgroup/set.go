@@ -16,7 +16,8 @@ import (
 	"github.com/gangkit/gangkit/internal/report"
 )
 
-const maxGangsInSet = 5000
+// maxGangsInSet leaves a service of 5,000 replicas room for as many again in a rollout.
+const maxGangsInSet = 10_000
 
 // A SetResult is the state of an owner's gangs in one reconcile. It is usable even if it came
 // with an error.
@@ -41,7 +42,7 @@ func (r SetResult) Condition() metav1.Condition { return r.Status.condition(r.ge
 // from [PodsOf]. A pod belongs to the gang whose group it names, or else to a sole gang that has no Name.
 //
 // Any other group of the owner's is deleted once no unfinished pod names it. One gang's refusal or
-// error does not delay another's pods. An unchanged set costs no request. A set of more than 5,000
+// error does not delay another's pods. An unchanged set costs no request. A set of more than 10,000
 // gangs is invalid, and its groups stay as they are.
 func (m *Manager) ReconcileSet(ctx context.Context, owner client.Object, gangs []Gang, pods Pods, options ...EnsureOption) (SetResult, error) {
 	r := request{owner: owner, gangs: gangs, pods: pods, option: combined(options), lookups: m.options.Lookups, isSet: true}

@@ -107,6 +107,8 @@ func (c *Census) inspect(pod *corev1.Pod) Count {
 	switch phase := pod.Status.Phase; {
 	case IsLive(pod) && pod.Spec.NodeName != "":
 		return Count{Live: 1, Ungated: 1, Bound: 1}
+	case IsLive(pod) && len(pod.Spec.SchedulingGates) > 0:
+		return Count{Live: 1, Held: 1}
 	case IsLive(pod):
 		return c.inspectUnbound(pod)
 	case phase == corev1.PodSucceeded && pod.DeletionTimestamp == nil:
@@ -122,7 +124,7 @@ func (c *Census) inspect(pod *corev1.Pod) Count {
 func (c *Census) inspectUnbound(pod *corev1.Pod) Count {
 	verdict := verdictOn(pod)
 	// The reason stays after the gates are lifted, until the scheduler has tried the pod.
-	if len(pod.Spec.SchedulingGates) > 0 || verdict.Reason == corev1.PodReasonSchedulingGated {
+	if verdict.Reason == corev1.PodReasonSchedulingGated {
 		return Count{Live: 1}
 	}
 	if pod.CreationTimestamp.After(c.NewestUnbound) {

@@ -5,7 +5,9 @@ type Count struct {
 	// Live are neither finished nor terminating, Ungated are those of them that the
 	// scheduler may try, and Bound are those that have a node.
 	Live, Ungated, Bound int32
-	Succeeded            int32
+	// Held are the live pods that have a scheduling gate now.
+	Held      int32
+	Succeeded int32
 	// These are the parts of the above that are no members: they do not name the group, as after an opt-out.
 	LiveOutside, BoundOutside, SucceededOutside int32
 	// Terminating are unfinished members.
@@ -24,6 +26,7 @@ func (c Count) SucceededMembers() int32 { return c.Succeeded - c.SucceededOutsid
 func (c *Count) add(more Count) {
 	c.Live += more.Live
 	c.Ungated += more.Ungated
+	c.Held += more.Held
 	c.Bound += more.Bound
 	c.Succeeded += more.Succeeded
 	c.LiveOutside += more.LiveOutside

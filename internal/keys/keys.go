@@ -13,6 +13,11 @@ const (
 	NudgedAt = Prefix + "nudged-at"
 	// Group is the label of a pod that its siblings have an affinity to.
 	Group = Prefix + "group"
+	// Gang is the label that opts a workload or a pod in, with the value "true". It also names the
+	// scheduling gate that holds a pod until its group is right.
+	Gang = Prefix + "gang"
+	// Workload is the annotation of a pod or a template that has the kind and name of its workload.
+	Workload = Prefix + "workload"
 	// Settings is the annotation of a pod that has the inherited settings of its group.
 	Settings = Prefix + "settings"
 )

@@ -1,0 +1,101 @@
+package backends_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// admit adds gated pods, as a webhook would.
+func (j *job) admit(roles ...string) {
+	j.Helper()
+	for _, role := range roles {
+		pod := &corev1.Pod{Spec: *j.gang.Roles[0].Template.Spec.DeepCopy()}
+		pod.Labels = map[string]string{"role": role}
+		j.must(j.gangs.AdmitPod(j.Context(), j.owner, j.gang, podgroup.PodsOf(j.pods, "role"), pod, role))
+		pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/gate"}}
+		j.pods = append(j.pods, pod)
+	}
+}
+
+func (j *job) wantGatesHeld(want bool, why string) {
+	j.Helper()
+	state, err := j.gangs.Reconcile(j.Context(), j.owner, j.gang, podgroup.PodsOf(j.pods, "role"), podgroup.WithoutDelay())
+	if state.HoldGates() != want {
+		j.Errorf("%s: HoldGates is %t, with %+v and the error %v", why, !want, state.Status, err)
+	}
+}
+
+func onEachStoringBackend(t *testing.T, test func(*job)) {
+	for _, backend := range []string{"volcano", "scheduler-plugins", "native", "kai"} {
+		t.Run(backend, func(t *testing.T) { test(newJob(t, backend, podgroup.Options{})) })
+	}
+}
+
+func TestGatesHoldUntilTheMinimumExists(t *testing.T) {
+	onEachStoringBackend(t, func(j *job) {
+		j.admit("head", "worker")
+		if j.stored() != "" {
+			j.Error("to admit a pod has stored its group")
+		}
+		j.wantGatesHeld(true, "one pod is missing")
+		j.admit("worker")
+		j.wantGatesHeld(false, "all pods exist")
+	})
+}
+
+func TestGatesHoldWhileEarlierPodsLeave(t *testing.T) {
+	onEachStoringBackend(t, func(j *job) {
+		j.start()
+		for _, pod := range j.pods {
+			pod.DeletionTimestamp = &metav1.Time{Time: time.Now().Add(time.Minute)}
+		}
+		j.admit("head", "worker", "worker")
+		j.wantGatesHeld(true, "the old pods terminate")
+		j.pods = j.pods[3:]
+		j.wantGatesHeld(false, "the old pods are gone")
+	})
+}
+
+func TestGatesOfAGangWhoseGroupCannotGrow(t *testing.T) {
+	onEachStoringBackend(t, func(j *job) {
+		j.start()
+		j.intercept(interceptor.Funcs{Patch: func(context.Context, client.WithWatch, client.Object, client.Patch, ...client.PatchOption) error {
+			return apierrors.NewServiceUnavailable("down")
+		}})
+		j.gang.Roles[1].Replicas = 4
+		j.admit("worker", "worker")
+		j.wantGatesHeld(true, "the minimum has not been raised")
+		j.pods = append(j.pods[:2], j.pods[3])
+		j.wantGatesHeld(false, "the stored minimum needs a replacement")
+	})
+}
+
+func TestGatesHoldAGangWhoseRequiredTopologyIsDropped(t *testing.T) {
+	j := newJob(t, "native", podgroup.Options{})
+	j.intercept(interceptor.Funcs{Create: func(ctx context.Context, c client.WithWatch, object client.Object, options ...client.CreateOption) error {
+		unstructured.RemoveNestedField(object.(*unstructured.Unstructured).Object, "spec", "schedulingConstraints")
+		return c.Create(ctx, object, options...)
+	}})
+	j.gang.Topology = &podgroup.Topology{Level: "example.com/rack", Required: true}
+	j.admit("head", "worker", "worker")
+	j.wantGatesHeld(true, "the server has dropped the topology")
+}
+
+func TestPodWithTheDefaultClassIsAdmitted(t *testing.T) {
+	j := newJob(t, "native", podgroup.Options{})
+	pod := &corev1.Pod{Spec: corev1.PodSpec{PriorityClassName: "default"}}
+	j.must(j.gangs.AdmitPod(t.Context(), j.owner, j.gang, podgroup.PodsOf(j.pods, "role"), pod, "head"))
+	if pod.Spec.SchedulingGroup == nil {
+		t.Errorf("got %+v", pod.Spec)
+	}
+}
