@@ -101,16 +101,17 @@ func TestPluginSaysWhatItCouldNotRead(t *testing.T) {
 	}
 	groups, pods := read("scheduling.x-k8s.io", "podgroups"), read("", "pods")
 
-	harness.Must(t, tenant(nil, groups, pods).Run("why pg/by-hand", "").Want(plugin.ExitOK,
+	harness.Must(t, tenant(nil, groups, pods).Run("why pg/by-hand", "").Want(plugin.ExitUnseen,
 		"Waiting for room for the gang: 1 node with too little cpu.", "could not read nodes", "could not read resource quotas", "could not read the pod groups of volcano"))
 	harness.Must(t, tenant([]rbacv1.PolicyRule{read("", "nodes")}, groups, pods).Run("why pg/by-hand", "").Want(plugin.ExitOK,
 		"serve 2 2 cpu 3 6 8 8", "could not read other namespaces' pods", "less may be free than is shown"))
 	harness.Must(t, tenant(nil, pods).Run("why po/serve-1-0", "").Want(plugin.ExitError, "without the RBAC permission to list pod groups"))
 	g.apply("scheduling.volcano.sh/v1beta1", "PodGroup", "held", nil, "}, spec: {minMember: 1}, status: {phase: Pending, conditions: [{type: Unschedulable, status: 'True'}]}")
-	harness.Must(t, tenant(nil, read("scheduling.volcano.sh", "podgroups"), pods).Run("why pg/held", "").Want(plugin.ExitOK, "could not read events"))
+	harness.Must(t, tenant(nil, read("scheduling.volcano.sh", "podgroups"), pods).Run("why pg/held", "").Want(plugin.ExitUnseen, "could not read events"))
+	harness.Must(t, tenant(nil, pods).Run("list", "").Want(plugin.ExitUnseen, "could not read the pod groups"))
 	onlyGroups := tenant(nil, groups)
 	harness.Must(t, onlyGroups.Run("list", "").Want(plugin.ExitOK, "scheduler-plugins <none> ? 2", "could not read the gangs' pods"))
-	harness.Must(t, onlyGroups.Run("fit -f - --backend scheduler-plugins", harness.JobManifest(g.namespace, "new", "{cpu: 1}", "{}")).Want(plugin.ExitOK, "may fit", "could not read nodes"))
+	harness.Must(t, onlyGroups.Run("fit -f - --backend scheduler-plugins", harness.JobManifest(g.namespace, "new", "{cpu: 1}", "{}")).Want(plugin.ExitUnseen, "may fit", "could not read nodes"))
 }
 
 func TestPluginDoesNotCallAGroupWithNoMinimumScheduled(t *testing.T) {

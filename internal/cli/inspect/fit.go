@@ -132,6 +132,7 @@ func (in *Inspector) readNodes(ctx context.Context, questions []*question) (_ *f
 		cluster.AddNode(node)
 	})
 	if !allowed {
+		in.IsBlind = true
 		return cluster, false, err
 	}
 	running := client.MatchingFieldsSelector{Selector: fields.ParseSelectorOrDie("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed")}

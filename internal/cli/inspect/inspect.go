@@ -25,6 +25,8 @@ import (
 type Inspector struct {
 	// Unread says what the user may not read. Each answer does without it.
 	Unread []string
+	// IsBlind is set if an answer lacks what it is mostly made of: all the groups, or the nodes.
+	IsBlind bool
 
 	config     *rest.Config
 	namespace  string
@@ -91,6 +93,7 @@ func (in *Inspector) schedulers(ctx context.Context) (served []*scheduler, _ err
 	if len(served) == 0 && len(in.Unread) == 0 {
 		return nil, errors.New("the cluster serves no pod groups: no gang scheduler that stores them is installed")
 	}
+	in.IsBlind = in.IsBlind || len(served) == 0
 	return served, nil
 }
 

@@ -23,6 +23,7 @@ const (
 	ExitUsage
 	ExitNotNow
 	ExitNever
+	ExitUnseen
 )
 
 // Streams are the process's.
@@ -80,6 +81,8 @@ whoever wrote them. It changes nothing.`,
 		return max(p.status, ExitError)
 	case p.status == ExitUsage: // one of cobra's own commands
 		return ExitOK
+	case p.status == ExitOK && p.inspector != nil && p.inspector.IsBlind:
+		return ExitUnseen
 	default:
 		return p.status
 	}
