@@ -32,7 +32,7 @@ linters:
         # The rows of docs/architecture.md. Each rule keeps one row from all the rows above it.
         row-2:
           files:
-            - &row1 "**/{decorate,internal/ability,internal/cause,internal/census,internal/decode,internal/expiring,internal/keys,internal/memory,internal/names,internal/podsize,internal/report}/**"
+            - &row1 "**/{decorate,internal/ability,internal/cause,internal/census,internal/decode,internal/expiring,internal/keys,internal/memory,internal/names,internal/patch,internal/podsize,internal/report}/**"
             - "!$test"
           deny:
             - {pkg: github.com/gangkit/gangkit/podgroup, desc: it is in row 2}
@@ -43,11 +43,12 @@ linters:
             - "!$test"
           deny:
             - {pkg: github.com/gangkit/gangkit/internal/backend/, desc: it is in row 3}
+            - {pkg: github.com/gangkit/gangkit/internal/annotation, desc: it is in row 3}
         row-4:
           files:
             - *row1
             - *row2
-            - &row3 "**/internal/backend/**"
+            - &row3 "**/internal/{backend,annotation}/**"
             - "!$test"
           deny:
             - {pkg: github.com/gangkit/gangkit/volcano, desc: it is in row 4}
@@ -79,6 +80,7 @@ linters:
           deny:
             - {pkg: github.com/gangkit/gangkit/internal/kubeflow, desc: it is in row 6}
             - {pkg: github.com/gangkit/gangkit/internal/cli/, desc: it is in row 6}
+            - {pkg: github.com/gangkit/gangkit/internal/controller, desc: it is in row 6}
             - {pkg: github.com/gangkit/gangkit/cmd/, desc: it is in row 6}
         row-7:
           files:
@@ -87,7 +89,7 @@ linters:
             - *row3
             - *row4
             - *row5
-            - &row6 "**/{internal/kubeflow,internal/cli,cmd}/**"
+            - &row6 "**/{internal/kubeflow,internal/cli,internal/controller,cmd}/**"
             - "!$test"
           deny:
             - {pkg: github.com/gangkit/gangkit/examples/, desc: it is in row 7}

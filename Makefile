@@ -37,16 +37,25 @@ demo: ## Gang-schedule one job on a local cluster [BACKEND=scheduler-plugins] [J
 	@$(call command,examples/demo) $(if $(BACKEND),-backend "$$BACKEND") $(if $(JOB),-job "$$JOB")
 
 .PHONY: cluster
-cluster: ## Run a local cluster until Ctrl-C [BACKEND=scheduler-plugins]
-	@$(call command,e2e/cluster) $(if $(BACKEND),-backend "$$BACKEND")
+cluster: ## Run a local cluster until Ctrl-C [BACKEND=scheduler-plugins] [CONTROLLER=1]
+	@$(call command,e2e/cluster) $(if $(BACKEND),-backend "$$BACKEND") $(if $(filter-out 0,$(CONTROLLER)),-controller)
+
+IMAGE ?= gangkit-controller:dev
+ARCH ?= $(shell go env GOARCH)
+
+.PHONY: image
+image: ## Write the controller's image to gangkit-controller.tar [IMAGE=name:tag] [ARCH=amd64]
+	@dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && \
+	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags='-s -w' -o "$$dir/controller" ./cmd/gangkit-controller && \
+	go -C e2e/tools/image run . -program "$$dir/controller" -architecture $(ARCH) -tag "$(IMAGE)" -output "$(CURDIR)/gangkit-controller.tar"
 
 .PHONY: lint
 lint: ## Check formatting, go vet, golangci-lint, the workflows and go.mod
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
 	go vet ./...
 	@echo golangci-lint run; $(call tool,$(GOLANGCI_LINT)) run
-	@echo golangci-lint run in e2e/tools/coscheduling; cd e2e/tools/coscheduling && \
-	$(QUICK_BUILD) "$(call tool_path,$(GOLANGCI_LINT))" run
+	@for module in e2e/tools/coscheduling e2e/tools/image; do echo "golangci-lint run in $$module"; \
+	(cd $$module && $(QUICK_BUILD) "$(call tool_path,$(GOLANGCI_LINT))" run) || exit 1; done
 	@echo actionlint; $(call tool,$(ACTIONLINT)) .github/workflows/*.yaml
 	@for module in . e2e/tools/*/; do echo "go mod tidy -diff in $$module"; go -C $$module mod tidy -diff || exit 1; done
 
@@ -100,7 +109,7 @@ bench: programs ## Measure the library beside a hand-written baseline, and a bac
 	for round in 1 2 3 4 5 6 7; do "$$dir/bench" -test.bench 'Reconcile|Baseline' -test.benchtime 300ms || exit 1; done && \
 	for round in 1 2 3; do "$$dir/bench" -test.bench 'Scale/^1000$$' -test.benchtime 1x || exit 1; done && \
 	"$$dir/bench" -test.bench 'Scale/^10000$$' -test.benchtime 1x && "$$dir/bench" -test.bench 'Admission|Among' -test.benchtime 1x && \
-	"$$dir/bench" -test.bench 'Plugin|Backlog' -test.benchtime 1x
+	"$$dir/bench" -test.bench 'Plugin|Backlog|Controller' -test.benchtime 1x
 	go test -run '^$$' -bench LargestCluster ./fit
 
 .PHONY: reports

@@ -19,19 +19,16 @@ import (
 	"github.com/gangkit/gangkit/workload/internal/undo"
 )
 
-// ownerAnnotation has the kind and name of the workload that a template is decorated for. A
-// JobSet's Jobs and a LeaderWorkerSet's StatefulSets have copies of its templates.
-const ownerAnnotation = keys.Prefix + "workload"
-
 // undecoratedAnnotation has the UID of a LeaderWorkerSet that may still have groups from when it was
 // decorated. Its groups are named by revision, so nothing else leads to them once their pods are gone.
 const undecoratedAnnotation = keys.Prefix + "undecorated"
 
 func (w *Workload) identity() string { return w.object.GetKind() + "/" + w.object.GetName() }
 
-// Decorated reports whether the workload's templates are tied to its own gangs.
+// Decorated reports whether the workload's templates are tied to its own gangs. A JobSet's Jobs
+// and a LeaderWorkerSet's StatefulSets have copies of templates that are tied to another's.
 func (w *Workload) Decorated() bool {
-	return slices.ContainsFunc(w.templates, func(t *template) bool { return t.stored.Annotations[ownerAnnotation] == w.identity() })
+	return slices.ContainsFunc(w.templates, func(t *template) bool { return t.stored.Annotations[keys.Workload] == w.identity() })
 }
 
 // Decorate ties the pod templates of the object that was read to its gangs. It changes all of them or
@@ -43,28 +40,22 @@ func (w *Workload) Decorate(ctx context.Context, gangs *podgroup.Manager) (warni
 	if w.object.GetName() == "" || w.object.GetNamespace() == "" {
 		return nil, contract.Invalid(field.Required(field.NewPath("metadata"), "a group is named after the workload's name and namespace"))
 	}
-	wanted, err := w.Gangs()
+	wanted, err := w.sampleGangs()
 	if err != nil {
 		return nil, err
 	}
-	set, differsByReplica := w.kind.(*leaderWorkerSet)
-	if differsByReplica {
-		wanted = []podgroup.Gang{set.gang(w, anyReplica, set.asSpecified(w))}
-	}
+	_, differsByReplica := w.kind.(*leaderWorkerSet)
 	decorated := map[string]*corev1.PodTemplateSpec{}
 	for _, gang := range wanted {
-		plan, err := gangs.Plan(ctx, w.object, gang)
+		plan, err := w.Plan(ctx, gangs, gang)
 		if err != nil {
-			return nil, w.LocateError(gang, err)
+			return nil, err
 		}
-		for _, warning := range plan.Warnings {
-			warning.Field = w.LocateField(gang, warning.Field)
-			warnings = append(warnings, warning)
-		}
+		warnings = append(warnings, plan.Warnings...)
 		for _, role := range gang.Roles {
 			decorated[role.Name] = role.Template.DeepCopy()
 			if err := undo.Record(decorated[role.Name], func(t *corev1.PodTemplateSpec) error {
-				metav1.SetMetaDataAnnotation(&t.ObjectMeta, ownerAnnotation, w.identity())
+				metav1.SetMetaDataAnnotation(&t.ObjectMeta, keys.Workload, w.identity())
 				if differsByReplica {
 					metav1.SetMetaDataLabel(&t.ObjectMeta, roleLabel, role.Name)
 				}
@@ -75,6 +66,24 @@ func (w *Workload) Decorate(ctx context.Context, gangs *podgroup.Manager) (warni
 		}
 	}
 	return warnings, w.replaceTemplates(func(t *template) *corev1.PodTemplateSpec { return decorated[t.role] })
+}
+
+// sampleGangs is [Workload.Gangs] with one gang for all the replicas of a LeaderWorkerSet.
+func (w *Workload) sampleGangs() ([]podgroup.Gang, error) {
+	wanted, err := w.Gangs()
+	if set, ok := w.kind.(*leaderWorkerSet); ok && err == nil {
+		return []podgroup.Gang{set.gang(w, anyReplica, set.asSpecified(w))}, nil
+	}
+	return wanted, err
+}
+
+// Plan is [podgroup.Manager.Plan] for one of its [Workload.Gangs]. Its warnings and its error name the workload's own fields.
+func (w *Workload) Plan(ctx context.Context, gangs *podgroup.Manager, gang podgroup.Gang) (podgroup.Plan, error) {
+	plan, err := gangs.Plan(ctx, w.object, gang)
+	for i, warning := range plan.Warnings {
+		plan.Warnings[i].Field = w.locateField(gang, warning.Field)
+	}
+	return plan, w.locateError(gang, err)
 }
 
 // Undecorate undoes [Workload.Decorate] on the object that was read, and keeps later edits of its templates.

@@ -20,6 +20,7 @@ import (
 const delayedAnnotation = keys.Prefix + "delayed"
 
 type job struct {
+	oneGang
 	spec   batchv1.JobSpec
 	status batchv1.JobStatus
 }
@@ -30,7 +31,7 @@ func readJob(w *Workload) (kind, error) {
 	if err := cmp.Or(specErr, statusErr, validateJob("spec", &spec)); err != nil {
 		return nil, err
 	}
-	return &job{spec, status}, w.addTemplate(template{role: "worker", path: "spec.template", countPath: "spec.parallelism", stored: &spec.Template}, w.object.Object, "spec", "template")
+	return &job{spec: spec, status: status}, w.addTemplate(template{role: "worker", path: "spec.template", countPath: "spec.parallelism", stored: &spec.Template}, w.object.Object, "spec", "template")
 }
 
 func validateJob(path string, spec *batchv1.JobSpec) error {
@@ -111,10 +112,6 @@ func (w *Workload) SetDelayed(delayed bool) (changed bool, _ error) {
 	if delayed && w.object.GetResourceVersion() != "" {
 		return false, nil
 	}
-	return w.suspendForGang(delayed)
-}
-
-func (w *Workload) suspendForGang(delayed bool) (changed bool, _ error) {
 	annotations, inKueue := w.object.GetAnnotations(), w.object.GetLabels()["kueue.x-k8s.io/queue-name"] != ""
 	switch {
 	case w.object.GetKind() != jobKind, delayed && (w.isSuspended() || inKueue), !delayed && !w.isDelayed():

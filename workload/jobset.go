@@ -85,6 +85,7 @@ func readJobSet(w *Workload) (kind, error) {
 		job, at := &spec.ReplicatedJobs[i], list.Index(i)
 		parent, _ := raw.([]any)[i].(map[string]any)
 		t := template{role: job.Name, path: at.String() + ".template.spec.template", countPath: at.String() + ".replicas", stored: &job.Template.Spec.Template}
+		t.rawJob, _ = parent["template"].(map[string]any)
 		if err := cmp.Or(job.validate(at, earlier), w.addTemplate(t, parent, "template", "spec", "template")); err != nil {
 			return nil, err
 		}
@@ -114,6 +115,15 @@ func (j *replicatedJob) jobs() int32 { return ptr.Deref(j.Replicas, 1) }
 func (s *jobSet) startsInSteps() bool {
 	return s.StartupPolicy.Order == "InOrder" || slices.ContainsFunc(s.ReplicatedJobs, func(job replicatedJob) bool { return len(job.DependsOn) > 0 })
 }
+
+func (s *jobSet) partOf(pod *corev1.Pod) string {
+	if s.startsInSteps() {
+		return s.roleOf(pod)
+	}
+	return ""
+}
+
+func (s *jobSet) roleOf(pod *corev1.Pod) string { return pod.Labels[replicatedJobLabel] }
 
 // gangs takes the completions that are done, by replicated job and job index.
 func (s *jobSet) gangs(w *Workload, done map[string]map[string]int32) (gangs []podgroup.Gang) {

@@ -105,16 +105,16 @@ func (s *leaderWorkerSet) planned(w *Workload) (gangs []podgroup.Gang, _ error) 
 // current goes by the pods. The object has neither its revision nor the templates of older
 // ones, and does not tell which replicas a rollout has added.
 func (s *leaderWorkerSet) current(w *Workload, children Children) (gangs []podgroup.Gang, _ string, _ error) {
-	pods, replicas, indexes := children.Pods, map[string]replica{}, map[string]bool{}
+	pods, replicas, indexes := slices.Clone(children.Pods), map[string]replica{}, map[string]bool{}
 	// A webhook may have sized the workers differently, and the total must not change with the order of a list.
 	slices.SortFunc(pods, func(a, b corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
 	for i := range pods {
 		pod := &pods[i]
-		if pod.DeletionTimestamp != nil || pod.Annotations[ownerAnnotation] != w.identity() {
+		if pod.DeletionTimestamp != nil || pod.Annotations[keys.Workload] != w.identity() {
 			continue
 		}
 		index := replicaIndexOf(pod)
-		part, template := index+"-"+pod.Labels[revisionLabel], &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
+		part, template := replicaOf(pod), &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
 		r, seen := replicas[part]
 		if !seen {
 			r = s.asSpecified(w)
@@ -144,6 +144,17 @@ func (s *leaderWorkerSet) current(w *Workload, children Children) (gangs []podgr
 
 var errReplicasMissing = errors.New("some replicas have no pod in a gang yet")
 
+func (s *leaderWorkerSet) partOf(pod *corev1.Pod) string { return replicaOf(pod) }
+
+func (s *leaderWorkerSet) roleOf(pod *corev1.Pod) string {
+	if s.Template.Leader != nil && pod.Labels[workerIndexLabel] == "0" {
+		return "leader"
+	}
+	return "worker"
+}
+
+func replicaOf(pod *corev1.Pod) string { return replicaIndexOf(pod) + "-" + pod.Labels[revisionLabel] }
+
 // replicaIndexOf does not count on LeaderWorkerSet's own webhook having run, which labels a leader.
 func replicaIndexOf(pod *corev1.Pod) string {
 	return cmp.Or(pod.Labels[groupIndexLabel], pod.Name[strings.LastIndex(pod.Name, "-")+1:])
@@ -152,13 +163,13 @@ func replicaIndexOf(pod *corev1.Pod) string {
 // DecoratePod gives a new pod of a decorated LeaderWorkerSet the name of its replica's group. It
 // does no I/O, and does not change any other pod. The pod needs its name and namespace.
 func DecoratePod(pod *corev1.Pod) {
-	if pod == nil || pod.Annotations[ownerAnnotation] != leaderWorkerSetKind+"/"+pod.Labels[setNameLabel] {
+	if pod == nil || pod.Annotations[keys.Workload] != leaderWorkerSetKind+"/"+pod.Labels[setNameLabel] {
 		return
 	}
 	name := func(part string) string {
 		return groupName(leaderWorkerSetKind, pod.Namespace, pod.Labels[setNameLabel], part)
 	}
-	standIn, own := name(anyReplica), name(replicaIndexOf(pod)+"-"+pod.Labels[revisionLabel])
+	standIn, own := name(anyReplica), name(replicaOf(pod))
 	renamed := func(marks map[string]string) map[string]string {
 		marks = maps.Clone(marks)
 		for key, value := range marks {

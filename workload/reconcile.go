@@ -10,8 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gangkit/gangkit/internal/decode"
+	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -39,19 +41,21 @@ func OwnerOf(child metav1.Object) (kind, name string) {
 }
 
 // Reconcile creates, updates and deletes the PodGroups of a stored workload, which owns them. If the
-// templates are not decorated, it creates none, and deletes those that no unfinished pod uses. It
+// workload is neither decorated nor enrolled, it creates none, and deletes those that no unfinished pod uses. It
 // always passes [podgroup.ClaimOrphan].
 //
 // The controller must watch the workload, its children, and its groups through [podgroup.Manager.Source].
 func (w *Workload) Reconcile(ctx context.Context, gangs *podgroup.Manager, children Children, options ...podgroup.EnsureOption) (Result, error) {
 	// What an earlier workload of this name has finished awaits the garbage collector, and is no completion.
 	created := w.object.GetCreationTimestamp()
-	pods := slices.DeleteFunc(slices.Clone(children.Pods), func(pod corev1.Pod) bool {
+	pods := without(children.Pods, func(pod *corev1.Pod) bool {
 		return pod.Status.Phase == corev1.PodSucceeded && pod.CreationTimestamp.Before(&created)
 	})
 	jobs := slices.DeleteFunc(slices.Clone(children.Jobs), func(job batchv1.Job) bool { return job.CreationTimestamp.Before(&created) })
 	wanted, roleLabel, fault := w.kind.current(w, Children{pods, jobs})
-	if _, isSet := w.kind.(*leaderWorkerSet); !isSet && !w.Decorated() {
+	fault = cmp.Or(w.fault, fault)
+	// The replicas of a LeaderWorkerSet that is no longer decorated are replaced whole, and are gangs until then.
+	if _, isSet := w.kind.(*leaderWorkerSet); !w.hasGang() && (!isSet || w.Enrolled()) {
 		for i := range wanted {
 			wanted[i].Mode = podgroup.ModeOff
 		}
@@ -79,14 +83,44 @@ func (w *Workload) Reconcile(ctx context.Context, gangs *podgroup.Manager, child
 		state.Status, state.RequeueAfter, results = set.Status, set.RequeueAfter, set.Results
 	}
 
+	state.holdsGate = w.gateHolder(wanted, results)
 	if i := slices.IndexFunc(results, func(result podgroup.Result) bool { return result.Refusal != nil }); i >= 0 {
-		fault = w.LocateError(wanted[i], results[i].Refusal)
+		fault = w.locateError(wanted[i], results[i].Refusal)
 		state.Refusal = fault
-	} else if w.Decorated() && errors.Is(fault, podgroup.ErrInvalid) {
+	} else if w.hasGang() && errors.Is(fault, podgroup.ErrInvalid) {
 		state.Refusal = fault
 	}
 	state.Status = cmp.Or(w.statusInPlaceOf(state.Status, fault), state.Status)
 	return state, err
+}
+
+// without copies the pods only if it leaves some out. They are large, and can be thousands.
+func without(pods []corev1.Pod, isLeftOut func(*corev1.Pod) bool) []corev1.Pod {
+	var kept []int
+	for i := range pods {
+		if !isLeftOut(&pods[i]) {
+			kept = append(kept, i)
+		}
+	}
+	if len(kept) == len(pods) {
+		return pods
+	}
+	copied := make([]corev1.Pod, len(kept))
+	for to, from := range kept {
+		copied[to] = pods[from]
+	}
+	return copied
+}
+
+// gateHolder takes no results for a workload that has no groups.
+func (w *Workload) gateHolder(wanted []podgroup.Gang, results []podgroup.Result) func(*corev1.Pod) bool {
+	held := sets.New[string]()
+	for i, result := range results {
+		if result.HoldGates() {
+			held.Insert(wanted[i].Name)
+		}
+	}
+	return func(pod *corev1.Pod) bool { return held.Len() > 0 && held.Has(w.groupName(w.kind.partOf(pod))) }
 }
 
 // withoutGang's message is read back from the workload's status, so it can never change.
@@ -97,8 +131,8 @@ var withoutGang = podgroup.Status{
 
 func (w *Workload) hasHadGangs(pods []corev1.Pod) bool {
 	wasUndecorated := w.object.GetAnnotations()[undecoratedAnnotation] == string(w.object.GetUID())
-	isDecorated := func(pod corev1.Pod) bool { return pod.Annotations[ownerAnnotation] == w.identity() }
-	if w.Decorated() || wasUndecorated || slices.ContainsFunc(pods, isDecorated) {
+	isDecorated := func(pod corev1.Pod) bool { return pod.Annotations[keys.Workload] == w.identity() }
+	if w.Decorated() || w.Enrolled() || wasUndecorated || slices.ContainsFunc(pods, isDecorated) {
 		return true
 	}
 	// Its templates can also be replaced with no call of Undecorate.
@@ -110,9 +144,9 @@ func (w *Workload) hasHadGangs(pods []corev1.Pod) bool {
 // statusInPlaceOf returns what only the workload can tell, or the zero Status.
 func (w *Workload) statusInPlaceOf(gangs podgroup.Status, fault error) podgroup.Status {
 	switch {
-	case !w.Decorated() && w.OptedIn():
+	case !w.hasGang() && w.OptedIn():
 		return withoutGang
-	case !w.Decorated() || fault == nil:
+	case !w.hasGang() || fault == nil:
 		return podgroup.Status{}
 	case errors.Is(fault, podgroup.ErrInvalid):
 		return podgroup.Status{State: podgroup.StatePending, Reason: podgroup.ReasonInvalid, Message: fault.Error()}

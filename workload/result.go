@@ -3,6 +3,7 @@ package workload
 import (
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gangkit/gangkit/podgroup"
@@ -18,11 +19,15 @@ type Result struct {
 	Refusal      error
 
 	goAhead    bool
+	holdsGate  func(*corev1.Pod) bool
 	generation int64
 }
 
 // DelayPodCreation is the argument for [Workload.SetDelayed].
 func (r Result) DelayPodCreation() bool { return !r.goAhead }
+
+// HoldGate is [podgroup.Result.HoldGates] for the gang of one of the workload's pods.
+func (r Result) HoldGate(pod *corev1.Pod) bool { return r.holdsGate == nil || r.holdsGate(pod) }
 
 // Condition is as [podgroup.Result.Condition], with the workload's generation.
 func (r Result) Condition() metav1.Condition {

@@ -7,12 +7,15 @@
 //	LeaderWorkerSet  one per replica and revision           its size
 //	StatefulSet      one                                    its replicas
 //
-// A workload's templates must be decorated before it is created: by [Workload.Decorate] in the operator
-// that creates it, or by [Handler] in a webhook. [Workload.Reconcile] then keeps its groups. A
-// LeaderWorkerSet's pods also need [PodHandler], since their group differs by replica.
+// An operator that creates a workload calls [Workload.Decorate] first, and then keeps its groups with
+// [Workload.Reconcile]. A LeaderWorkerSet's pods also need [PodHandler], since their group differs by replica.
+//
+// Workloads that others declare are for gangkit's controller, which calls [Workload.Enroll] and
+// [Workload.AdmitPod] in place of Decorate.
 package workload
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -31,15 +34,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gangkit/gangkit/internal/annotation"
 	"github.com/gangkit/gangkit/internal/backend/contract"
 	"github.com/gangkit/gangkit/internal/decode"
 	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/podgroup"
 	"github.com/gangkit/gangkit/workload/internal/undo"
 )
-
-// Label opts a workload in, with the value "true".
-const Label = keys.Prefix + "gang"
 
 const jobKind, jobSetKind, leaderWorkerSetKind, statefulSetKind = "Job", "JobSet", "LeaderWorkerSet", "StatefulSet"
 
@@ -63,6 +64,9 @@ type Workload struct {
 	object    *unstructured.Unstructured
 	kind      kind
 	templates []*template
+	settings  annotation.Settings
+	// fault is a mistake that refuses a new workload, and that a running one outlives.
+	fault error
 }
 
 // A kind knows the gangs of one kind of workload.
@@ -71,15 +75,24 @@ type kind interface {
 	planned(w *Workload) ([]podgroup.Gang, error)
 	// current returns the gangs that it needs now, and the pod label that holds a role.
 	current(w *Workload, children Children) (_ []podgroup.Gang, roleLabel string, _ error)
+	// partOf returns the part of the workload whose gang a pod is in, and roleOf its role there.
+	partOf(pod *corev1.Pod) string
+	roleOf(pod *corev1.Pod) string
 }
+
+// oneGang is for a kind that has one gang of one role.
+type oneGang struct{}
+
+func (oneGang) partOf(*corev1.Pod) string { return "" }
+func (oneGang) roleOf(*corev1.Pod) string { return "worker" }
 
 // A template is the pods of one role.
 type template struct {
 	role string
 	// path is that of the template, and countPath that of the number of its pods.
 	path, countPath string
-	// raw is a part of Workload.object.
-	raw             map[string]any
+	// raw is a part of Workload.object. So is rawJob, the Job's template around that of a JobSet.
+	raw, rawJob     map[string]any
 	stored, without *corev1.PodTemplateSpec
 }
 
@@ -112,10 +125,20 @@ func Read(object client.Object) (*Workload, error) {
 	if err != nil {
 		return nil, err
 	}
+	w.settings, w.fault = annotation.Read(w.object.GetAnnotations())
+	w.fault = cmp.Or(w.fault, w.refuseOwnScheduling())
 	w.UnknownFields = slices.DeleteFunc(w.UnknownFields, func(path string) bool {
 		return !slices.ContainsFunc(w.templates, func(t *template) bool { return strings.HasPrefix(path, t.path+".") })
 	})
 	return w, nil
+}
+
+// refuseOwnScheduling finds the field by which a Job or a JobSet asks its own controller for a group.
+func (w *Workload) refuseOwnScheduling() error {
+	if scheduling, _, _ := unstructured.NestedFieldNoCopy(w.object.Object, "spec", "scheduling"); scheduling == nil {
+		return nil
+	}
+	return contract.Invalid(field.Forbidden(field.NewPath("spec", "scheduling"), "the workload's own controller would give its pods a second gang; use that or gangkit"))
 }
 
 func readField[T any](w *Workload, path ...string) (T, error) {
@@ -141,22 +164,31 @@ func (w *Workload) addTemplate(t template, parent map[string]any, below ...strin
 	return nil
 }
 
-// OptedIn reports whether the workload has the [Label], and is not a part of another workload.
-// A LeaderWorkerSet copies its labels to its StatefulSets.
+// OptedIn reports whether the workload has the label gangkit.github.io/gang, and is not a part of another workload.
+// A LeaderWorkerSet copies its labels to its StatefulSets, which keep them when they are orphaned.
 func (w *Workload) OptedIn() bool {
-	controller := metav1.GetControllerOf(w.object)
-	isPart := controller != nil && (controller.Kind == jobSetKind || controller.Kind == leaderWorkerSetKind || (controller.Kind == "Pod" && w.object.GetKind() == statefulSetKind))
-	return w.object.GetLabels()[Label] == "true" && !isPart
+	whole, _ := OwnerOf(w.object)
+	isPart := (whole == jobSetKind && w.object.GetKind() == jobKind) || (whole == leaderWorkerSetKind && w.object.GetKind() == statefulSetKind)
+	return w.object.GetLabels()[keys.Gang] == "true" && !isPart
 }
 
 // Gangs returns every gang that the workload will need, as it starts. For a LeaderWorkerSet, the
 // word "revision" stands in for the revision in their names.
-func (w *Workload) Gangs() ([]podgroup.Gang, error) { return w.kind.planned(w) }
+func (w *Workload) Gangs() ([]podgroup.Gang, error) {
+	gangs, err := w.kind.planned(w)
+	return gangs, cmp.Or(w.fault, err)
+}
 
 // newGang names a gang after the workload and, if there are several, after its part of it.
 func (w *Workload) newGang(part string, roles ...podgroup.Role) podgroup.Gang {
-	name := groupName(w.object.GetKind(), w.object.GetNamespace(), w.object.GetName(), part)
-	return podgroup.Gang{Name: name, RunID: name, Roles: roles}
+	name := w.groupName(part)
+	gang := podgroup.Gang{Name: name, RunID: name, Roles: roles}
+	w.settings.Apply(&gang)
+	return gang
+}
+
+func (w *Workload) groupName(part string) string {
+	return groupName(w.object.GetKind(), w.object.GetNamespace(), w.object.GetName(), part)
 }
 
 // groupName is unique in the cluster, as KAI and YuniKorn need. It cannot use the UID, which a
@@ -167,11 +199,11 @@ func groupName(kind, namespace, name, part string) string {
 
 var rolePath = regexp.MustCompile(`^roles\[(\d+)\](\.template)?(.*)`)
 
-// LocateField turns a path in one of the workload's gangs, as in a warning, into the path in the workload.
-func (w *Workload) LocateField(gang podgroup.Gang, path string) string {
+// locateField turns a path in one of the workload's gangs, as in a warning, into the path in the workload.
+func (w *Workload) locateField(gang podgroup.Gang, path string) string {
 	parts := rolePath.FindStringSubmatch(path)
 	if parts == nil {
-		return strings.TrimPrefix(path, "owner.")
+		return cmp.Or(w.settings.Locate(path), strings.TrimPrefix(path, "owner."))
 	}
 	role, _ := strconv.Atoi(parts[1])
 	for _, t := range w.templates {
@@ -188,8 +220,13 @@ func (w *Workload) LocateField(gang podgroup.Gang, path string) string {
 	return path
 }
 
-// LocateError makes an error about one of the workload's gangs name the workload's own fields.
-func (w *Workload) LocateError(gang podgroup.Gang, err error) error {
+// locateError makes an error about one of the workload's gangs name the workload's own fields.
+func (w *Workload) locateError(gang podgroup.Gang, err error) error {
+	if errors.Is(err, errors.ErrUnsupported) { // its text goes on with a path
+		if parts := strings.SplitN(err.Error(), ": ", 3); len(parts) == 3 && parts[0] == errors.ErrUnsupported.Error() {
+			return fmt.Errorf("%w: %s: %s", errors.ErrUnsupported, w.locateField(gang, parts[1]), parts[2])
+		}
+	}
 	invalid, ok := errors.AsType[*podgroup.InvalidError](err)
 	if !ok {
 		return err
@@ -197,7 +234,7 @@ func (w *Workload) LocateError(gang podgroup.Gang, err error) error {
 	located := &podgroup.InvalidError{}
 	for _, problem := range invalid.Fields {
 		moved := *problem
-		moved.Field = w.LocateField(gang, problem.Field)
+		moved.Field = w.locateField(gang, problem.Field)
 		located.Fields = append(located.Fields, &moved)
 	}
 	return located

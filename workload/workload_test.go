@@ -11,7 +11,6 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 	"sigs.k8s.io/yaml"
@@ -216,25 +215,6 @@ func TestPodHandlerTouchesOnlyPodsThatOptedIn(t *testing.T) {
 		leader.Annotations = nil
 		if response := workload.PodHandler().Handle(t.Context(), requestFor(t, "Pod", leader, nil)); !response.Allowed || len(response.Patches) > 0 {
 			t.Errorf("%s: another pod got %+v", backend, response)
-		}
-	}
-}
-
-func TestHandlerLeavesWhatItMustNotChange(t *testing.T) {
-	gangs := newManager(t, "volcano")
-	part, labelledLater, scaled := parse(t, "StatefulSet", "replicas: 2, template: POD"), parse(t, "Job", "template: POD"), parse(t, "StatefulSet", "template: POD")
-	part.SetOwnerReferences([]metav1.OwnerReference{{Kind: "LeaderWorkerSet", Controller: new(true)}})
-	unlabelled := labelledLater.DeepCopy()
-	unlabelled.SetLabels(nil)
-	_, err := read(t, scaled).Decorate(t.Context(), gangs)
-	must(t, err)
-	single := scaled.DeepCopy()
-	must(t, unstructured.SetNestedField(scaled.Object, int64(2), "spec", "replicas"))
-	for name, versions := range map[string][2]*unstructured.Unstructured{
-		"no label": {unlabelled}, "a part of another": {part}, "a stored Job": {labelledLater, unlabelled}, "an unchanged template": {scaled, single},
-	} {
-		if response := workload.Handler(gangs).Handle(t.Context(), requestFor(t, "", versions[0], versions[1])); !response.Allowed || len(response.Patches) > 0 {
-			t.Errorf("%s: got %+v", name, response)
 		}
 	}
 }

@@ -22,6 +22,7 @@ import (
 func main() {
 	backend := flag.String("backend", "scheduler-plugins", "whose scheduler runs beside the default one")
 	kubeconfig := flag.String("kubeconfig-out", "", "a new file for the kubeconfig, written once the cluster is ready")
+	withController := flag.Bool("controller", false, "also run the workloads' own controllers, and install gangkit's")
 	buildOnly := flag.Bool("build-only", false, "only build what the API-server tier needs")
 	flag.Parse()
 	ctrl.SetLogger(logr.Discard())
@@ -30,7 +31,7 @@ func main() {
 	if *buildOnly {
 		err = localcluster.Build(ctx)
 	} else {
-		err = run(ctx, *backend, *kubeconfig)
+		err = run(ctx, *backend, *kubeconfig, *withController)
 	}
 	stop()
 	if err != nil {
@@ -39,20 +40,29 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, backend, kubeconfig string) (err error) {
+func run(ctx context.Context, backend, kubeconfig string, withController bool) (err error) {
 	if missing := localcluster.MissingScheduler(backend); missing != "" {
 		return fmt.Errorf("cannot run the %s scheduler: %s", backend, missing)
 	}
-	local, err := localcluster.Start(ctx, localcluster.Options{
+	options := localcluster.Options{
 		Backends: []string{backend}, Schedulers: slices.Compact([]string{backend, native.Name}),
 		GarbageCollector: true, Kubelet: true, JobCRDs: true,
-	})
+	}
+	if withController {
+		options.Workloads = []string{"Job", "JobSet", "LeaderWorkerSet", "StatefulSet"}
+	}
+	local, err := localcluster.Start(ctx, options)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, local.Stop()) }()
 	if err := local.AddNode(ctx, "node", nil, nil); err != nil {
 		return err
+	}
+	if withController {
+		if _, err := local.InstallController(ctx, backend, ""); err != nil {
+			return err
+		}
 	}
 	if kubeconfig != "" {
 		// A link cannot overwrite someone's kubeconfig.

@@ -1,5 +1,5 @@
 // Command demo gang-schedules one Kubeflow job or workload on a local cluster that is one node
-// short, with an example operator and a real scheduler. It checks what it shows.
+// short, with the example operator or the controller, and a real scheduler. It checks what it shows.
 package main
 
 import (
@@ -18,9 +18,9 @@ import (
 
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/internal/cli/plan"
+	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/internal/testing/localcluster"
 	"github.com/gangkit/gangkit/podgroup"
-	"github.com/gangkit/gangkit/workload"
 )
 
 func main() {
@@ -56,7 +56,7 @@ func run(ctx context.Context, backend, file string) (err error) {
 		return fmt.Errorf("cannot run the %s scheduler: %s", backend, missing)
 	}
 
-	heading("Starting etcd, kube-apiserver, the %s scheduler and the example operator", backend)
+	heading("Starting etcd, kube-apiserver, the %s scheduler and an operator", backend)
 	options := localcluster.Options{Backends: []string{backend}, Schedulers: []string{backend}, JobCRDs: true, Log: os.Stdout}
 	if d.job.IsWorkload() {
 		options.Workloads = []string{d.job.Object.GetKind()}
@@ -107,7 +107,7 @@ func (d *demo) consider(ctx context.Context, gangs *podgroup.Manager, job *plan.
 		return fmt.Errorf("the job has %d pods, and the demo is limited to %d", d.pods, mostPods)
 	}
 	if d.job, d.spec = job, plans[0].Group.Spec; job.IsWorkload() {
-		job.Object.SetLabels(labels.Merge(job.Object.GetLabels(), labels.Set{workload.Label: "true"}))
+		job.Object.SetLabels(labels.Merge(job.Object.GetLabels(), labels.Set{keys.Gang: "true"}))
 	}
 	return nil
 }

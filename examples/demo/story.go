@@ -11,21 +11,16 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
-	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/examples/operator/controller"
-	workloads "github.com/gangkit/gangkit/examples/workloads/controller"
 	"github.com/gangkit/gangkit/internal/cli/plan"
 	"github.com/gangkit/gangkit/internal/cli/plugin"
 	"github.com/gangkit/gangkit/internal/podsize"
@@ -50,14 +45,6 @@ type demo struct {
 func (d *demo) startOperator(ctx context.Context, backend string) (stop func() error, _ error) {
 	options := ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}}
 	options.Controller.UsePriorityQueue = new(false) // that of controller-runtime v0.24 can deadlock as it shuts down
-	setUp := controller.Setup
-	if d.job.IsWorkload() {
-		server, err := d.cluster.RegisterWebhooks(ctx, "examples/workloads/config/webhook.yaml", "")
-		if err != nil {
-			return nil, err
-		}
-		options.WebhookServer, setUp = webhook.NewServer(server), workloads.Setup
-	}
 	mgr, err := ctrl.NewManager(d.cluster.Config, options)
 	if err != nil {
 		return nil, err
@@ -69,7 +56,12 @@ func (d *demo) startOperator(ctx context.Context, backend string) (stop func() e
 	if err != nil {
 		return nil, err
 	}
-	if err := setUp(ctx, mgr, gangs); err != nil {
+	if d.job.IsWorkload() {
+		_, err = d.cluster.InstallController(ctx, backend, "", "replicas=1")
+	} else {
+		err = controller.Setup(ctx, mgr, gangs)
+	}
+	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -91,9 +83,7 @@ func (d *demo) play(ctx context.Context, backend string) error {
 			return err
 		}
 	}
-	// The operator's webhook may not be serving yet.
-	submit := func() error { return d.cluster.Client.Create(ctx, d.job.Object) }
-	if err := retry.OnError(wait.Backoff{Steps: 100, Duration: 200 * time.Millisecond}, apierrors.IsInternalError, submit); err != nil {
+	if err := d.cluster.Client.Create(ctx, d.job.Object); err != nil {
 		return err
 	}
 	var refusedAt time.Time

@@ -83,37 +83,41 @@ func Read(object *unstructured.Unstructured) (job *Job, err error) {
 // IsWorkload reports whether the job is none of Kubeflow's.
 func (j *Job) IsWorkload() bool { return j.workload != nil }
 
-// plan makes errors and warnings name the job's own fields.
 func (j *Job) plan(ctx context.Context, gangs *podgroup.Manager) ([]podgroup.Plan, error) {
 	var plans []podgroup.Plan
 	for _, gang := range j.Gangs {
-		plan, err := gangs.Plan(ctx, j.Object, gang)
+		plan, err := j.planGang(ctx, gangs, gang)
 		if err != nil {
-			return nil, j.locate(gang, err)
-		}
-		for i, warning := range plan.Warnings {
-			if j.IsWorkload() {
-				plan.Warnings[i].Field = j.workload.LocateField(gang, warning.Field)
-			} else {
-				plan.Warnings[i].Field = j.training.Field(warning.Field)
-			}
+			return nil, err
 		}
 		plans = append(plans, plan)
 	}
 	return plans, nil
 }
 
-func (j *Job) locate(gang podgroup.Gang, err error) error {
+// planGang makes errors and warnings name the job's own fields.
+func (j *Job) planGang(ctx context.Context, gangs *podgroup.Manager, gang podgroup.Gang) (podgroup.Plan, error) {
 	if j.IsWorkload() {
-		return j.workload.LocateError(gang, err)
+		return j.workload.Plan(ctx, gangs, gang)
 	}
-	return j.training.Locate(err)
+	plan, err := gangs.Plan(ctx, j.Object, gang)
+	if err != nil {
+		return plan, j.training.Locate(err)
+	}
+	for i, warning := range plan.Warnings {
+		plan.Warnings[i].Field = j.training.Field(warning.Field)
+	}
+	return plan, nil
 }
 
 // newPod returns a role's first pod. That of a workload has a name of its own making.
 func (j *Job) newPod(gang podgroup.Gang, plan podgroup.Plan, role podgroup.Role) (*corev1.Pod, error) {
 	if !j.IsWorkload() {
-		return j.training.NewPod(role, 0, plan.Decorate)
+		pod, err := j.training.NewPod(role, 0, plan.Decorate)
+		if err != nil {
+			return nil, j.training.Locate(err)
+		}
+		return pod, nil
 	}
 	template := role.Template.DeepCopy()
 	err := plan.Decorate(template, role.Name)

@@ -67,7 +67,7 @@ func (j *Job) objects(plans []podgroup.Plan) (objects []client.Object, _ error) 
 			}
 			pod, err := j.newPod(j.Gangs[i], plan, role)
 			if err != nil {
-				return nil, j.locate(j.Gangs[i], err)
+				return nil, err
 			}
 			objects = append(objects, pod)
 		}

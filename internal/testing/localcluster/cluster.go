@@ -14,7 +14,13 @@ import (
 	"sync"
 	"time"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
@@ -35,7 +41,7 @@ type Options struct {
 	// GarbageCollector runs kube-controller-manager.
 	GarbageCollector bool
 	// Workloads are the kinds whose controllers run: Job, JobSet, LeaderWorkerSet or StatefulSet. With
-	// any, the garbage collector and Kubernetes' own two controllers run.
+	// any, the garbage collector and Kubernetes' own controllers of Jobs, StatefulSets and Deployments run.
 	Workloads []string
 	// Kubelet makes bound pods start, end and terminate; see package kubelet.
 	Kubelet bool
@@ -48,8 +54,7 @@ type Options struct {
 	Log io.Writer
 }
 
-// A Cluster is a running control plane. Its methods that start or stop programs are
-// not for concurrent use.
+// A Cluster is a running control plane. Two goroutines must not start or stop the same program.
 type Cluster struct {
 	// Config and Client are an administrator's, with no rate limit.
 	Config *rest.Config
@@ -119,7 +124,7 @@ func (c *Cluster) start(ctx context.Context) error {
 		}
 	}
 	if len(c.options.Workloads) > 0 {
-		controllers += ",job-controller,statefulset-controller"
+		controllers += ",job-controller,statefulset-controller,deployment-controller,replicaset-controller"
 	} else if !c.options.GarbageCollector {
 		return nil
 	}
@@ -215,6 +220,24 @@ func (c *Cluster) AddUser(name string) (*rest.Config, error) {
 	return user.Config(), nil
 }
 
+// kubeconfigOf returns the path of a new kubeconfig for a service account.
+func (c *Cluster) kubeconfigOf(ctx context.Context, namespace, name string) (string, error) {
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+	token := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(365 * 24 * 60 * 60))}}
+	if err := c.Client.SubResource("token").Create(ctx, account, token); err != nil {
+		return "", err
+	}
+	config, err := clientcmd.LoadFromFile(c.Kubeconfig)
+	if err != nil {
+		return "", err
+	}
+	for user := range config.AuthInfos {
+		config.AuthInfos[user] = &clientcmdapi.AuthInfo{Token: token.Status.Token}
+	}
+	path := filepath.Join(c.supervisor.dir, "kubeconfig-"+rand.String(8))
+	return path, clientcmd.WriteToFile(*config, path)
+}
+
 // CrashAPIServer kills the API server, and starts it again on the same address.
 func (c *Cluster) CrashAPIServer(downtime time.Duration) error {
 	if err := c.supervisor.kill(apiServer.name); err != nil {
@@ -227,7 +250,7 @@ func (c *Cluster) CrashAPIServer(downtime time.Duration) error {
 // Err reports every scheduler or controller that has ended by itself.
 func (c *Cluster) Err() error {
 	var errs []error
-	for _, process := range c.supervisor.processes {
+	for _, process := range c.supervisor.started() {
 		errs = append(errs, process.Err())
 	}
 	return errors.Join(errs...)

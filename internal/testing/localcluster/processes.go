@@ -7,8 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -23,9 +26,11 @@ rm -rf "$1" 2>/dev/null || { sleep 1; rm -rf "$1"; }
 
 // A supervisor owns a cluster's directory and processes.
 type supervisor struct {
-	dir       string
-	reaper    *exec.Cmd
-	lifeline  io.Closer
+	dir      string
+	reaper   *exec.Cmd
+	lifeline io.Closer
+
+	lock      sync.Mutex
 	processes []*Process
 }
 
@@ -85,9 +90,15 @@ func (s *supervisor) kill(name string) error {
 	return nil
 }
 
+func (s *supervisor) started() []*Process {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	return slices.Clone(s.processes)
+}
+
 func (s *supervisor) stop() error {
 	err := errors.Join(s.lifeline.Close(), s.reaper.Wait())
-	for _, process := range s.processes {
+	for _, process := range s.started() {
 		<-process.exited
 	}
 	return err
@@ -98,7 +109,7 @@ type Process struct {
 	name       string
 	supervisor *supervisor
 	exited     chan struct{}
-	killed     bool
+	killed     atomic.Bool
 }
 
 // Run starts a program with KUBECONFIG set to the cluster's. The name must be unique
@@ -123,7 +134,9 @@ func (c *Cluster) Run(name, path string, args ...string) (*Process, error) {
 		return nil, err
 	}
 	process := &Process{name: name, supervisor: s, exited: make(chan struct{})}
+	s.lock.Lock()
 	s.processes = append(s.processes, process)
+	s.lock.Unlock()
 	go func() {
 		_ = cmd.Wait() // Err reports any exit
 		_ = os.Remove(s.pidFile(name))
@@ -141,7 +154,7 @@ func (c *Cluster) Run(name, path string, args ...string) (*Process, error) {
 
 // Kill ends the process with no chance to clean up.
 func (p *Process) Kill() error {
-	p.killed = true
+	p.killed.Store(true)
 	if err := p.supervisor.kill(p.name); err != nil {
 		return err
 	}
@@ -153,7 +166,7 @@ func (p *Process) Kill() error {
 func (p *Process) Err() error {
 	select {
 	case <-p.exited:
-		if !p.killed {
+		if !p.killed.Load() {
 			return fmt.Errorf("%s has exited; its log ends:\n%s", p.name, p.supervisor.logTail(p.name))
 		}
 	default:

@@ -32,6 +32,7 @@ var (
 	coscheduler               = program{"coscheduling", "coscheduling", ".", "3 minutes"}
 	jobSetController          = program{"jobset", "workloads", "sigs.k8s.io/jobset", "3 minutes"}
 	leaderWorkerSetController = program{"lws", "workloads", "sigs.k8s.io/lws/cmd", "30 seconds"}
+	helm                      = program{"helm", "kubernetes", "helm.sh/helm/v4/cmd/helm", "1 minute"}
 	controllerGen             = program{"controller-gen", "crds", "sigs.k8s.io/controller-tools/cmd/controller-gen", "30 seconds"}
 )
 
@@ -179,4 +180,14 @@ func output(ctx context.Context, dir string, env []string, name string, args ...
 		return "", fmt.Errorf("%s %s: %w\n%s", filepath.Base(name), args[0], errors.Join(ctx.Err(), err), &stderr)
 	}
 	return strings.TrimSpace(stdout.String()), nil
+}
+
+// buildController builds this checkout's controller, once for each cluster.
+func (c *Cluster) buildController(ctx context.Context) (string, error) {
+	b := c.builder
+	b.cache = c.supervisor.dir
+	return b.once(ctx, "gangkit-controller", "gangkit-controller", func(output string) error {
+		_, err := goCommand(ctx, b.root, nil, "build", "-o", output, "./cmd/gangkit-controller")
+		return err
+	})
 }

@@ -8,23 +8,11 @@ import (
 	"path/filepath"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 )
-
-// RegisterWebhooks registers the webhooks in a manifest for one namespace, or for all with "". It
-// returns where their server must listen.
-func (c *Cluster) RegisterWebhooks(ctx context.Context, manifest, namespace string) (webhook.Options, error) {
-	return c.registerWebhooks(ctx, envtest.WebhookInstallOptions{Paths: []string{manifest}}, rand.String(5), func(_ string, namespaces, _ **metav1.LabelSelector) {
-		if namespace != "" {
-			*namespaces = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}}
-		}
-	})
-}
 
 // registerWebhooks points the webhooks at a free port on loopback. The certificates' directory also holds
 // ca.crt. suffix is added to the configurations' names, and narrow can set each webhook's selectors.

@@ -1,10 +1,12 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -32,14 +34,15 @@ func Condition(object *unstructured.Unstructured) *metav1.Condition {
 	return &condition
 }
 
-// report sets the condition, with one event for each change of its reason.
-func (r *reconciler) report(ctx context.Context, object *unstructured.Unstructured, condition metav1.Condition) error {
+// report sets a workload's condition.
+func (c *Controller) report(ctx context.Context, object *unstructured.Unstructured, condition metav1.Condition, n *note) error {
 	var ours []metav1.Condition
 	previous := Condition(object)
 	if previous != nil {
 		ours = append(ours, *previous)
+		n.announced = cmp.Or(n.announced, previous.Reason)
 	}
-	if r.kind.Kind == "Job" || r.kind.Kind == "StatefulSet" {
+	if object.GetKind() == "Job" || object.GetKind() == "StatefulSet" {
 		condition.ObservedGeneration = 0 // their conditions have no such field, and would drop it
 	}
 	if !meta.SetStatusCondition(&ours, condition) {
@@ -57,11 +60,28 @@ func (r *reconciler) report(ctx context.Context, object *unstructured.Unstructur
 	if err := unstructured.SetNestedSlice(object.Object, append(all, content), "status", "conditions"); err != nil {
 		return err
 	}
-	if err := r.GetClient().Status().Patch(ctx, object, patch); err != nil {
-		return err
+	err = c.client.Status().Patch(ctx, object, patch)
+	if err == nil {
+		c.announce(object, condition, n)
 	}
-	if previous == nil || previous.Reason != condition.Reason {
-		r.GetEventRecorder("gangkit-workloads").Eventf(object, nil, corev1.EventTypeNormal, condition.Reason, "Schedule", "%s", condition.Message)
+	if apierrors.IsConflict(err) { // the newer version wakes the workload again
+		return nil
 	}
-	return nil
+	return client.IgnoreNotFound(err)
+}
+
+// passingReasons are those that every start and every replacement goes through.
+var passingReasons = []podgroup.Reason{
+	podgroup.ReasonAdmitted, podgroup.ReasonAwaitingAdmission, podgroup.ReasonAwaitingPods,
+	podgroup.ReasonAwaitingScheduler, podgroup.ReasonPodsTerminating,
+}
+
+// announce sends an event for each real change. It does not go by the stored condition, which the
+// StatefulSet controller drops whenever it writes the status.
+func (c *Controller) announce(object client.Object, condition metav1.Condition, n *note) {
+	if condition.Reason == n.announced || slices.Contains(passingReasons, podgroup.Reason(condition.Reason)) {
+		return
+	}
+	n.announced = condition.Reason
+	c.recorder.Eventf(object, nil, corev1.EventTypeNormal, condition.Reason, "Schedule", "%s", condition.Message)
 }

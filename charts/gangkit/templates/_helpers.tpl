@@ -1,0 +1,86 @@
+{{- define "gangkit.labels" -}}
+app.kubernetes.io/name: gangkit
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* The pod of the controller, and of the Job that uninstalls it. */}}
+{{- define "gangkit.pod" -}}
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+priorityClassName: {{ .Values.priorityClassName | quote }}
+imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+nodeSelector: {{ toJson .Values.nodeSelector }}
+tolerations: {{ toJson .Values.tolerations }}
+{{- end }}
+
+{{/* It ends with the arguments, so that more can follow. */}}
+{{- define "gangkit.container" -}}
+name: controller
+image: {{ .Values.image | quote }}
+resources: {{ toJson .Values.resources }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+args:
+  - --backend={{ .Values.backend }}
+  - --strict={{ .Values.strict }}
+  - {{ print "--scheduler-name=" .Values.schedulerName | quote }}
+  - {{ print "--kai-default-queue=" .Values.kai.defaultQueue | quote }}
+  - {{ print "--kai-topology=" .Values.kai.topology | quote }}
+  {{- range .Values.ignoredResources }}
+  - {{ print "--ignored-resource=" . | quote }}
+  {{- end }}
+  {{- range .Values.namespaces }}
+  - {{ print "--watch-namespace=" . | quote }}
+  {{- end }}
+{{- end }}
+
+{{/* The API group of the backend's PodGroups. YuniKorn has none. */}}
+{{- define "gangkit.apiGroup" -}}
+{{ get (dict "volcano" "scheduling.volcano.sh" "scheduler-plugins" "scheduling.x-k8s.io" "native" "scheduling.k8s.io" "kai" "scheduling.run.ai") .Values.backend }}
+{{- end }}
+
+{{- define "gangkit.rules" -}}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch, patch]
+- apiGroups: [batch, apps, jobset.x-k8s.io, leaderworkerset.x-k8s.io]
+  resources: [jobs, statefulsets, jobsets, leaderworkersets]
+  verbs: [get, list, watch]
+- apiGroups: [batch, apps, jobset.x-k8s.io, leaderworkerset.x-k8s.io]
+  resources: [jobs/status, statefulsets/status, jobsets/status, leaderworkersets/status]
+  verbs: [patch]
+# To resume a decorated Job that has the annotation gangkit.github.io/delayed.
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [patch]
+# For blockOwnerDeletion, where the OwnerReferencesPermissionEnforcement plugin is on.
+- apiGroups: ["*"]
+  resources: ["*/finalizers"]
+  verbs: [update]
+- apiGroups: [""]
+  resources: [limitranges]
+  verbs: [list, watch]
+- apiGroups: [node.k8s.io]
+  resources: [runtimeclasses]
+  verbs: [get, list, watch]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create, patch]
+{{- with include "gangkit.apiGroup" . }}
+- apiGroups: [{{ . }}]
+  resources: [podgroups]
+  verbs: [list, watch, create, patch, delete]
+{{- end }}
+{{- if eq .Values.backend "volcano" }}
+# For the cause of a wait.
+- apiGroups: [scheduling.volcano.sh]
+  resources: [queues]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list]
+{{- end }}
+{{- end }}

@@ -1,0 +1,149 @@
+package bench_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+
+	"github.com/gangkit/gangkit/e2e/internal/harness"
+	"github.com/gangkit/gangkit/internal/keys"
+	"github.com/gangkit/gangkit/internal/testing/localcluster"
+	"github.com/gangkit/gangkit/internal/testing/testjob"
+	"github.com/gangkit/gangkit/podgroup"
+	"github.com/gangkit/gangkit/workload"
+)
+
+// An installation is one replica of the controller, beside the Job controller and a real scheduler.
+type installation struct {
+	*testing.B
+	backend string
+	cluster *localcluster.Cluster
+	release *localcluster.Controller
+}
+
+// BenchmarkController measures the controller as the chart installs it.
+func BenchmarkController(b *testing.B) {
+	for _, scheduler := range harness.Storing() {
+		b.Run(scheduler.Backend, func(b *testing.B) {
+			if missing := localcluster.MissingScheduler(scheduler.Backend); missing != "" {
+				b.Skip(missing)
+			}
+			in := installation{B: b, backend: scheduler.Backend}
+			in.cluster = harness.StartCluster(b, localcluster.Options{Backends: []string{in.backend}, Schedulers: []string{in.backend}, Workloads: []string{"Job"}})
+			for i := range 3 {
+				harness.Must(b, in.cluster.AddNode(b.Context(), fmt.Sprint("node-", i), nil, nil))
+			}
+			var err error
+			in.release, err = in.cluster.InstallController(b.Context(), in.backend, "", "replicas=1")
+			harness.Must(b, err)
+
+			var byHand, labelled []time.Duration
+			for range 5 {
+				byHand = append(byHand, in.start(in.decoratedByHand(100)))
+				labelled = append(labelled, in.start(in.labelled(100)))
+			}
+			b.ReportMetric(medianOf(byHand).Seconds(), "100-by-hand-s")
+			b.ReportMetric(medianOf(labelled).Seconds(), "100-labelled-s")
+			b.ReportMetric(in.replacementIsGatedFor().Seconds(), "replacement-gated-s")
+			before := in.cpuTime()
+			in.start(in.labelled(1000))
+			b.ReportMetric((in.cpuTime() - before).Seconds(), "1000-cpu-s")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+func medianOf(times []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(times))[len(times)/2]
+}
+
+func (in installation) cpuTime() time.Duration {
+	used, err := in.cluster.CPUTime(in.release.ReplicaName(0))
+	harness.Must(in, err)
+	return used
+}
+
+func (in installation) labelled(pods int32) *batchv1.Job {
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: harness.Namespace(in, in.cluster.Client), Name: "job", Labels: map[string]string{keys.Gang: "true"}}}
+	job.Spec = batchv1.JobSpec{Parallelism: &pods, Completions: &pods, BackoffLimit: new(int32(100)), Template: *testjob.Role("worker", pods, "cpu", "100m").Template}
+	job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
+	return job
+}
+
+// decoratedByHand returns a Job that has not opted in, and stores the group that its template names.
+func (in installation) decoratedByHand(pods int32) *batchv1.Job {
+	job := in.labelled(pods)
+	job.Labels = nil
+	w, err := workload.Read(job)
+	harness.Must(in, err)
+	gangs := harness.Manager(in, harness.Backend(in, nil, in.backend), podgroup.Options{})
+	wanted, err := w.Gangs()
+	harness.Must(in, err)
+	plan, err := gangs.Plan(in.Context(), job, wanted[0])
+	harness.Must(in, err)
+	harness.Must(in, plan.Decorate(&job.Spec.Template, "worker"))
+	groups, err := plan.Objects()
+	harness.Must(in, err)
+	harness.Must(in, in.cluster.Client.Create(in.Context(), groups[0]))
+	return job
+}
+
+// watchPods calls seen for each pod of a namespace and for its changes after an action, until it returns true.
+func (in installation) watchPods(namespace string, action func(), seen func(*corev1.Pod) bool) {
+	ctx, cancel := context.WithTimeout(in.Context(), 10*time.Minute)
+	defer cancel()
+	pods := cache.NewListWatchFromClient(kubernetes.NewForConfigOrDie(in.cluster.Config).CoreV1().RESTClient(), "pods", namespace, fields.Everything())
+	act := func(cache.Store) (bool, error) { action(); return false, nil }
+	_, err := watchtools.UntilWithSync(ctx, pods, &corev1.Pod{}, act, func(event watch.Event) (bool, error) { return seen(event.Object.(*corev1.Pod)), nil })
+	harness.Must(in, err)
+}
+
+// start returns the time from a Job's submission until all its pods are bound.
+func (in installation) start(job *batchv1.Job) time.Duration {
+	bound := sets.New[string]()
+	var submitted time.Time
+	submit := func() {
+		submitted = time.Now()
+		harness.Must(in, in.cluster.Client.Create(in.Context(), job))
+	}
+	in.watchPods(job.Namespace, submit, func(pod *corev1.Pod) bool {
+		if pod.Spec.NodeName != "" {
+			bound.Insert(pod.Name)
+		}
+		return bound.Len() == int(*job.Spec.Parallelism)
+	})
+	return time.Since(submitted)
+}
+
+// replacementIsGatedFor returns the median over the pods that follow those of a Job which succeed.
+func (in installation) replacementIsGatedFor() time.Duration {
+	const replacements = 9
+	job := in.labelled(replacements)
+	job.Spec.Completions = new(int32(100))
+	in.start(job)
+	var times []time.Duration
+	for _, old := range harness.Pods(in, in.cluster.Client, job.Namespace) {
+		var gated string
+		var since time.Time
+		in.watchPods(job.Namespace, func() { harness.Must(in, in.cluster.SetPodPhase(in.Context(), &old, corev1.PodSucceeded)) }, func(pod *corev1.Pod) bool {
+			if gated == "" && len(pod.Spec.SchedulingGates) > 0 {
+				gated, since = pod.Name, time.Now()
+			}
+			return pod.Name == gated && len(pod.Spec.SchedulingGates) == 0
+		})
+		times = append(times, time.Since(since))
+	}
+	return medianOf(times)
+}

@@ -1,0 +1,101 @@
+// Package annotation reads the settings that a workload or a pod gives in gangkit's own annotations.
+package annotation
+
+import (
+	"cmp"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+
+	"github.com/gangkit/gangkit/internal/keys"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// These hold for each of a workload's gangs.
+const (
+	// MinMember lets a gang start with fewer than all of its pods.
+	MinMember = keys.Prefix + "min-member"
+	// RequiredTopology and PreferredTopology have a [podgroup.Topology.Level].
+	RequiredTopology  = keys.Prefix + "required-topology"
+	PreferredTopology = keys.Prefix + "preferred-topology"
+	// OmitResources is [podgroup.Gang.OmitResources], which a gang needs in order to preempt.
+	OmitResources = keys.Prefix + "omit-resources"
+)
+
+// Settings are what gangkit's own annotations ask for.
+type Settings struct {
+	// MinMember is zero for all pods.
+	MinMember     int32
+	Topology      *podgroup.Topology
+	OmitResources bool
+}
+
+// Read matches [podgroup.ErrInvalid] for a wrong value, and names its annotation. It
+// returns the other settings all the same.
+func Read(annotations map[string]string) (Settings, error) {
+	var s Settings
+	var problems field.ErrorList
+	refuse := func(key, why string) {
+		problems = append(problems, field.Invalid(pathOf(key), annotations[key], why))
+	}
+	if text, found := annotations[MinMember]; found {
+		if pods, err := strconv.ParseInt(text, 10, 32); err != nil || pods < 1 {
+			refuse(MinMember, "must be a whole number from 1 to 2147483647")
+		} else {
+			s.MinMember = int32(pods)
+		}
+	}
+	if text, found := annotations[OmitResources]; found && text != "true" && text != "false" {
+		refuse(OmitResources, `must be "true" or "false"`)
+	}
+	s.OmitResources = annotations[OmitResources] == "true"
+
+	required, isRequired := annotations[RequiredTopology]
+	preferred, isPreferred := annotations[PreferredTopology]
+	if isRequired || isPreferred {
+		s.Topology = &podgroup.Topology{Level: cmp.Or(required, preferred), Required: isRequired}
+	}
+	if isRequired && isPreferred {
+		refuse(PreferredTopology, "must not be set beside "+RequiredTopology)
+	}
+	if len(problems) > 0 {
+		return s, &podgroup.InvalidError{Fields: problems}
+	}
+	return s, nil
+}
+
+func pathOf(key string) *field.Path { return field.NewPath("metadata", "annotations").Key(key) }
+
+// Apply gives a gang the settings. It never raises the minimum, since the gang may have shrunk.
+func (s Settings) Apply(gang *podgroup.Gang) {
+	gang.Topology = s.Topology
+	gang.OmitResources = s.OmitResources
+	var minimum int64
+	for _, role := range gang.Roles {
+		if !role.Late {
+			minimum += int64(ptr.Deref(role.MinMember, role.Replicas))
+		}
+	}
+	if s.MinMember == 0 || int64(s.MinMember) >= minimum {
+		return
+	}
+	gang.MinMember = &s.MinMember
+	for i := range gang.Roles {
+		gang.Roles[i].MinMember = nil
+	}
+}
+
+// Locate returns the path of the annotation that a field of a gang is from, or "".
+func (s Settings) Locate(path string) string {
+	switch {
+	case path == "minMember" && s.MinMember > 0:
+		return pathOf(MinMember).String()
+	case s.Topology == nil || (path != "topology" && path != "topology.level" && path != "topology.required"):
+		return ""
+	case s.Topology.Required:
+		return pathOf(RequiredTopology).String()
+	default:
+		return pathOf(PreferredTopology).String()
+	}
+}

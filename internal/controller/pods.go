@@ -1,0 +1,97 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/gangkit/gangkit/internal/annotation"
+	"github.com/gangkit/gangkit/internal/census"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// keepPods keeps the group of pods that share a controller and state their own minimum. Pods that have
+// lost their controller are in no gang, and are let go.
+func (c *Controller) keepPods(ctx context.Context, o owner, n *note) (pass, error) {
+	children, err := c.caches.children(ctx, o)
+	if err != nil || o.uid == "" {
+		return pass{pods: children.Pods}, err
+	}
+	gang, missing := c.gangOfPods(o, children.Pods)
+	// Until they can start, the pods reserve nothing.
+	gang.Suspended = missing > 0 && !slices.ContainsFunc(children.Pods, func(pod corev1.Pod) bool { return census.IsLive(&pod) && !isGated(&pod) })
+
+	state, err := c.gangs.Reconcile(ctx, o.object(), gang, podsByShape(children.Pods), podgroup.WithoutDelay(), podgroup.ClaimOrphan())
+	p := pass{pods: children.Pods, requeueAfter: state.RequeueAfter}
+	if state.HoldGates() {
+		p.holdsGate = func(*corev1.Pod) bool { return true }
+	}
+	condition := state.Condition()
+	if gang.Suspended {
+		condition.Reason = "TooFewPods"
+		condition.Message = fmt.Sprintf("The pods stay gated until there are as many as %s says.", annotation.MinMember)
+	}
+	if !gang.Finished {
+		p.report = func(context.Context) error { c.announce(o.object(), condition, n); return nil }
+	}
+	return p, err
+}
+
+// gangOfPods also returns how many pods its minimum lacks. Any pods make up that minimum. The newest
+// has the settings, and the oldest come first in minResources.
+func (c *Controller) gangOfPods(o owner, pods []corev1.Pod) (_ podgroup.Gang, missing int32) {
+	gang := podgroup.Gang{Name: o.groupName(), RunID: o.groupName(), OmitRoleMinimums: true}
+	var counted []*corev1.Pod
+	for i := range pods {
+		if census.IsLive(&pods[i]) || pods[i].Status.Phase == corev1.PodSucceeded {
+			counted = append(counted, &pods[i])
+		}
+	}
+	if !slices.ContainsFunc(counted, census.IsLive) {
+		gang.Finished = true
+		return gang, 0
+	}
+	slices.SortFunc(counted, func(a, b *corev1.Pod) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
+	})
+	for _, pod := range counted {
+		shape := shapeOf(pod)
+		i := slices.IndexFunc(gang.Roles, func(role podgroup.Role) bool { return role.Name == shape })
+		if i < 0 {
+			i = len(gang.Roles)
+			gang.Roles = append(gang.Roles, podgroup.Role{Name: shape, Template: &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}})
+		}
+		gang.Roles[i].Replicas++
+	}
+
+	annotations := counted[len(counted)-1].Annotations
+	if c.isUninstalling {
+		annotations = labels.Merge(annotations, relaxed)
+	}
+	settings, _ := annotation.Read(annotations) // the webhook has refused a pod with a wrong one
+	isUnbound := func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" }
+	if slices.ContainsFunc(counted, isUnbound) { // a gang that has shrunk and runs must not reserve for more
+		missing = max(settings.MinMember-int32(len(counted)), 0)
+	}
+	gang.Roles[0].Replicas += missing
+	settings.Apply(&gang)
+	return gang, missing
+}
+
+func podsByShape(pods []corev1.Pod) podgroup.Pods {
+	return podgroup.PodsOf(pods, "").WithRoles(shapeOf)
+}
+
+// shapeOf names a pod's role, which it shares with the pods that have the same requests.
+func shapeOf(pod *corev1.Pod) string {
+	requests, _ := json.Marshal(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})) // quantities always encode
+	return fmt.Sprintf("pods-%08x", crc32.ChecksumIEEE(requests))
+}

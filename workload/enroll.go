@@ -1,0 +1,93 @@
+package workload
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gangkit/gangkit/internal/backend/contract"
+	"github.com/gangkit/gangkit/internal/keys"
+	"github.com/gangkit/gangkit/podgroup"
+)
+
+// validate returns the warnings, and the refusal, that the workload would get if it were new.
+func (w *Workload) validate(ctx context.Context, gangs *podgroup.Manager) (warnings []podgroup.Warning, _ error) {
+	wanted, err := w.sampleGangs()
+	if err != nil {
+		return nil, err
+	}
+	for _, gang := range wanted {
+		plan, err := w.Plan(ctx, gangs, gang)
+		if err != nil {
+			return nil, err
+		}
+		warnings = append(warnings, plan.Warnings...)
+	}
+	return warnings, nil
+}
+
+// Enroll is for a workload that others declare. In place of [Workload.Decorate], it copies the label gangkit.github.io/gang to
+// the templates of the object that was read. That does nothing by itself: it lets a webhook select the
+// workload's pods for [Workload.AdmitPod]. One that has opted in gets the warnings, or the refusal, of a new workload.
+func (w *Workload) Enroll(ctx context.Context, gangs *podgroup.Manager) (warnings []podgroup.Warning, err error) {
+	if w.OptedIn() {
+		if warnings, err = w.validate(ctx, gangs); err != nil {
+			return nil, err
+		}
+	}
+	return warnings, w.labelTemplates()
+}
+
+func (w *Workload) labelTemplates() error {
+	for _, t := range w.templates {
+		metav1.SetMetaDataLabel(&t.without.ObjectMeta, keys.Gang, "true")
+		if t.rawJob == nil {
+			continue
+		}
+		if t.rawJob["metadata"] == nil {
+			delete(t.rawJob, "metadata") // it may be null
+		}
+		if err := unstructured.SetNestedField(t.rawJob, "true", "metadata", "labels", keys.Gang); err != nil {
+			return err
+		}
+	}
+	return w.replaceTemplates(func(t *template) *corev1.PodTemplateSpec { return t.without })
+}
+
+// Enrolled reports whether all the templates have the label gangkit.github.io/gang. They keep it when the workload opts out.
+func (w *Workload) Enrolled() bool {
+	return !slices.ContainsFunc(w.templates, func(t *template) bool { return t.stored.Labels[keys.Gang] != "true" })
+}
+
+// hasGang reports whether the workload's new pods join a group.
+func (w *Workload) hasGang() bool { return w.Decorated() || (w.OptedIn() && w.Enrolled()) }
+
+// AdmitPod is [podgroup.Manager.AdmitPod] for a new pod of an enrolled workload.
+func (w *Workload) AdmitPod(ctx context.Context, gangs *podgroup.Manager, children Children, pod *corev1.Pod) error {
+	admitted := pod.DeepCopy()
+	part := w.kind.partOf(admitted)
+	role := w.kind.roleOf(admitted)
+	metav1.SetMetaDataAnnotation(&admitted.ObjectMeta, keys.Workload, w.identity())
+	siblings := without(children.Pods, func(sibling *corev1.Pod) bool { return w.kind.partOf(sibling) != part })
+	children.Pods = siblings
+	if w.object.GetKind() == leaderWorkerSetKind { // its gangs follow from its pods, so the new one must be among them
+		metav1.SetMetaDataLabel(&admitted.ObjectMeta, roleLabel, role)
+		children.Pods = append(slices.Clip(siblings), *admitted)
+	}
+
+	wanted, roleLabel, _ := w.kind.current(w, children)
+	name := w.groupName(part)
+	i := slices.IndexFunc(wanted, func(gang podgroup.Gang) bool { return gang.Name == name })
+	if i < 0 {
+		return contract.Invalid(field.Invalid(field.NewPath("metadata", "labels"), part, "names no part of "+w.identity()))
+	}
+	if err := gangs.AdmitPod(ctx, w.object, wanted[i], podgroup.PodsOf(siblings, roleLabel), admitted, role); err != nil {
+		return w.locateError(wanted[i], err)
+	}
+	*pod = *admitted
+	return nil
+}
