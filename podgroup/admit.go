@@ -41,7 +41,7 @@ func (m *Manager) liftsGates(e evidence, goAhead bool, err error) bool {
 	pods := e.pods.All
 	minimum := e.group.Spec.MinMember
 	// Coscheduling counts terminating pods towards the minimum, and would bind part of the new gang.
-	if pods.Bound == 0 && minimum > 1 && (groupFacts{pods: e.pods, now: e.now}).podsAreLeaving() {
+	if pods.Bound == 0 && minimum > 1 && podsAreLeaving(e.pods, e.now) {
 		return false
 	}
 	if err == nil {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gangkit/gangkit/internal/census"
 )
 
 // kubeletSlack is how long after its grace period a pod may take to go.
@@ -40,14 +42,16 @@ func (m *Manager) decideGroup(w *wanted, p part, g groupFacts) decision {
 		group.Unkept = g.stored.Unkept
 	}
 	// Coscheduling counts terminating pods towards the minimum, and would bind part of the new gang.
-	if g.pods.All.Live == 0 && group.Spec.MinMember > 1 && g.podsAreLeaving() {
+	if g.pods.All.Live == 0 && group.Spec.MinMember > 1 && podsAreLeaving(g.pods, g.now) {
 		d.status = podsTerminating()
 	}
 	return d
 }
 
 // podsAreLeaving is false once their time is up, as on a dead node.
-func (g groupFacts) podsAreLeaving() bool { return g.now.Before(g.pods.NodesFreeAt.Add(kubeletSlack)) }
+func podsAreLeaving(pods *census.Census, now time.Time) bool {
+	return now.Before(pods.NodesFreeAt.Add(kubeletSlack))
+}
 
 func podsTerminating() Status {
 	return Status{State: StatePending, Reason: ReasonPodsTerminating, Message: "Waiting for the job's earlier pods to finish terminating."}

@@ -243,7 +243,7 @@ func awaitEarlierSpares(w *wanted, f facts, s split) Status {
 	}
 	for _, spare := range s.spares {
 		switch g := f.spare(spare.group.Name); {
-		case g.podsAreLeaving():
+		case podsAreLeaving(g.pods, g.now):
 			return podsTerminating()
 		case w.job.owns(g.stored) && g.pods.All.Terminating == 0:
 			return delayForTermination(g.stored).status

@@ -227,17 +227,7 @@ func (w *Workload) locateError(gang podgroup.Gang, err error) error {
 			return fmt.Errorf("%w: %s: %s", errors.ErrUnsupported, w.locateField(gang, parts[1]), parts[2])
 		}
 	}
-	invalid, ok := errors.AsType[*podgroup.InvalidError](err)
-	if !ok {
-		return err
-	}
-	located := &podgroup.InvalidError{}
-	for _, problem := range invalid.Fields {
-		moved := *problem
-		moved.Field = w.locateField(gang, problem.Field)
-		located.Fields = append(located.Fields, &moved)
-	}
-	return located
+	return contract.Located(err, func(path string) string { return w.locateField(gang, path) })
 }
 
 func notNegative(path string, count *int32) error {

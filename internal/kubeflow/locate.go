@@ -1,12 +1,11 @@
 package kubeflow
 
 import (
-	"errors"
 	"regexp"
 	"strconv"
 	"strings"
 
-	"github.com/gangkit/gangkit/podgroup"
+	"github.com/gangkit/gangkit/internal/backend/contract"
 )
 
 var rolePath = regexp.MustCompile(`^roles\[(\d+)\](.*)`)
@@ -41,15 +40,5 @@ func (j *Job) Field(gangPath string) string {
 
 // Locate makes gangkit's validation errors name the job's own fields.
 func (j *Job) Locate(err error) error {
-	invalid, ok := errors.AsType[*podgroup.InvalidError](err)
-	if !ok {
-		return err
-	}
-	located := &podgroup.InvalidError{}
-	for _, problem := range invalid.Fields {
-		moved := *problem
-		moved.Field = j.Field(problem.Field)
-		located.Fields = append(located.Fields, &moved)
-	}
-	return located
+	return contract.Located(err, j.Field)
 }

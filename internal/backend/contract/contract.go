@@ -2,6 +2,7 @@
 package contract
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -72,6 +73,21 @@ func RolesAreDNSLabels(roles []podgroup.RoleSpec) error {
 // Invalid wraps one field's error.
 func Invalid(problem *field.Error) error {
 	return &podgroup.InvalidError{Fields: field.ErrorList{problem}}
+}
+
+// Located gives each field of an invalid gang the path that locate returns. Any other error stays as it is.
+func Located(err error, locate func(path string) string) error {
+	invalid, ok := errors.AsType[*podgroup.InvalidError](err)
+	if !ok {
+		return err
+	}
+	located := &podgroup.InvalidError{}
+	for _, problem := range invalid.Fields {
+		moved := *problem
+		moved.Field = locate(problem.Field)
+		located.Fields = append(located.Fields, &moved)
+	}
+	return located
 }
 
 // WarnOfSharedClaims is for a scheduler that places a gang's pods one after another. The second

@@ -13,13 +13,13 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/internal/keys"
 )
 
 // A Controller is a release of the chart. Helm installs it, and each of its containers runs as a local
@@ -112,13 +112,12 @@ func (r *Controller) mountSecret(ctx context.Context) error {
 
 // Probe returns nil if the webhook has labelled the template of a Job, in a dry run.
 func (r *Controller) Probe(ctx context.Context, namespace string) error {
-	const label = "gangkit.github.io/gang"
-	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: cmp.Or(namespace, "default"), Name: "probe", Labels: map[string]string{label: "true"}}}
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: cmp.Or(namespace, "default"), Name: "probe", Labels: map[string]string{keys.Gang: "true"}}}
 	job.Spec.Template.Spec = corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "main", Image: "main"}}}
 	if err := r.cluster.Client.Create(ctx, job, client.DryRunAll); err != nil {
 		return err
 	}
-	if job.Spec.Template.Labels[label] == "" {
+	if job.Spec.Template.Labels[keys.Gang] == "" {
 		return errors.New("the webhook has not taken effect")
 	}
 	return nil
@@ -165,13 +164,6 @@ func (r *Controller) Kill(replicas ...int) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// Leader returns who holds the controller's Lease.
-func (r *Controller) Leader(ctx context.Context) (string, error) {
-	lease := &coordinationv1.Lease{}
-	err := r.cluster.Client.Get(ctx, r.key(), lease)
-	return ptr.Deref(lease.Spec.HolderIdentity, ""), err
 }
 
 // Log returns the end of each replica's log.

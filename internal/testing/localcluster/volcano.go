@@ -119,7 +119,7 @@ func (c *Cluster) startVolcanoManagers(ctx context.Context) error {
 		return err
 	}
 	paths := []string{"/podgroups/mutate", "/podgroups/validate", "/queues/mutate", "/queues/validate"}
-	server, err := c.registerWebhooks(ctx, volcanoWebhooks(paths), "", func(string, **metav1.LabelSelector, **metav1.LabelSelector) {})
+	server, err := c.registerWebhooks(ctx, volcanoWebhooks(paths), "", func(string, **metav1.LabelSelector) {})
 	if err != nil {
 		return err
 	}

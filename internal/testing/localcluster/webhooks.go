@@ -15,9 +15,9 @@ import (
 )
 
 // registerWebhooks points the webhooks at a free port on loopback. The certificates' directory also holds
-// ca.crt. suffix is added to the configurations' names, and narrow can set each webhook's selectors.
+// ca.crt. suffix is added to the configurations' names, and narrow can set each webhook's object selector.
 func (c *Cluster) registerWebhooks(ctx context.Context, webhooks envtest.WebhookInstallOptions, suffix string,
-	narrow func(name string, namespaces, objects **metav1.LabelSelector),
+	narrow func(name string, objects **metav1.LabelSelector),
 ) (webhook.Options, error) {
 	webhooks.LocalServingHost = "127.0.0.1"
 	if err := webhooks.PrepWithoutInstalling(); err != nil {
@@ -27,14 +27,14 @@ func (c *Cluster) registerWebhooks(ctx context.Context, webhooks envtest.Webhook
 	errs := []error{os.Rename(webhooks.LocalServingCertDir, server.CertDir), os.WriteFile(filepath.Join(server.CertDir, "ca.crt"), webhooks.LocalServingCAData, 0o600)}
 	for _, config := range webhooks.MutatingWebhooks {
 		for i := range config.Webhooks {
-			narrow(config.Webhooks[i].Name, &config.Webhooks[i].NamespaceSelector, &config.Webhooks[i].ObjectSelector)
+			narrow(config.Webhooks[i].Name, &config.Webhooks[i].ObjectSelector)
 		}
 		config.Name += suffix
 		errs = append(errs, c.Client.Create(ctx, config))
 	}
 	for _, config := range webhooks.ValidatingWebhooks {
 		for i := range config.Webhooks {
-			narrow(config.Webhooks[i].Name, &config.Webhooks[i].NamespaceSelector, &config.Webhooks[i].ObjectSelector)
+			narrow(config.Webhooks[i].Name, &config.Webhooks[i].ObjectSelector)
 		}
 		config.Name += suffix
 		errs = append(errs, c.Client.Create(ctx, config))

@@ -68,7 +68,7 @@ func (c *Cluster) startWorkloadController(ctx context.Context, w workloadControl
 		return err
 	}
 	webhooks := envtest.WebhookInstallOptions{Paths: []string{filepath.Join(dir, w.config, "webhook", "manifests.yaml")}}
-	server, err := c.registerWebhooks(ctx, webhooks, "-"+w.name, func(name string, _, objects **metav1.LabelSelector) {
+	server, err := c.registerWebhooks(ctx, webhooks, "-"+w.name, func(name string, objects **metav1.LabelSelector) {
 		if strings.Contains(name, "pod.") { // as their releases' patches do
 			*objects = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: w.podLabel, Operator: metav1.LabelSelectorOpExists}}}
 		}
