@@ -81,6 +81,7 @@ linters:
             - {pkg: github.com/gangkit/gangkit/internal/kubeflow, desc: it is in row 6}
             - {pkg: github.com/gangkit/gangkit/internal/cli/, desc: it is in row 6}
             - {pkg: github.com/gangkit/gangkit/internal/controller, desc: it is in row 6}
+            - {pkg: github.com/gangkit/gangkit/internal/options, desc: it is in row 6}
             - {pkg: github.com/gangkit/gangkit/cmd/, desc: it is in row 6}
         row-7:
           files:
@@ -89,7 +90,7 @@ linters:
             - *row3
             - *row4
             - *row5
-            - &row6 "**/{internal/kubeflow,internal/cli,internal/controller,cmd}/**"
+            - &row6 "**/{internal/kubeflow,internal/cli,internal/controller,internal/options,cmd}/**"
             - "!$test"
           deny:
             - {pkg: github.com/gangkit/gangkit/examples/, desc: it is in row 7}

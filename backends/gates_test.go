@@ -2,12 +2,12 @@ package backends_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
@@ -21,8 +21,11 @@ func (j *job) admit(roles ...string) {
 	for _, role := range roles {
 		pod := &corev1.Pod{Spec: *j.gang.Roles[0].Template.Spec.DeepCopy()}
 		pod.Labels = map[string]string{"role": role}
-		j.must(j.gangs.AdmitPod(j.Context(), j.owner, j.gang, podgroup.PodsOf(j.pods, "role"), pod, role))
-		pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/gate"}}
+		needsGate, err := j.gangs.AdmitPod(j.Context(), j.owner, j.gang, podgroup.PodsOf(j.pods, "role"), pod, role)
+		j.must(err)
+		if needsGate {
+			pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/gate"}}
+		}
 		j.pods = append(j.pods, pod)
 	}
 }
@@ -50,19 +53,6 @@ func TestGatesHoldUntilTheMinimumExists(t *testing.T) {
 		j.wantGatesHeld(true, "one pod is missing")
 		j.admit("worker")
 		j.wantGatesHeld(false, "all pods exist")
-	})
-}
-
-func TestGatesHoldWhileEarlierPodsLeave(t *testing.T) {
-	onEachStoringBackend(t, func(j *job) {
-		j.start()
-		for _, pod := range j.pods {
-			pod.DeletionTimestamp = &metav1.Time{Time: time.Now().Add(time.Minute)}
-		}
-		j.admit("head", "worker", "worker")
-		j.wantGatesHeld(true, "the old pods terminate")
-		j.pods = j.pods[3:]
-		j.wantGatesHeld(false, "the old pods are gone")
 	})
 }
 
@@ -94,8 +84,30 @@ func TestGatesHoldAGangWhoseRequiredTopologyIsDropped(t *testing.T) {
 func TestPodWithTheDefaultClassIsAdmitted(t *testing.T) {
 	j := newJob(t, "native", podgroup.Options{})
 	pod := &corev1.Pod{Spec: corev1.PodSpec{PriorityClassName: "default"}}
-	j.must(j.gangs.AdmitPod(t.Context(), j.owner, j.gang, podgroup.PodsOf(j.pods, "role"), pod, "head"))
+	_, err := j.gangs.AdmitPod(t.Context(), j.owner, j.gang, podgroup.PodsOf(j.pods, "role"), pod, "head")
+	j.must(err)
 	if pod.Spec.SchedulingGroup == nil {
 		t.Errorf("got %+v", pod.Spec)
+	}
+}
+
+func TestGatesOfAGrowingGangWaitForVolcanosSign(t *testing.T) {
+	j := newJob(t, "volcano", podgroup.Options{})
+	j.start()
+	j.gang.Roles[1].Replicas = 4
+	j.admit("worker", "worker")
+	for _, sign := range []struct {
+		minimum int
+		age     time.Duration
+	}{{3, 0}, {5, time.Hour}, {5, 0}} {
+		j.reconcile()
+		group := j.native()
+		message := fmt.Sprintf("2/5 tasks in gang unschedulable: pod group is not ready, 2 Pending, 3 Running, %d minAvailable", sign.minimum)
+		group.Object["status"] = map[string]any{"phase": "Unknown", "conditions": []any{map[string]any{
+			"type": "Unschedulable", "status": "True", "message": message, "lastTransitionTime": time.Now().Add(-sign.age).Format(time.RFC3339),
+		}}}
+		j.must(j.client.Update(t.Context(), group))
+		j.reconcile()
+		j.wantGatesHeld(sign.minimum != 5 || sign.age > 0, fmt.Sprint(sign))
 	}
 }

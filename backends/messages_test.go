@@ -32,7 +32,7 @@ var capturedMessages = []struct{ backend, message, onGroup, want string }{
 	{"volcano", "0/2 nodes are unavailable: 2 node(s) had untolerated taint(s).", "", "Waiting for room for the gang: 2 nodes with a taint that the pod does not tolerate."},
 	{
 		"volcano", "2/2 tasks in gang unschedulable: pod group is not ready, 2 Pending, 2 minAvailable; Pending: 2 Unschedulable", "",
-		"Waiting for the scheduler to place 2 more pods: it names no node, so check the queue's share of the cluster.",
+		"Waiting for the scheduler to place 2 more pods: it names no node, so the cluster is full, or the queue's share of it.",
 	},
 	{"volcano", "resource in cluster is overused: overused nvidia.com/gpu", "", "Waiting for room for the gang: the cluster has too little nvidia.com/gpu."},
 	{"volcano", "queue resource quota insufficient: insufficient nvidia.com/gpu", "", `Waiting for room in queue "limited": it has too little nvidia.com/gpu left.`},
@@ -169,7 +169,7 @@ func TestMisconfiguredNativeGangIsNotSaidToLackRoom(t *testing.T) {
 			map[string]any{"type": "PodGroupInitiallyScheduled", "status": "False", "reason": reason, "message": "priorities differ"},
 		}}
 		j.must(j.client.Update(t.Context(), group))
-		if got := j.reconcile().Status; got.Reason != podgroup.ReasonSchedulerError || got.Message != "priorities differ" {
+		if got := j.reconcile().Status; got.Reason != podgroup.ReasonSchedulerError || !strings.HasPrefix(got.Message, "priorities differ") {
 			t.Errorf("%s: got %+v", reason, got)
 		}
 	}

@@ -269,3 +269,20 @@ func TestTooManyAnnotationsForTheGroupRefuseOnlyANewJob(t *testing.T) {
 		}
 	}
 }
+
+func TestKAITopologyComesFromItsOwnAnnotations(t *testing.T) {
+	j := newJob(t, "kai", podgroup.Options{})
+	j.backendOptions = backends.Options{}
+	j.restartOperator()
+	j.set("annotations: {kai.scheduler/topology-required-placement: example.com/rack}")
+	if err := j.reconcile().Refusal; err == nil || !strings.Contains(err.Error(), "kai.scheduler/topology must name") {
+		t.Errorf("got %v", err)
+	}
+	j.set("annotations: {kai.scheduler/topology: fabric}")
+	j.start()
+	j.unset()
+	j.must(j.reconcile().Refusal)
+	if got := j.stored(); !strings.Contains(got, "topologyConstraint: requiredTopologyLevel: example.com/rack topology: fabric") {
+		t.Errorf("got %s", got)
+	}
+}

@@ -141,11 +141,11 @@ func (b *Backend) transact(key types.NamespacedName, change func(stored *entry) 
 func (b *Backend) replace(key types.NamespacedName, before, after *entry) {
 	if after != nil {
 		b.groups[key] = after
-		b.spares.Add(key)
+		b.byPrefix.Add(key)
 		delete(b.deleted, key)
 	} else if before != nil {
 		delete(b.groups, key)
-		b.spares.Remove(key)
+		b.byPrefix.Remove(key)
 		b.deleted[key] = before
 	}
 }

@@ -59,9 +59,9 @@ type Backend struct {
 	// model and borrowed are set by Like.
 	model, borrowed podgroup.Backend
 
-	mu     sync.Mutex
-	groups map[types.NamespacedName]*entry
-	spares contract.SpareIndex
+	mu       sync.Mutex
+	groups   map[types.NamespacedName]*entry
+	byPrefix contract.PrefixIndex
 	// deleted has the last version of each group that is gone.
 	deleted  map[types.NamespacedName]*entry
 	calls    []Call
@@ -221,7 +221,7 @@ func (b *Backend) List(_ context.Context, request podgroup.ListRequest) ([]*podg
 	if fault := b.record(Call{VerbList, types.NamespacedName{Namespace: request.Namespace}}); fault.Err != nil {
 		return nil, fault.Err
 	}
-	keys, isIndexed := b.spares.Find(request)
+	keys, isIndexed := b.byPrefix.Find(request)
 	if !isIndexed {
 		keys = slices.Collect(maps.Keys(b.groups))
 	}

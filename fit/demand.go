@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/gangkit/gangkit/internal/podsize"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -17,12 +18,14 @@ type demand struct {
 	pods     int64
 	roles    []*role
 	topology *podgroup.Topology
+	// total is set if nothing is known but minResources. It is then the only role, as one pod that can be cut up.
+	total *role
 }
 
 type role struct {
 	*podgroup.RoleSpec
 	existing podgroup.PodCounts
-	// requests has a pod slot too, and names lists its keys in order.
+	// requests has a pod slot too, and names lists in order those of its keys that nodes offer.
 	requests amounts
 	names    []corev1.ResourceName
 	// Of the role's unbound pods, needed must be placed whatever the other roles get.
@@ -31,9 +34,14 @@ type role struct {
 	obstacles map[*node]obstacle
 }
 
+// demandOf counts the pods of later stages too, since the gang is of no use without them.
 func demandOf(request Request) demand {
 	spec := &request.Group.Spec
+	if len(spec.Roles) == 0 && len(spec.MinResources) > 0 {
+		return demandOfTotal(spec)
+	}
 	gang := demand{pods: int64(spec.MinMember), topology: spec.Topology}
+	hasRoleMinimums := request.Backend.Has(podgroup.FeatureRoleMinimums) && !spec.Adopted
 	allLate := !slices.ContainsFunc(spec.Roles, func(role podgroup.RoleSpec) bool { return !role.Late && role.Replicas > 0 })
 	existing := map[string]podgroup.PodCounts{}
 	for name, counts := range request.Pods {
@@ -47,18 +55,28 @@ func demandOf(request Request) demand {
 		if request.Backend.CountsSucceededPods {
 			placed += int64(r.existing.Succeeded)
 		}
-		if gang.pods -= placed; r.Replicas <= r.existing.Bound || (r.Late && !allLate && r.existing.Live == 0) {
+		later := int64(r.Deferred)
+		if r.Late {
+			later += int64(r.MinMember)
+		}
+		if allLate && later > 0 { // the minimum of one is among them
+			later--
+			allLate = false
+		}
+		gang.pods += later - placed
+		r.unbound = int64(r.Replicas - r.existing.Bound)
+		if r.unbound <= 0 {
 			continue
 		}
-		r.unbound = int64(r.Replicas - r.existing.Bound)
-		if request.Backend.Has(podgroup.FeatureRoleMinimums) && !spec.Adopted && !r.Late {
-			r.needed = min(max(int64(r.MinMember)-placed, 0), r.unbound)
+		if r.Late || r.Deferred > 0 || (hasRoleMinimums && !r.Varied) {
+			r.needed = min(max(int64(r.MinMember)+int64(r.Deferred)-placed, 0), r.unbound)
 		}
 		r.requests = amountsOf(r.PodResources)
 		maps.DeleteFunc(r.requests, func(_ corev1.ResourceName, amount int64) bool { return amount == 0 })
 		r.requests[corev1.ResourcePods] = 1
 		r.names = slices.Sorted(maps.Keys(r.requests))
-		gang.roles, unbound = append(gang.roles, r), unbound+r.unbound
+		gang.roles = append(gang.roles, r)
+		unbound += r.unbound
 	}
 	gang.pods = min(max(gang.pods, 0), unbound)
 	var needed int64
@@ -68,6 +86,14 @@ func demandOf(request Request) demand {
 	}
 	gang.pods = max(gang.pods, needed)
 	return gang
+}
+
+func demandOfTotal(spec *podgroup.Spec) demand {
+	all := &role{RoleSpec: &podgroup.RoleSpec{}, requests: amountsOf(spec.MinResources), needed: 1, unbound: 1}
+	maps.DeleteFunc(all.requests, func(name corev1.ResourceName, amount int64) bool { return amount == 0 || podsize.IsQuotaKey(name) })
+	all.requests[corev1.ResourcePods] = int64(max(spec.MinMember, 1))
+	all.names = slices.Sorted(maps.Keys(all.requests))
+	return demand{pods: 1, roles: []*role{all}, total: all}
 }
 
 // least is the smallest total of any choice of pods that meets the demand.

@@ -2,6 +2,7 @@ package fit
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -58,18 +59,43 @@ func (r *Report) taintAgainst(role *role, n *corev1.Node) (found obstacle, ok bo
 		case taint.Effect == corev1.TaintEffectPreferNoSchedule, tolerates(&taint):
 		case role.existing.Live == 0 && admissionMayTolerate(role, taint):
 			r.skip(fmt.Sprintf("the taint %s, for which admission may add a toleration", taint.ToString()))
-		case !strings.HasPrefix(taint.Key, "node.kubernetes.io/"):
+		case !isPassing(taint):
 			return obstacle{reason: "with the taint " + taint.ToString(), advice: "Add a toleration to the pods, or remove the taint."}, true
 		case !ok:
-			found, ok = obstacle{reason: "with the taint " + taint.ToString(), advice: "Wait for the nodes to recover, or repair them.", passing: true}, true
+			found, ok = obstacle{reason: "with the taint " + taint.ToString(), advice: "Wait for the nodes to start or to recover, or repair them.", passing: true}, true
 		}
 	}
 	return found, ok
 }
 
-// admissionMayTolerate knows the plugins DefaultTolerationSeconds, ExtendedResourceToleration and RuntimeClass.
+// These start the keys of the taints that a node has while it starts, and while it fails or leaves.
+var (
+	startingTaints = []string{
+		corev1.TaintNodeNotReady, "node.cloudprovider.kubernetes.io/uninitialized", "node.cluster.x-k8s.io/uninitialized", "readiness.k8s.io/",
+		"karpenter.sh/unregistered", "startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/",
+	}
+	otherPassingTaints = []string{"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler"}
+)
+
+func isAmong(taint corev1.Taint, prefixes []string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(taint.Key, prefix) })
+}
+
+// isOfStart also knows the name that network and storage drivers give theirs.
+func isOfStart(taint corev1.Taint) bool {
+	return isAmong(taint, startingTaints) || strings.HasSuffix(taint.Key, "/agent-not-ready")
+}
+
+func isPassing(taint corev1.Taint) bool {
+	return isOfStart(taint) || isAmong(taint, otherPassingTaints)
+}
+
+// isStarting reports whether a node may have yet to say which devices it has.
+func (n *node) isStarting() bool { return slices.ContainsFunc(n.object.Spec.Taints, isOfStart) }
+
+// admissionMayTolerate knows the plugins DefaultTolerationSeconds, ExtendedResourceToleration and RuntimeClass, and JobSet's exclusive placement.
 func admissionMayTolerate(role *role, taint corev1.Taint) bool {
-	if role.Template.Spec.RuntimeClassName != nil {
+	if role.Template.Spec.RuntimeClassName != nil || (role.Varied && taint.Key == "alpha.jobset.sigs.k8s.io/no-schedule") {
 		return true
 	}
 	if taint.Effect == corev1.TaintEffectNoExecute {

@@ -30,7 +30,7 @@ type Request struct {
 	// Backend says what the scheduler enforces.
 	Backend podgroup.Description
 	// Group is a [podgroup.Plan]'s. Its roles need Replicas and PodResources, and a Template for
-	// their selectors and tolerations. A nil group needs nothing.
+	// their selectors and tolerations. One with no roles is judged by its MinResources, and a nil one needs nothing.
 	Group *podgroup.PodGroup
 	// Pods are the gang's pods that exist, by role name in any case.
 	Pods map[string]podgroup.PodCounts
@@ -38,8 +38,13 @@ type Request struct {
 	Queues []Queue
 	// Quotas are the ResourceQuotas of the gang's namespace.
 	Quotas []corev1.ResourceQuota
+	// HasNoLimitRange is set if that namespace is known to have none. Only then can a quota be sure to refuse a pod that states no amount.
+	HasNoLimitRange bool
 	// IgnoreNodes is for a caller that may not list nodes. Only queues and quotas are checked.
 	IgnoreNodes bool
+	// IgnoredResources are not looked for on nodes, which have them without saying so. Name the
+	// extendedResourceName of each DeviceClass, and [podgroup.Options.IgnoredResources].
+	IgnoredResources []corev1.ResourceName
 }
 
 // A Queue is a scheduler's limit on the gangs in it.
@@ -57,11 +62,17 @@ func (c *Cluster) Check(request Request) Report {
 	}
 	gang := demandOf(request)
 	report.checkQueues(gang, request.Queues)
-	report.checkQuotas(gang, request.Quotas)
-	if request.IgnoreNodes {
+	report.checkQuotas(gang, request.Quotas, !request.HasNoLimitRange)
+	switch {
+	case request.IgnoreNodes:
 		report.skip("nodes")
-	} else {
+	case gang.total != nil:
+		report.leaveOut(gang, request.IgnoredResources)
+		report.checkTotal(gang.total, c.nodes)
+	default:
+		report.leaveOut(gang, request.IgnoredResources)
 		report.checkNodes(gang, c.nodes)
+		report.checkWithBound(gang, request, c.nodes)
 	}
 	return report
 }

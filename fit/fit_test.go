@@ -75,10 +75,41 @@ func TestCheck(t *testing.T) {
 			func(s *setting) { s.taint("sandbox"); s.worker().Template.Spec.RuntimeClassName = new("gvisor") }, fit.MayFit, "the taint sandbox:NoSchedule, for which admission may add a toleration",
 		},
 		"the minimum is lower": {func(s *setting) { s.worker().Replicas, s.worker().MinMember = 9, new(int32(4)) }, fit.MayFit, "preemption"},
-		"a late role is not waited for": {func(s *setting) {
+		"a late role counts": {func(s *setting) {
 			s.gang.Roles = append(s.gang.Roles, testjob.Role("launcher", 1, "cpu", "1"))
 			s.gang.Roles[1].Late = true
-		}, fit.MayFit, "preemption"},
+		}, fit.Never, "The gang needs 17 cpu, and the nodes that it may use have 16 in all."},
+		"deferred pods count": {
+			func(s *setting) { s.worker().Replicas, s.worker().Deferred = 5, new(int32(4)) },
+			fit.Never, "Only 4 of 5 worker pods fit, even on empty nodes: each needs 4 cpu, and the nodes have 16 in all.",
+		},
+		"every pod is late": {func(s *setting) { s.worker().Late = true }, fit.MayFit, "preemption"},
+		"only the gang's own pods are in the way": {func(s *setting) {
+			s.worker().Replicas = 6
+			s.pods = []*corev1.Pod{podOn("a", "cpu", "4"), podOn("b", "cpu", "4"), podOn("c", "cpu", "4")}
+			s.request.Pods = map[string]podgroup.PodCounts{"worker": {Live: 6, Bound: 3}}
+		}, fit.Never, "Only 4 of 6 worker pods fit, even on empty nodes: each needs 4 cpu, and the nodes have 16 in all."},
+		"a device class provides the resource": {func(s *setting) {
+			s.gang.Roles[0] = testjob.Role("worker", 2, "example.com/gpu", "1")
+			s.request.IgnoredResources = []corev1.ResourceName{"example.com/gpu"}
+		}, fit.MayFit, "the resource example.com/gpu, which nodes can have without saying so"},
+		"a node is starting": {
+			func(s *setting) { s.taint("karpenter.sh/unregistered") },
+			fit.NotNow, "Only 3 of 4 worker pods fit: there is 1 node with the taint karpenter.sh/unregistered:NoSchedule.",
+		},
+		"a starting node has yet to offer its devices": {func(s *setting) {
+			s.taint(corev1.TaintNodeNotReady)
+			s.gang.Roles[0] = testjob.Role("worker", 1, "example.com/gpu", "1")
+		}, fit.NotNow, "One worker pod needs 1 example.com/gpu, and the largest node that it may use has 0."},
+		"JobSet tolerates its own taint": {
+			func(s *setting) { s.taint("alpha.jobset.sigs.k8s.io/no-schedule"); s.worker().Varied = true },
+			fit.MayFit, "the taint alpha.jobset.sigs.k8s.io/no-schedule:NoSchedule, for which admission may add a toleration",
+		},
+		"a quota wants a limit": {
+			func(s *setting) { s.quota("limits.cpu", "0", "99"); s.request.HasNoLimitRange = true },
+			fit.Never, `Quota "team" refuses every worker pod, since a container states no limits.cpu.`,
+		},
+		"a LimitRange may give that limit": {func(s *setting) { s.quota("limits.cpu", "0", "99") }, fit.MayFit, "preemption"},
 		"the gang's own pods are bound": {func(s *setting) {
 			s.pods, s.request.Pods = append(s.pods, podOn("a", "cpu", "4")), map[string]podgroup.PodCounts{"worker": {Live: 4, Bound: 1}}
 		}, fit.MayFit, "preemption"},
@@ -178,6 +209,22 @@ func BenchmarkLargestCluster(b *testing.B) {
 		}
 		if report := cluster.Check(request); report.Verdict != fit.Never {
 			b.Fatalf("got %+v", report)
+		}
+	}
+}
+
+func TestGangWithoutPodsIsJudgedByItsTotal(t *testing.T) {
+	var cluster fit.Cluster
+	cluster.AddNode(newNode("a", "1", "example.com/gpu", "4"))
+	cluster.AddPod(podOn("a", "example.com/gpu", "1"))
+	for total, want := range map[string]string{
+		"3": "MayFit ",
+		"4": "NotNow The gang needs 4 example.com/gpu, and the nodes that it may use have 3 free.",
+		"7": "Never The gang needs 7 example.com/gpu, and the nodes that it may use have 4 in all.",
+	} {
+		group := &podgroup.PodGroup{Spec: podgroup.Spec{MinMember: 2, MinResources: testjob.Amounts("example.com/gpu", total)}}
+		if report := cluster.Check(fit.Request{Group: group}); fmt.Sprint(report.Verdict, " ", report.Cause) != want {
+			t.Errorf("got %+v, want %s", report, want)
 		}
 	}
 }

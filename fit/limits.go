@@ -31,7 +31,7 @@ func (r *Report) checkQueues(gang demand, queues []Queue) {
 }
 
 // checkQuotas counts only pods that have yet to be created: a quota acts when a pod is.
-func (r *Report) checkQuotas(gang demand, quotas []corev1.ResourceQuota) {
+func (r *Report) checkQuotas(gang demand, quotas []corev1.ResourceQuota, mayBeDefaulted bool) {
 	toCreate := gang.toCreate()
 	for _, quota := range quotas {
 		if len(quota.Spec.Scopes) > 0 || quota.Spec.ScopeSelector != nil {
@@ -39,10 +39,36 @@ func (r *Report) checkQuotas(gang demand, quotas []corev1.ResourceQuota) {
 			continue
 		}
 		for _, key := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
+			if !mayBeDefaulted {
+				r.checkUnstated(toCreate, quota.Name, key)
+			}
 			name, perPod := chargeFor(key)
 			r.checkCeiling("quota", ceiling{
 				"ResourceQuota", quota.Name, key, name, gang.least(perPod), toCreate.least(perPod), amountOf(name, quota.Status.Used[key]), amountOf(name, quota.Spec.Hard[key]),
 			})
+		}
+	}
+}
+
+// checkUnstated finds pods that a quota refuses whatever is left of it, since a container does not state what it limits.
+func (r *Report) checkUnstated(toCreate demand, quota string, key corev1.ResourceName) {
+	name, _ := chargeFor(key)
+	if name != corev1.ResourceCPU && name != corev1.ResourceMemory {
+		return
+	}
+	isLimit := strings.HasPrefix(string(key), "limits.")
+	omits := func(container corev1.Container) bool {
+		_, hasLimit := container.Resources.Limits[name]
+		_, hasRequest := container.Resources.Requests[name]
+		return !hasLimit && (isLimit || !hasRequest)
+	}
+	for _, role := range toCreate.roles {
+		if role.needed == 0 || role.existing.Live > 0 || role.Template == nil || role.Template.Spec.Resources != nil {
+			continue
+		}
+		if slices.ContainsFunc(slices.Concat(role.Template.Spec.InitContainers, role.Template.Spec.Containers), omits) {
+			r.conclude(Never, cause.Sentence(fmt.Sprintf("Quota %q refuses every %s, since a container states no %s", quota, podOf(role), key)),
+				"State it in every container, or give the namespace a LimitRange with a default.")
 		}
 	}
 }

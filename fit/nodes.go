@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gangkit/gangkit/internal/cause"
+	"github.com/gangkit/gangkit/podgroup"
 )
 
 func (r *Report) checkNodes(gang demand, nodes []*node) {
@@ -21,18 +22,85 @@ func (r *Report) checkNodes(gang demand, nodes []*node) {
 	for _, s := range []supply{{nodes: nodes, empty: true}, {nodes: nodes}} {
 		if found := s.shortfallOf(gang); found.missing() > 0 {
 			text, advice := s.explain(found)
-			r.conclude(s.verdict(), text, advice)
+			r.concludeFrom(s, gang, text, advice)
 		} else {
 			r.checkTopology(gang, s)
 		}
 	}
 }
 
-func (s supply) verdict() Verdict {
-	if s.empty {
-		return Never
+// checkWithBound finds a gang that waits for room which only its own pods hold. Those may
+// run where no new pod could go, so this goes by no selector or taint.
+func (r *Report) checkWithBound(gang demand, request Request, nodes []*node) {
+	unbound := map[string]podgroup.PodCounts{}
+	for name, counts := range request.Pods {
+		counts.Bound = 0
+		unbound[name] = counts
 	}
-	return NotNow
+	if r.Verdict != NotNow || gang.pods == 0 || maps.Equal(unbound, request.Pods) {
+		return
+	}
+	request.Pods = unbound
+	whole := demandOf(request)
+	r.leaveOut(whole, request.IgnoredResources)
+	s := supply{nodes: nodes, empty: true}
+	if found := s.shortfallOf(whole); found.missing() > 0 {
+		text, advice := s.explain(found)
+		r.concludeFrom(s, whole, text, advice)
+	}
+}
+
+// leaveOut keeps some of the gang's requests from being looked for on nodes.
+func (r *Report) leaveOut(gang demand, ignored []corev1.ResourceName) {
+	for _, role := range gang.roles {
+		role.names = slices.DeleteFunc(role.names, func(name corev1.ResourceName) bool {
+			isIgnored := slices.Contains(ignored, name)
+			if isIgnored {
+				r.skip(fmt.Sprintf("the resource %s, which nodes can have without saying so", name))
+			}
+			return isIgnored
+		})
+	}
+}
+
+// checkTotal is for a gang whose pods are not known.
+func (r *Report) checkTotal(total *role, nodes []*node) {
+	r.skip("the size of each pod, and the nodes that it may use, since none exists yet")
+	described := Role{Name: "all", Needed: total.requests[corev1.ResourcePods]}
+	for _, name := range total.names {
+		needed := total.requests[name]
+		for _, s := range []supply{{nodes: nodes, empty: true}, {nodes: nodes}} {
+			if offered, _ := s.total(name); needed > offered {
+				text, advice := s.explain(shortfall{fit: offered, needed: needed, resource: name})
+				r.concludeFrom(s, demand{roles: []*role{total}}, text, advice)
+			}
+		}
+		free, largest := supply{nodes: nodes}.total(name)
+		described.Resources = append(described.Resources, Resource{
+			name, quantityOf(name, needed/described.Needed), quantityOf(name, needed), quantityOf(name, free), quantityOf(name, largest),
+		})
+	}
+	r.Roles = append(r.Roles, described)
+}
+
+// concludeFrom does not say never while a node that is starting may still come to offer what the gang lacks.
+func (r *Report) concludeFrom(s supply, gang demand, text, advice string) {
+	switch {
+	case !s.empty:
+		r.conclude(NotNow, text, advice)
+	case s.mayGrow(gang):
+		r.conclude(NotNow, text, "Wait for the nodes that are starting to offer their devices.")
+	default:
+		r.conclude(Never, text, advice)
+	}
+}
+
+func (s supply) mayGrow(gang demand) bool {
+	return slices.ContainsFunc(s.nodes, func(n *node) bool {
+		return n.isStarting() && slices.ContainsFunc(gang.roles, func(r *role) bool {
+			return s.allows(r, n) && slices.ContainsFunc(r.names, func(name corev1.ResourceName) bool { return n.allocatable[name] == 0 })
+		})
+	})
 }
 
 func (s supply) describe(r *role) Role {

@@ -13,7 +13,7 @@ import (
 func (r *Report) checkTopology(gang demand, s supply) {
 	conclude := func(text string) {
 		if s.empty {
-			r.conclude(Never, cause.Sentence(text+", even on empty nodes"), "Require a wider topology level, or make the gang smaller.")
+			r.concludeFrom(s, gang, cause.Sentence(text+", even on empty nodes"), "Require a wider topology level, or make the gang smaller.")
 		} else {
 			r.conclude(NotNow, cause.Sentence(text), "Wait for other pods to end, or require a wider topology level.")
 		}

@@ -20,7 +20,7 @@
 // # Limits
 //
 // It needs KAI v0.15 or later. Role names must be DNS labels. There is no
-// minResources and no schedule timeout, and topology needs [Options.Topology].
+// minResources and no schedule timeout, and a Gang's own topology needs [Options.Topology].
 //
 // Before v0.18, KAI tells groups apart by name alone, and binds parts of both gangs if two
 // namespaces have a group of one name. There the backend refuses the second with
@@ -73,8 +73,8 @@ type Options struct {
 	// DefaultQueue is for a new group whose gang names no queue, since KAI has no
 	// fallback. It defaults to "default-queue", which the install creates.
 	DefaultQueue string
-	// Topology is the name of the KAI Topology object whose levels gangs name.
-	// Without it the backend does not support topology.
+	// Topology is the name of the KAI Topology object whose levels gangs name. Without it, a job
+	// can ask for a topology only in KAI's own annotations, which name that object too.
 	Topology string
 }
 
@@ -86,6 +86,7 @@ type backend struct {
 var _ interface {
 	podgroup.Preparer
 	podgroup.Interpreter
+	podgroup.Acknowledger
 	podgroup.MemberReader
 	podgroup.SettingsDecorator
 } = (*backend)(nil)

@@ -3,8 +3,6 @@ package kai
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,6 +44,9 @@ func (b *backend) ReadSettings(object metav1.Object) (podgroup.Settings, []podgr
 	if preemptibility == semiPreemptible {
 		settings.Labels = contract.With(settings.Labels, preemptibilityLabel, semiPreemptible)
 	}
+	if settings.Topology != nil && b.options.Topology == "" {
+		settings.Annotations = contract.With(settings.Annotations, topologyAnnotation, r.Annotations[topologyAnnotation])
+	}
 	settings.Annotations = contract.With(settings.Annotations, delayAnnotation, r.Annotation(delayAnnotation, isDelay))
 	settings.Annotations = contract.With(settings.Annotations, stalenessAnnotation, r.Annotation(stalenessAnnotation, isDuration))
 	r.Ignore("kai.scheduler/batch-min-member", "", "the operator sets the minimum")
@@ -63,14 +64,19 @@ func (b *backend) ReadSettings(object metav1.Object) (podgroup.Settings, []podgr
 
 func (b *backend) readTopology(r *contract.SettingsReader) *podgroup.Topology {
 	required, preferred := r.Annotation(requiredAnnotation, validation.IsQualifiedName), r.Annotation(preferredAnnotation, validation.IsQualifiedName)
-	switch name := cmp.Or(r.Annotations[topologyAnnotation], b.options.Topology); {
-	case required+preferred == "":
+	if required+preferred == "" {
 		return nil
-	case name == "" || name != b.options.Topology:
-		why := fmt.Sprintf("the operator's KAI topology is %q, and the job's is %.100q", b.options.Topology, name)
+	}
+	ignore := func(why string) *podgroup.Topology {
 		r.Ignore(requiredAnnotation, podgroup.FeatureRequiredTopology, why)
 		r.Ignore(preferredAnnotation, podgroup.FeaturePreferredTopology, why)
 		return nil
+	}
+	switch name := cmp.Or(r.Annotation(topologyAnnotation, contract.IsName), b.options.Topology); {
+	case name == "":
+		return ignore("the annotation " + topologyAnnotation + " must name a KAI topology")
+	case b.options.Topology != "" && name != b.options.Topology:
+		return ignore(fmt.Sprintf("the operator's KAI topology is %q, and the job's is %q", b.options.Topology, name))
 	case required != "":
 		r.Ignore(preferredAnnotation, podgroup.FeaturePreferredTopology, "a gang has one level, and the required one is used")
 		return &podgroup.Topology{Level: required, Required: true}
@@ -98,6 +104,9 @@ func applyMetadata(labels, annotations map[string]string, spec *PodGroupSpec) {
 	if labels[preemptibilityLabel] == semiPreemptible && spec.Preemptibility == "" {
 		spec.Preemptibility = semiPreemptible
 	}
+	if constraint := spec.TopologyConstraint; constraint != nil && constraint.Topology == "" {
+		constraint.Topology = annotations[topologyAnnotation]
+	}
 	spec.PreemptionDelay = durationOf(annotations[delayAnnotation])
 	spec.StalenessGracePeriod = cmp.Or(durationOf(annotations[stalenessAnnotation]), spec.StalenessGracePeriod)
 }
@@ -117,9 +126,8 @@ func (*backend) DecorateSettings(settings podgroup.Settings) ([]decorate.Edit, p
 	edits.Label(priorityLabel, &settings.PriorityClassName)
 	edits.Label(preemptibilityLabel, new(cmp.Or(encodePreemptibility(settings.Preemptible), settings.Labels[preemptibilityLabel])))
 	edits.Label(nodePoolLabel, new(settings.Labels[nodePoolLabel]))
-	for _, key := range slices.Sorted(maps.Keys(settings.Annotations)) {
-		edits.Annotation(key, settings.Annotations[key])
-	}
+	edits.Annotation(delayAnnotation, settings.Annotations[delayAnnotation])
+	edits.Annotation(stalenessAnnotation, settings.Annotations[stalenessAnnotation])
 	settings.Preemptible = nil
 	settings.Labels = nil
 	settings.Annotations = nil

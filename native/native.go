@@ -72,6 +72,8 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 			Name:          Name,
 			SchedulerName: schedulerName,
 			Features:      []podgroup.Feature{podgroup.FeatureStorage, podgroup.FeaturePriority, podgroup.FeatureRequiredTopology, podgroup.FeatureDisruptionMode},
+
+			CountsTerminatingPods: true,
 		},
 		Version: version,
 		Fields: map[string]podgroup.Feature{

@@ -23,8 +23,8 @@ import (
 // Its reads may lag behind other writers. It may assume that the Manager has checked who owns a group.
 //
 // This interface will never gain a method. Further abilities are the optional
-// interfaces [Preparer], [Renderer], [Explainer], [Interpreter], [Nudger], [MemberReader],
-// [Resizer], [Claimer], [SettingsDecorator], [Checker], [Syncer] and [ClusterProvider].
+// interfaces [Preparer], [Renderer], [Explainer], [Interpreter], [Nudger], [Acknowledger],
+// [MemberReader], [Resizer], [Claimer], [SettingsDecorator], [Checker], [Syncer] and [ClusterProvider].
 //
 // A type that wraps a Backend, as for tracing, keeps those abilities by having the method
 //
@@ -72,6 +72,12 @@ type Description struct {
 	// CountsSucceededPods is set if the scheduler counts succeeded pods towards the
 	// minimum. The Manager sizes the group so that the pods still to run bind together either way.
 	CountsSucceededPods bool
+	// CountsTerminatingPods is set if it counts a pod for as long as that is on a node. The Manager then
+	// raises the minimum by their number, so that their replacements bind together.
+	CountsTerminatingPods bool
+	// ReservesOnlyAtMinimum is set if the scheduler keeps no room for a started gang that is below its minimum, nor
+	// for a pod with a scheduling gate. The pods of a later stage then join the stored minimum only as they are bound.
+	ReservesOnlyAtMinimum bool
 	// SiblingPhrases are substrings of the scheduler's messages. They identify a pod that was rejected
 	// only because another pod of the gang did not fit. The Manager reports that other pod's message.
 	SiblingPhrases []string
@@ -107,8 +113,8 @@ type ListRequest struct {
 	// OwnerUID selects groups that have an owner reference with this UID. The
 	// cost must not grow with the number of other groups.
 	OwnerUID types.UID
-	// NamePrefix selects groups whose names start with it. On a backend without [FeatureSubgroupIndexes],
-	// every reconcile finds a gang's spare groups by it, so it should be cheap too.
+	// NamePrefix selects groups whose names start with it. Every reconcile can find the groups of
+	// a gang's spare replicas and of its runs by it, so it should be cheap too.
 	NamePrefix string
 	// Brief is as in [GetRequest].
 	Brief bool

@@ -56,6 +56,13 @@ type Nudger interface {
 	Nudge(ctx context.Context, group *PodGroup) (time.Duration, error)
 }
 
+// An Acknowledger is a [Backend] whose scheduler shows which minimum it goes by.
+type Acknowledger interface {
+	// Acknowledged reports whether the scheduler has named the group's minimum since it was updated. It is called only for
+	// a few seconds after that, and only while scheduling gates keep the gang below that minimum.
+	Acknowledged(ctx context.Context, group *PodGroup, updated time.Time) (bool, error)
+}
+
 // A MemberReader is a [Backend] that can tell which group a pod is in. Without it, the Manager
 // takes every pod of a job to be in the job's group.
 type MemberReader interface {

@@ -20,12 +20,18 @@ type job struct {
 	generation int64
 	isDeleted  bool
 	gangs      []*wanted
+	// groupsInUse is filled when it is first needed.
+	groupsInUse map[string]string
 }
 
 // wanted is one of a job's gangs.
 type wanted struct {
 	job *job
 	key types.NamespacedName
+	// name is the gang's, which is its group's unless it has a Run.
+	name string
+	// earlierRuns are the owner's other groups of that name.
+	earlierRuns []*PodGroup
 	// roles are the caller's own.
 	roles []Role
 	// stopped is set for a gang that is suspended or finished.
@@ -44,6 +50,8 @@ type compiled struct {
 	part
 	// replicas is set for a gang that is split.
 	replicas *splitReplicas
+	// stages is nil unless a role has After or Deferred.
+	stages *stages
 	// computesTotal is set if minResources follows from the roles.
 	computesTotal bool
 	// stated are the settings of the Gang itself. inherited names those that the job gives
@@ -69,7 +77,7 @@ type part struct {
 	quorum census.Quorum
 }
 
-// compile turns a request into what is wanted. It reads only the cache of Options.Lookups.
+// compile turns a request into what is wanted. It reads only caches: that of Options.Lookups, and the backend's.
 func (m *Manager) compile(ctx context.Context, r request) *job {
 	if r.observed != nil {
 		return m.compileObserved(r)
@@ -80,10 +88,12 @@ func (m *Manager) compile(ctx context.Context, r request) *job {
 		gang := &r.gangs[i]
 		w := &wanted{job: j, roles: gang.Roles, stopped: gang.stopped(), err: ownerErr}
 		if ownerErr == nil {
-			w.key = types.NamespacedName{Namespace: j.namespace, Name: m.groupName(r, gang)}
+			w.name = m.groupName(r, gang)
+			w.key.Namespace = j.namespace
+			w.key.Name, w.earlierRuns, w.err = m.groupOfRun(ctx, j, w.name, gang.Run)
 			w.runIDInSet = m.runIDInSet(w, gang)
 		}
-		if ownerErr == nil && !gang.Finished {
+		if w.err == nil && !gang.Finished {
 			w.compiled, w.err = m.compileGang(ctx, w, gang)
 		}
 		if m.isOff {
@@ -112,7 +122,7 @@ func (m *Manager) compileOwner(r request) (*job, error) {
 
 func (m *Manager) compileObserved(r request) *job {
 	j := &job{request: r, namespace: r.observed.Namespace}
-	w := &wanted{job: j, key: *r.observed}
+	w := &wanted{job: j, key: *r.observed, name: r.observed.Name}
 	if m.isOff {
 		w.mode = ModeOff
 	} else if !m.stores {

@@ -43,6 +43,9 @@ func (m *Manager) compileGroup(ctx context.Context, w *wanted, gang *Gang, looku
 		return compiled{}, err
 	}
 
+	c.stages = stagesOf(gang.Roles)
+	unreserved := m.warnOfUnreserved(gang, &spec)
+
 	c.stated = settingsOf(c.group)
 	in := inheritance{Settings: c.stated}
 	if !w.job.follows || !m.stores {
@@ -50,6 +53,9 @@ func (m *Manager) compileGroup(ctx context.Context, w *wanted, gang *Gang, looku
 	}
 	in.applyTo(c.group)
 	c.inherited = in.names
+	if m.stores && gang.Run != "" {
+		metav1.SetMetaDataAnnotation(&c.group.ObjectMeta, keys.Run, w.job.recordOf(gang.Run))
+	}
 	if !m.stores {
 		c.runIDs, err = m.compileRun(w, gang, c.group)
 	}
@@ -60,7 +66,7 @@ func (m *Manager) compileGroup(ctx context.Context, w *wanted, gang *Gang, looku
 	if err != nil {
 		return compiled{}, err
 	}
-	c.warnings = slices.Concat(doubts, otherSchedulers, dropped, in.warnings, m.warnOfUnknownOverhead(gang.Roles), limits)
+	c.warnings = slices.Concat(doubts, otherSchedulers, dropped, unreserved, in.warnings, m.warnOfUnknownOverhead(gang.Roles), limits)
 	return c, nil
 }
 
@@ -71,6 +77,8 @@ func (m *Manager) compileSpec(ctx context.Context, namespace string, gang *Gang,
 	}
 	wholeWave := spec.MinMember
 	spec.capAtRemaining(gang.Roles)
+	isWholeWave := spec.MinMember == wholeWave
+	spec.setAsideDeferred(gang.Roles)
 	spec.takeSettings(gang)
 	if gang.OmitRoleMinimums {
 		spec.NeedsRoleMinimums = false
@@ -83,7 +91,7 @@ func (m *Manager) compileSpec(ctx context.Context, namespace string, gang *Gang,
 		return Spec{}, err
 	}
 	if !computesTotal {
-		if spec.MinMember == wholeWave { // a last, smaller wave would wait for room for a whole one
+		if isWholeWave { // a last, smaller wave would wait for room for a whole one
 			spec.MinResources = overlaid(nil, gang.MinResources)
 		}
 		return spec, nil

@@ -18,7 +18,8 @@ func shareOut(gang *Gang) (Spec, error) {
 		share := RoleSpec{
 			Name:     strings.ToLower(role.Name),
 			Replicas: role.Replicas,
-			Late:     role.Late,
+			Late:     role.Late || len(role.After) > 0,
+			Varied:   role.Varied,
 			Topology: clone(role.Topology),
 			Subgroup: role.Subgroup.clone(),
 			Template: role.Template,
@@ -123,6 +124,19 @@ func (s *Spec) capAtRemaining(roles []Role) {
 	s.sumShares(anyRole)
 	if s.hasPods() {
 		s.MinMember = max(s.MinMember, 1) // all that is left may be late
+	}
+}
+
+// setAsideDeferred takes the pods that cannot be created yet out of the shares.
+func (s *Spec) setAsideDeferred(roles []Role) {
+	for i := range s.Roles {
+		role := &s.Roles[i]
+		canExist := max(role.Replicas-ptr.Deref(roles[i].Deferred, 0), 0)
+		role.Deferred = max(role.MinMember-canExist, 0)
+		role.MinMember -= role.Deferred
+		if !role.Late && role.Deferred > 0 {
+			s.MinMember = max(s.MinMember-role.Deferred, 1)
+		}
 	}
 }
 

@@ -102,11 +102,11 @@ func overlaid(list, explicit corev1.ResourceList) corev1.ResourceList {
 	return list
 }
 
-// total adds up the pods in the roles' shares.
+// total adds up the pods in the roles' shares, and the deferred ones.
 func total(roles []RoleSpec) corev1.ResourceList {
 	sum := corev1.ResourceList{}
 	for i := range roles {
-		podsize.AddTimes(sum, roles[i].PodResources, roles[i].MinMember)
+		podsize.AddTimes(sum, roles[i].PodResources, roles[i].MinMember+roles[i].Deferred)
 	}
 	return sum
 }

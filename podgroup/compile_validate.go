@@ -55,6 +55,7 @@ func validate(gang *Gang, annotations map[string]string, pods Pods) ([]Warning, 
 	v.metadata(gang.Labels, annotations)
 	v.roles(gang)
 	v.replicas(gang)
+	v.stages(gang.Roles)
 	v.pods(pods, gang.Roles)
 	slices.SortFunc(v.warnings, func(a, b Warning) int { return strings.Compare(a.Field, b.Field) })
 	return v.warnings, invalid(v.errs...)
@@ -150,6 +151,9 @@ func (v *validator) role(at *field.Path, role *Role) {
 	v.count(at, "replicas", role.Replicas)
 	if role.Remaining != nil {
 		v.count(at, "remaining", *role.Remaining)
+	}
+	if role.Deferred != nil {
+		v.count(at, "deferred", *role.Deferred)
 	}
 	if role.MinMember != nil {
 		v.count(at, "minMember", *role.MinMember)

@@ -129,7 +129,7 @@ func (m *Manager) decideFollow(w *wanted, own part, g groupFacts) decision {
 	case g.stored == nil:
 		return delay(ReasonGroupNotFound, fmt.Sprintf("Waiting for pod group %s to be created.", w.key.Name))
 	case g.stored.DeletionTimestamp != nil && !hasMembers:
-		return delayForTermination(g.stored)
+		return delayForTermination(g)
 	}
 	d := m.joinAsStored(g)
 	if own.group != nil {
@@ -165,6 +165,6 @@ func delay(reason Reason, message string) decision {
 	return decision{status: Status{State: StatePending, Reason: reason, Message: message}}
 }
 
-func delayForTermination(group *PodGroup) decision {
-	return delay(ReasonGroupTerminating, "Waiting for pod group "+group.Name+" to finish terminating.")
+func delayForTermination(g groupFacts) decision {
+	return decision{status: awaitLeaver(ReasonGroupTerminating, "Waiting for pod group "+g.stored.Name+" to finish terminating.", g.pods)}
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gangkit/gangkit/internal/census"
+	"github.com/gangkit/gangkit/internal/report"
 )
 
 // kubeletSlack is how long after its grace period a pod may take to go.
@@ -15,6 +16,9 @@ const kubeletSlack = 5 * time.Second
 
 // decideGroup is for one group that the job should own: a gang's own, or a spare.
 func (m *Manager) decideGroup(w *wanted, p part, g groupFacts) decision {
+	if w.takesOver(p, g) {
+		return m.decideTakeover(p, g)
+	}
 	if obstacle, found := w.obstacleIn(g); found {
 		return obstacle
 	}
@@ -41,20 +45,51 @@ func (m *Manager) decideGroup(w *wanted, p part, g groupFacts) decision {
 		group.Spec.Adopted = g.stored.Spec.Adopted
 		group.Unkept = g.stored.Unkept
 	}
-	// Coscheduling counts terminating pods towards the minimum, and would bind part of the new gang.
-	if g.pods.All.Live == 0 && group.Spec.MinMember > 1 && podsAreLeaving(g.pods, g.now) {
-		d.status = podsTerminating()
+	// New pods could not have the old ones' room yet, and would start on the old ones' admission.
+	if g.pods.All.Live == 0 && p.quorum.WithLate() > 1 && podsAreLeaving(g.pods, g.now) {
+		d.status = podsTerminating(g.pods)
 	}
+	return d
+}
+
+// takesOver is for a job that has been created again. Kubernetes keeps its predecessor's deleted group for as long as
+// a pod names it, which can be for good: an old pod may be on a dead node, and a new one may be from a template.
+func (w *wanted) takesOver(p part, g groupFacts) bool {
+	if g.stored == nil || g.stored.DeletionTimestamp == nil || w.job.owns(g.stored) || !isPredecessor(principalOwner(g.stored), w.job.reference) {
+		return false
+	}
+	isStuck := g.pods.All.Members() > 0 || (g.pods.Leaver != nil && !podsAreLeaving(g.pods, g.now))
+	stored, wanted := settingsOf(g.stored), settingsOf(p.group)
+	isAlike := !slices.ContainsFunc([]string{queueSetting, prioritySetting, topologySetting}, func(name string) bool { return stored.text(name) != wanted.text(name) })
+	return isStuck && isAlike
+}
+
+// decideTakeover changes nothing of the group but its size.
+func (m *Manager) decideTakeover(p part, g groupFacts) decision {
+	d := m.joinAsStored(g)
+	d.quorum = p.quorum
+	d.skipsAdmission = true
+	resized := *g.stored
+	resized.Spec.MinMember = allowForOthers(m.description, resize(m.description, p, g.pods, false), p.quorum, g.pods).MinMember
+	d.resize(g.stored, &resized)
 	return d
 }
 
 // podsAreLeaving is false once their time is up, as on a dead node.
 func podsAreLeaving(pods *census.Census, now time.Time) bool {
-	return now.Before(pods.NodesFreeAt.Add(kubeletSlack))
+	return pods.Leaver != nil && now.Before(pods.Leaver.DeletionTimestamp.Add(kubeletSlack))
 }
 
-func podsTerminating() Status {
-	return Status{State: StatePending, Reason: ReasonPodsTerminating, Message: "Waiting for the job's earlier pods to finish terminating."}
+func podsTerminating(pods *census.Census) Status {
+	return awaitLeaver(ReasonPodsTerminating, "Waiting for the job's earlier pods to finish terminating.", pods)
+}
+
+// awaitLeaver names the pod that a wait is for, if one terminates.
+func awaitLeaver(reason Reason, message string, pods *census.Census) Status {
+	if pod := pods.Leaver; pod != nil {
+		message = report.WithNote(message, fmt.Sprintf("pod %s has yet to leave node %s", pod.Name, pod.Spec.NodeName))
+	}
+	return Status{State: StatePending, Reason: reason, Message: message}
 }
 
 // obstacleIn finds a stored group that the job may not use.
@@ -67,7 +102,7 @@ func (w *wanted) obstacleIn(g groupFacts) (_ decision, found bool) {
 		return decision{err: notOwned(g.stored)}, true
 	// Schedulers still honour a terminating group, and Kubernetes' own lasts as long as its pods.
 	case g.stored.DeletionTimestamp != nil && (!isOurs || g.pods.All.Members() == 0):
-		return delayForTermination(g.stored), true
+		return delayForTermination(g), true
 	case !isOurs:
 		return delay(ReasonPreviousGroupExists, fmt.Sprintf("Waiting for pod group %s of an earlier job of this name to be deleted.", g.stored.Name)), true
 	default:
@@ -78,6 +113,12 @@ func (w *wanted) obstacleIn(g groupFacts) (_ decision, found bool) {
 // specToStore fits a wanted spec to what the group's pods have done, and to what is stored.
 func (m *Manager) specToStore(w *wanted, p part, g groupFacts) (Spec, []Warning, error) {
 	spec := resize(m.description, p, g.pods, w.computesTotal)
+	if w.keepsReservation(m.description, g) && !p.quorum.MetBy(g.pods, census.Bound) {
+		spec = withoutGrowth(spec, &g.stored.Spec, g.pods)
+	}
+	if !g.evictsPartial() { // it would evict those others
+		spec = allowForOthers(m.description, spec, p.quorum, g.pods)
+	}
 	spec, flattened, err := stayFlat(spec, g)
 	if err != nil {
 		return Spec{}, nil, err

@@ -169,8 +169,8 @@ func (m *Manager) fillable(roles []Role, g groupFacts) *PodGroup {
 
 // mostPodsOf is how many pods of a role the scheduler can still come to count.
 func (m *Manager) mostPodsOf(role Role, pods *census.Census) int64 {
-	share := census.Share{Role: strings.ToLower(role.Name), Replicas: role.Replicas, InWaves: role.Remaining != nil}
-	if share.InWaves {
+	share := census.Share{Role: strings.ToLower(role.Name), Replicas: role.Replicas, InWaves: role.replacesSucceeded()}
+	if role.Remaining != nil {
 		share.Replicas = min(share.Replicas, max(*role.Remaining, 0))
 	}
 	own := pods.Role(share.Role)

@@ -39,7 +39,7 @@ func decideRelease(j *job, g groupFacts, status Status) decision {
 		return decision{status: status, err: g.err}
 	case !j.owns(g.stored) || g.stored.DeletionTimestamp != nil:
 		return decision{status: status}
-	case g.pods.All.Members()+g.pods.All.Terminating > 0:
+	case g.pods.All.Members()+g.pods.All.Terminating+g.pods.All.Foreign > 0:
 		status.Message += "; its pod group is kept until the pods in it are gone"
 		return decision{status: status, retryRelease: retryOfRelease(status.Reason, g.pods.All)}
 	default:
@@ -98,7 +98,7 @@ func withoutMinimum(group PodGroup) *PodGroup {
 	return &group
 }
 
-// resize takes a group that has been lowered from the stored one, and writes it unless it is the same.
+// resize takes a group that has been resized from the stored one, and writes it unless it is the same.
 func (d *decision) resize(stored, lowered *PodGroup) {
 	sameShare := func(a, b RoleSpec) bool { return a.MinMember == b.MinMember }
 	isSame := stored.Spec.MinMember == lowered.Spec.MinMember &&

@@ -49,6 +49,34 @@ func addSucceeded(roles []RoleSpec, shares []census.Share, pods *census.Census) 
 	}
 }
 
+// allowForOthers raises the minimum by the pods that the scheduler counts and the run does not, such as one that
+// stays Terminating on a dead node. Otherwise so many of the run's own could be left out.
+func allowForOthers(backend Description, spec Spec, quorum census.Quorum, pods *census.Census) Spec {
+	others := backend.othersIn(pods.All)
+	if others == 0 || quorum.Size-pods.All.Bound < 2 || quorum.MetBy(pods, census.Bound) {
+		return spec
+	}
+	spec.MinMember += others
+	spec.Roles = slices.Clone(spec.Roles)
+	for i := range spec.Roles {
+		if role := &spec.Roles[i]; role.MinMember > 0 && !role.Late && role.Subgroup == nil {
+			role.MinMember += backend.othersIn(pods.Role(role.Name))
+		}
+	}
+	return spec
+}
+
+func (d Description) othersIn(pods census.Count) int32 {
+	others := pods.Foreign
+	if d.CountsTerminatingPods {
+		others += pods.Leaving
+	}
+	if d.CountsSucceededPods {
+		others += pods.ForeignSucceeded
+	}
+	return others
+}
+
 // protect takes out of spec what would make the scheduler harm the group's bound pods.
 func protect(backend Description, spec Spec, g groupFacts) (Spec, []Warning) {
 	if !g.holdsNodes() {
@@ -83,6 +111,7 @@ func withoutGrowth(spec Spec, stored *Spec, pods *census.Census) Spec {
 		spec.MinMember = min(spec.MinMember, max(stored.MinMember, pods.All.BoundMembers(), 1))
 		return spec
 	}
+	kept := min(spec.MinMember, stored.MinMember) // a varied role has no stored minimum
 	minimums := stored.roleMinimums()
 	spec.Roles = slices.Clone(spec.Roles)
 	for i := range spec.Roles {
@@ -90,6 +119,9 @@ func withoutGrowth(spec Spec, stored *Spec, pods *census.Census) Spec {
 		role.MinMember = min(role.MinMember, max(minimums[role.Name], pods.Role(role.Name).BoundMembers()))
 	}
 	spec.sumShares(noRole)
+	if spec.hasVariedRole() {
+		spec.MinMember = max(spec.MinMember, kept)
+	}
 	spec.MinMember = max(spec.MinMember, 1)
 	return spec
 }

@@ -123,7 +123,7 @@ func (m *Manager) split(w *wanted, group *PodGroup, pods *census.Gang) split {
 // splitSubgroup adds a spare for each replica that is not in the gang's own group. It returns how
 // many replicas stay there, and how many of those the gang needs.
 func (m *Manager) splitSubgroup(s *split, w *wanted, group *PodGroup, subgroup SubgroupSpec, pods *census.Gang) (staying, needed int32) {
-	prefix := names.SparePrefix(w.key.Name)
+	prefix := names.SparePrefix(w.name)
 	for i, index := range subgroup.Indexes {
 		replica := census.Replica{Name: subgroup.Name, Index: index}
 		isNeeded := isNeededReplica(i, subgroup.Size, subgroup.MinMember)
@@ -244,9 +244,9 @@ func awaitEarlierSpares(w *wanted, f facts, s split) Status {
 	for _, spare := range s.spares {
 		switch g := f.spare(spare.group.Name); {
 		case podsAreLeaving(g.pods, g.now):
-			return podsTerminating()
+			return podsTerminating(g.pods)
 		case w.job.owns(g.stored) && g.pods.All.Terminating == 0:
-			return delayForTermination(g.stored).status
+			return delayForTermination(g).status
 		}
 	}
 	return Status{}

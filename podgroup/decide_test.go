@@ -143,7 +143,9 @@ func TestDecide(t *testing.T) {
 
 		onlyLive = with(workersAre(census.Count{Live: 3}), func(c *census.Census) { c.Source = census.FromCounts })
 		leaving  = func(d time.Duration) *census.Gang {
-			return with(workersAre(census.Count{Terminating: 2}), func(c *census.Census) { c.NodesFreeAt = testTime.Add(d) })
+			return with(workersAre(census.Count{Terminating: 2}), func(c *census.Census) {
+				c.Leaver = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{Time: testTime.Add(d)}}}
+			})
 		}
 		outside = census.Count{Live: 3, Ungated: 3, Bound: 3, LiveOutside: 3, BoundOutside: 3}
 	)

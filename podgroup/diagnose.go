@@ -28,7 +28,12 @@ func (m *Manager) diagnose(ctx context.Context, w *wanted, f facts, done outcome
 		result.liftsGates = result.goAhead
 		return result, err
 	}
-	result.liftsGates = m.liftsGates(m.evidenceOf(w, f, done.own), result.goAhead, ownErr)
+	own := m.evidenceOf(w, f, done.own)
+	result.liftsGates = m.liftsGates(own, result.goAhead, ownErr)
+	if m.awaitsSign(ctx, w, own, done.operation) {
+		result.liftsGates = false
+		result.RequeueAfter = signInterval
+	}
 
 	isExplained := result.Status.Reason == ""
 	if isExplained {
@@ -124,7 +129,7 @@ func warnOfPods(w *wanted, f facts) (warnings []Warning) {
 
 func (m *Manager) warnOfUnnamedRoles(w *wanted, f facts, group *PodGroup) []Warning {
 	countsRoles := m.stores && m.description.Has(FeatureRoleMinimums) && !group.Spec.Adopted
-	if !countsRoles || !f.own().pods.HasUnnamedRoles || w.job.follows {
+	if !countsRoles || !f.own().pods.HasUnnamedRoles || w.job.follows || group.Spec.hasVariedRole() {
 		return nil
 	}
 	return []Warning{{

@@ -50,10 +50,11 @@ func (m *Manager) statusOfGroup(ctx context.Context, w *wanted, f facts, done wr
 	}
 	e := m.askBackend(ctx, m.evidenceOf(w, f, done))
 	status := e.status()
-	if status == e.explained { // an Explainer chooses its own words
-		return status, true
+	isRecognised = status == e.explained // an Explainer chooses its own words
+	if !isRecognised {
+		status, isRecognised = m.inPlainWords(status, e.group, e.pods.All.BoundMembers())
 	}
-	return m.inPlainWords(status, e.group, e.pods.All.BoundMembers())
+	return e.withShortRole(status), isRecognised
 }
 
 // askBackend adds what an Explainer knows of a group that is not scheduled.

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gangkit/gangkit/internal/cause"
 	"github.com/gangkit/gangkit/internal/census"
+	"github.com/gangkit/gangkit/internal/report"
 )
 
 const (
@@ -44,7 +46,30 @@ func (e evidence) isGated() bool { return e.has(census.Live) && !e.has(census.Un
 
 // isScheduled goes by the pods if they are known: some schedulers never take "scheduled" back.
 func (e evidence) isScheduled() bool {
-	return e.has(census.Bound) || (e.pods.Source == census.FromNothing && e.group.Status.State == StateScheduled)
+	if e.pods.Source == census.FromNothing {
+		return e.group.Status.State == StateScheduled
+	}
+	return e.has(census.Bound) && !e.quorum.LateRoleWaits(e.pods)
+}
+
+// lacksPods allows for a stored minimum that has been raised by the pods that are leaving, if only that is known.
+func (e evidence) lacksPods() bool {
+	if len(e.quorum.Shares) == 0 && e.backend.CountsTerminatingPods && e.pods.All.Live > e.pods.All.Bound {
+		return e.pods.All.Live+e.pods.All.Leaving < e.quorum.Size
+	}
+	return e.pods.Source != census.FromNothing && !e.has(census.Live)
+}
+
+// withShortRole tells a gang that holds nodes while it waits from one that holds none.
+func (e evidence) withShortRole(status Status) Status {
+	if e.pods.All.Bound == 0 || !status.waits() {
+		return status
+	}
+	if share, found := e.quorum.ShortRole(e.pods); found {
+		note := fmt.Sprintf("the gang holds nodes meanwhile, and its role %s has %d of %s bound", share.Role, share.Reached(e.pods, census.Bound), cause.Count(int(share.Least), "pod"))
+		status.Message = report.WithNote(status.Message, note)
+	}
+	return status
 }
 
 func (e evidence) awaitingPods() Status {
@@ -70,7 +95,7 @@ func (e evidence) status() Status {
 		return e.silence(StatePending, "the group")
 	case status.State == StatePending:
 		return status
-	case e.pods.Source != census.FromNothing && !e.has(census.Live):
+	case e.lacksPods():
 		return cmp.Or(e.failure, e.awaitingPods())
 	case e.isGated():
 		return Status{

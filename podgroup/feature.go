@@ -65,10 +65,18 @@ func AllFeatures() []Feature {
 func (d Description) Has(feature Feature) bool { return slices.Contains(d.Features, feature) }
 
 // Supports returns [errors.ErrUnsupported], naming the field, if spec needs a
-// feature that the backend lacks.
+// feature that the backend lacks. An inherited topology needs none: the backend has read it itself.
 func (d Description) Supports(spec *Spec) error {
+	if spec == nil {
+		return nil
+	}
+	if slices.Contains(spec.Inherited, topologySetting) {
+		stated := *spec
+		stated.Topology = nil
+		spec = &stated
+	}
 	for _, need := range featureNeeds {
-		if spec != nil && !d.Has(need.feature) && need.usedBy(spec) {
+		if !d.Has(need.feature) && need.usedBy(spec) {
 			return unsupported(d.lacks(need.feature, need.field))
 		}
 	}

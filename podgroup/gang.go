@@ -21,6 +21,11 @@ type Gang struct {
 	// Name is the group's name, used as given. The default is [GroupName] of the
 	// owner's name. An owner with several groups gives each its own name.
 	Name string
+	// Run tells one life of the job's pods from the next, and can be any text, such as a count of
+	// submissions. Each run gets a group of its own, whose name starts like Name, and is admitted
+	// anew. The pods of an earlier run no longer count, and its group is deleted once they are gone. A group
+	// that is stored from before Run was set keeps its name until Run changes. [Manager.Follow] ignores Run.
+	Run string
 	// Roles lists the job's kinds of pod, the most important first. The limit is 1,000.
 	Roles []Role
 
@@ -95,10 +100,24 @@ type Role struct {
 	// ExtraResources are added to each pod's requests, as for a sidecar that a webhook injects.
 	ExtraResources corev1.ResourceList
 
-	// Late is for pods that are created only after the others run. Their requests
-	// count towards minResources, but the gang does not wait for them. If every pod is
-	// late, the minimum is one.
+	// Varied is for pods that can need different nodes although they share a template, as when each has
+	// a volume of its own. Volcano then is not told their role, since it would take them to be alike.
+	Varied bool
+
+	// The next three are for pods that cannot be created at the start. The group keeps room for them
+	// meanwhile, and a backend that cannot do so warns of that.
+
+	// After has what must happen before the role's pods are created. From then on they are in the
+	// minimum. No room is kept for them while they wait for a completion.
+	After []Dependency
+	// Deferred is how many of the role's pods cannot be created yet, where After cannot say so: they may
+	// wait for a pod of their own role. The others are in the minimum. Pass zero, and not nil, once all can be.
+	Deferred *int32
+	// Late is for pods that are created at some time after the others run, and may come and go. They never
+	// join the minimum. The gang is not scheduled while some wait for a node, and fewer than MinMember have one.
+	// If every pod is late, the minimum is one.
 	Late bool
+
 	// Topology keeps all of the role's pods close together.
 	Topology *Topology
 	// Subgroup splits the role into replicas: sets of pods that are only useful whole.
@@ -110,6 +129,22 @@ type Role struct {
 	// A pod needs its index label before it is decorated, which [Result.NewSubgroupPod] sees to.
 	SubgroupIndexes []string
 }
+
+// A Dependency is met once all the pods of a role have reached a milestone, or have succeeded.
+type Dependency struct {
+	Role  string
+	Until Milestone
+}
+
+// A Milestone is a point in a pod's life.
+type Milestone string
+
+// The values of [Dependency.Until].
+const (
+	UntilBound    Milestone = "Bound"
+	UntilReady    Milestone = "Ready"
+	UntilComplete Milestone = "Complete"
+)
 
 // A Subgroup describes a replica that spans several pods.
 type Subgroup struct {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
@@ -79,6 +80,8 @@ type Manager struct {
 	metrics  *report.Metrics
 	// blocked has the job that was last refused each group's name. No reference of the group leads to it.
 	blocked *memory.Memory[metav1.OwnerReference]
+	// updated has when the group of a gang with gated pods was last written.
+	updated *memory.Memory[time.Time]
 	// endedRuns is for a backend that stores no group.
 	endedRuns *memory.Memory[endedRun]
 }
@@ -99,6 +102,7 @@ func NewManager(backend Backend, options Options) (*Manager, error) {
 	m.events = report.NewEvents(m.memories, m.options.Recorder)
 	m.messages = report.NewMessages(m.memories)
 	m.blocked = memory.New[metav1.OwnerReference](m.memories, memory.EventLease)
+	m.updated = memory.New[time.Time](m.memories, memory.WaitLease)
 	m.endedRuns = memory.New[endedRun](m.memories, memory.WaitLease)
 	metrics, err := report.NewMetrics(m.memories, options.Metrics, name)
 	if err != nil {

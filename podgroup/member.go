@@ -34,6 +34,12 @@ func (m *Manager) Decorate(template *corev1.PodTemplateSpec, member Member) erro
 	return m.backend.Decorate(template, member)
 }
 
+// GroupOf returns the name of the group that the scheduler reads from a pod, or "". On a backend
+// without [FeatureStorage] that is the run id. Only a [MemberReader] can tell.
+func (m *Manager) GroupOf(pod *corev1.Pod) (group string, canTell bool) {
+	return m.readMember(pod).Group, m.members != nil
+}
+
 // MemberOf returns a role's place in the group that an owner gets by default. [Manager.Decorate] adds
 // what [Options.Conventions] has for the name. It is wrong for a gang that has a [Gang.Name]. An owner
 // that has no name yet, as in a mutating webhook with generateName, has no group either,

@@ -19,7 +19,8 @@ import (
 type observed struct {
 	// gangs are in the order of the job's.
 	gangs []facts
-	// leftovers are a set's groups that none of its gangs wants, and err says why they are not known.
+	// leftovers are the groups of earlier runs, and those of a set that none of its gangs wants,
+	// and err says why they are not known.
 	leftovers []groupFacts
 	err       error
 	// hasOutsiders is set if a live pod of a set names no group.
@@ -67,6 +68,10 @@ func (m *Manager) observe(ctx context.Context, j *job) observed {
 	listed := make([]*PodGroup, len(j.gangs))
 	if j.isSet {
 		o.leftovers, o.err = m.observeSet(ctx, j, directory, listed, now)
+	} else {
+		for _, group := range j.gangs[0].earlierRuns {
+			o.leftovers = append(o.leftovers, leftover(group, now))
+		}
 	}
 	for i, w := range j.gangs {
 		o.gangs[i] = m.observeGroups(ctx, w, listed[i], now)
@@ -87,7 +92,7 @@ func (m *Manager) observe(ctx context.Context, j *job) observed {
 func (m *Manager) observeGroups(ctx context.Context, w *wanted, listed *PodGroup, now time.Time) facts {
 	f := facts{name: w.key.Name, now: now}
 	if m.splitsReplicas && !w.job.follows && w.job.pods.counts == nil {
-		f.sparePrefix = names.SparePrefix(w.key.Name)
+		f.sparePrefix = names.SparePrefix(w.name)
 	}
 	f.storedGroups = m.readGroups(ctx, w.key, f.sparePrefix, listed, !w.needsStoredSpec())
 	if len(f.spares) == 0 && !slices.ContainsFunc(w.roles, Role.isListed) {
@@ -108,7 +113,7 @@ func (m *Manager) observeAgain(ctx context.Context, w *wanted, f facts) facts {
 // then saves decoding it.
 func (w *wanted) needsStoredSpec() bool {
 	option := w.job.option
-	return w.group == nil || w.job.follows || option.createOnly || option.keepQueueAndPriority ||
+	return w.group == nil || w.job.follows || option.createOnly || option.keepQueueAndPriority || w.stages != nil ||
 		len(w.inherited) > 0 || slices.ContainsFunc(w.group.Spec.Roles, RoleSpec.isNested)
 }
 
@@ -138,7 +143,7 @@ func (m *Manager) readGroups(ctx context.Context, key types.NamespacedName, spar
 
 // outranksJob reports whether a stored group has a minimum or settings that its next version must respect.
 func outranksJob(stored *PodGroup) bool {
-	return stored != nil && (stored.EvictsPartial || len(stored.Spec.Inherited) > 0)
+	return stored != nil && (stored.EvictsPartial || stored.DeletionTimestamp != nil || len(stored.Spec.Inherited) > 0)
 }
 
 // readSpares also returns those of other owners, whose names the gang cannot use.
@@ -181,12 +186,17 @@ func (m *Manager) observeSet(ctx context.Context, j *job, gangs directory, liste
 	for _, group := range groups {
 		switch i, isWanted := gangs.find(group.Name); {
 		case !isWanted:
-			leftovers = append(leftovers, groupFacts{stored: group, pods: &census.Census{Source: census.FromPods}, now: now})
+			leftovers = append(leftovers, leftover(group, now))
 		case group.Name == j.gangs[i].key.Name:
 			listed[i] = group
 		}
 	}
 	return leftovers, err
+}
+
+// leftover has no pods yet.
+func leftover(group *PodGroup, now time.Time) groupFacts {
+	return groupFacts{stored: group, pods: &census.Census{Source: census.FromPods}, now: now}
 }
 
 // ownGroups returns the owner's groups that are the operator's to keep or delete.

@@ -50,7 +50,7 @@ func (m *Manager) knowsMembers(pods *census.Census) bool {
 // group. It reports whether a live pod of a set names no group.
 func (m *Manager) countPods(j *job, gangs directory, o observed) (hasOutsiders bool) {
 	for role, pods := range j.pods.counts {
-		o.gangs[0].pods.Whole.Add(role, census.Count{Live: pods.Live, Ungated: pods.Live, Bound: pods.Bound, Succeeded: pods.Succeeded, Terminating: pods.Terminating})
+		o.gangs[0].pods.Whole.Add(role, census.Count{Live: pods.Live, Ungated: pods.Live, Bound: pods.Bound, Ready: pods.Bound, Succeeded: pods.Succeeded, Terminating: pods.Terminating})
 	}
 	leftovers := map[string]*census.Census{}
 	for _, leftover := range o.leftovers {
@@ -58,28 +58,34 @@ func (m *Manager) countPods(j *job, gangs directory, o observed) (hasOutsiders b
 	}
 	hasSoleGang := m.hasSoleGang(j)
 	for pod := range j.pods.all() {
-		if j.isOfPredecessor(pod) {
-			continue
-		}
 		read := m.readMember(pod)
+		read.IsForeign = !j.isMember(pod)
 		switch i, found := gangs.find(read.Group); {
 		case leftovers[read.Group] != nil:
 			leftovers[read.Group].AddMember(read)
 		case found || hasSoleGang:
+			read.IsForeign = read.IsForeign || j.gangs[i].hasOutlived(read)
 			read.Role = j.pods.roleOf(pod, j.gangs[i].roles)
 			o.gangs[i].pods.Add(read)
-		case read.Group == "" && census.IsLive(pod):
+		case read.Group == "" && census.IsLive(pod) && !read.IsForeign:
 			hasOutsiders = true
 		}
 	}
 	return hasOutsiders
 }
 
-// isOfPredecessor finds a pod that awaits the garbage collector, which a selector by name still
-// lists. Once it terminates, the job has to wait for it like one of its own.
-func (j *job) isOfPredecessor(pod *corev1.Pod) bool {
+// isMember is also false for a predecessor's pod that awaits the garbage collector, which a selector by name still lists.
+func (j *job) isMember(pod *corev1.Pod) bool {
 	controller := metav1.GetControllerOfNoCopy(pod)
-	return pod.DeletionTimestamp == nil && controller != nil && controller.UID != j.reference.UID && isPredecessor(controller, j.reference)
+	if controller != nil && controller.UID != j.reference.UID && isPredecessor(controller, j.reference) {
+		return false
+	}
+	return j.pods.isMember == nil || j.pods.isMember(pod)
+}
+
+// hasOutlived finds a completion of an earlier run, whose group has gone since.
+func (w *wanted) hasOutlived(pod census.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded && pod.Group != w.key.Name && names.IsOfGang(pod.Group, w.name)
 }
 
 func (m *Manager) readMember(pod *corev1.Pod) census.Pod {
@@ -102,7 +108,7 @@ func (m *Manager) directoryOf(j *job) directory {
 	for i, w := range j.gangs {
 		d[cmp.Or(w.runIDInSet, w.key.Name)] = i
 		if m.splitsReplicas {
-			d[names.SparePrefix(w.key.Name)] = i
+			d[names.SparePrefix(w.name)] = i
 		}
 	}
 	delete(d, "")

@@ -36,6 +36,7 @@ func (m *Manager) reconcile(ctx context.Context, r request) (SetResult, error) {
 	set := SetResult{Results: make([]Result, len(job.gangs)), generation: job.generation}
 	var errs []error
 	for i, w := range job.gangs {
+		w := m.atStage(w, &observed.gangs[i].pods.Whole)
 		f, done := m.decideAndWrite(ctx, w, observed.gangs[i])
 		result, err := m.diagnose(ctx, w, f, done)
 		m.report(w, f, result, err)

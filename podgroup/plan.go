@@ -15,7 +15,7 @@ import (
 	"github.com/gangkit/gangkit/internal/ability"
 )
 
-// A Plan is the group that a gang gets when it runs.
+// A Plan is the group that a gang gets when it starts.
 type Plan struct {
 	// Group is nil if the gang needs none.
 	Group    *PodGroup
@@ -57,7 +57,9 @@ func (m *Manager) dryRun(ctx context.Context, owner client.Object, gang Gang, lo
 	gang.Suspended = false
 	gang.Finished = false
 	w := m.compile(ctx, request{owner: owner, gangs: []Gang{gang}, lookups: lookups, isDryRun: true}).gangs[0]
-	all := m.decide(w, facts{name: w.key.Name, pods: m.newCensus(w, "")})
+	noPods := m.newCensus(w, "")
+	w = m.atStage(w, &noPods.Whole)
+	all := m.decide(w, facts{name: w.key.Name, pods: noPods})
 	if all.own.err != nil {
 		return Plan{}, all.own.err
 	}

@@ -70,7 +70,11 @@ type RoleSpec struct {
 	// MinMember is the role's part of the group's minimum. Those of the roles that
 	// are not late add up to the group's MinMember, unless they are all zero.
 	MinMember int32
-	Late      bool
+	// Late is set while the gang does not wait for the role's pods, and only keeps room for MinMember of them.
+	Late bool
+	// Deferred is the number of pods beyond MinMember for which it keeps room.
+	Deferred int32
+	Varied   bool
 	// PodResources are the effective requests of one pod.
 	PodResources corev1.ResourceList
 	Topology     *Topology

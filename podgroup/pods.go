@@ -14,6 +14,8 @@ type Pods struct {
 	list      iter.Seq[*corev1.Pod]
 	roleLabel string
 	roleFunc  func(*corev1.Pod) string
+	// isMember is nil if all are.
+	isMember func(*corev1.Pod) bool
 	// counts is nil for a list.
 	counts map[string]PodCounts
 }
@@ -51,7 +53,7 @@ func CountsOf(byRole map[string]PodCounts) Pods {
 type PodCounts struct {
 	// Live pods are neither finished nor terminating, like a Job's status.active.
 	Live int32
-	// Bound are the live pods that are known to have a node. A Job's status.ready will do.
+	// Bound are the live pods that are known to have a node. A Job's status.ready will do, and [UntilReady] needs that.
 	Bound int32
 	// Succeeded leaves out pods that have been deleted since, which Volcano no longer counts.
 	Succeeded int32
@@ -64,6 +66,13 @@ type PodCounts struct {
 // which [Result.NewPod] then does not set.
 func (p Pods) WithRoles(roleOf func(*corev1.Pod) string) Pods {
 	p.roleFunc = roleOf
+	return p
+}
+
+// WithMembers is for pods that were found by their labels, which anyone can copy. Those for which isMember is false
+// never count towards the gang. Pass them all the same: the scheduler counts those that name the group.
+func (p Pods) WithMembers(isMember func(*corev1.Pod) bool) Pods {
+	p.isMember = isMember
 	return p
 }
 

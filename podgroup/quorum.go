@@ -1,6 +1,8 @@
 package podgroup
 
 import (
+	"slices"
+
 	"github.com/gangkit/gangkit/internal/census"
 )
 
@@ -9,13 +11,13 @@ func (m *Manager) quorumOf(spec *Spec, roles []Role) census.Quorum {
 	q := census.Quorum{
 		Size:   spec.MinMember,
 		Shares: make([]census.Share, len(spec.Roles)),
-		ByRole: spec.NeedsRoleMinimums || m.description.Has(FeatureRoleMinimums),
+		ByRole: spec.NeedsRoleMinimums || (m.description.Has(FeatureRoleMinimums) && !spec.hasVariedRole()),
 	}
 	allAreLate := spec.earlyPods() == 0
 	for i, role := range spec.Roles {
 		q.Shares[i] = census.Share{
 			Role: role.Name, Replicas: role.Replicas, Least: role.MinMember, Most: role.MinMember,
-			IsLate: role.Late && !allAreLate, InWaves: roles[i].Remaining != nil,
+			IsLate: role.Late && !allAreLate, InWaves: roles[i].replacesSucceeded(),
 		}
 		if allAreLate { // then any one pod will do
 			q.Shares[i].Most = role.Replicas
@@ -26,6 +28,13 @@ func (m *Manager) quorumOf(spec *Spec, roles []Role) census.Quorum {
 	}
 	return q
 }
+
+func (s *Spec) hasVariedRole() bool {
+	return slices.ContainsFunc(s.Roles, func(role RoleSpec) bool { return role.Varied })
+}
+
+// replacesSucceeded is true of a late role too, whose pods can retire and return, as Spark's executors do.
+func (r *Role) replacesSucceeded() bool { return r.Remaining != nil || r.Late }
 
 func (s SubgroupSpec) counted() census.Subgroup {
 	return census.Subgroup{Roles: s.Roles, Indexes: s.Indexes, Size: s.Size, MinMember: s.MinMember}

@@ -259,7 +259,7 @@ func TestGangThatOnceRanIsRefusedInOneWording(t *testing.T) {
 	l.pods[1].Spec.NodeName = ""
 	for _, wording := range []string{"no room", "still no room", "room: none"} {
 		l.pods[1].Status = refusedPod("", "Unschedulable", wording).Status
-		if got := l.reconcile().Condition().Message; got != "no room" {
+		if got := l.reconcile().Condition().Message; got != "no room. The gang holds nodes meanwhile, and its role worker has 1 of 2 pods bound." {
 			t.Errorf("got %q", got)
 		}
 	}

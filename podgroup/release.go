@@ -22,7 +22,7 @@ type ReleaseOption struct {
 func Only(names ...string) ReleaseOption { return ReleaseOption{names: names, only: true} }
 
 // Except keeps the groups named, and so prunes those that are no longer wanted. Here and in
-// Only, a gang's name also stands for the groups of its spare replicas.
+// Only, a gang's name also stands for the groups of its runs and spare replicas.
 func Except(names ...string) ReleaseOption { return ReleaseOption{names: names} }
 
 // selectorOf returns a test for the names of the groups to release.
@@ -37,11 +37,11 @@ func selectorOf(options []ReleaseOption) func(group string) bool {
 			isNarrowed = true
 		}
 		for _, name := range option.names {
-			listed.Insert(name, names.SparePrefix(name))
+			listed.Insert(name, names.SparePrefix(name), names.RunPrefix(name))
 		}
 	}
 	return func(group string) bool {
-		prefix := cmp.Or(names.PrefixOfSpare(group), group)
+		prefix := cmp.Or(names.PrefixOfSpare(group), names.PrefixOfRun(group), group)
 		return !except.HasAny(group, prefix) && (!isNarrowed || only.HasAny(group, prefix))
 	}
 }

@@ -53,7 +53,7 @@ type Reason string
 
 // Reasons of a gang that does not wait.
 const (
-	// ReasonScheduled means that the gang's minimum is bound.
+	// ReasonScheduled means that every pod which the gang needs by now is bound.
 	ReasonScheduled Reason = "Scheduled"
 	// ReasonNotRequired means that gang scheduling is off, or the job has no pods.
 	ReasonNotRequired Reason = "NotRequired"

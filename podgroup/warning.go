@@ -21,8 +21,8 @@ type WarningReason string
 const (
 	// WarningUnsupported means that a setting was dropped because the backend lacks its feature.
 	WarningUnsupported WarningReason = "Unsupported"
-	// WarningIgnored means that a setting has no effect: another overrides it, or the job has no
-	// gang. With [Options.Strict], or for a required topology, a job that has not started is refused.
+	// WarningIgnored means that a setting has no effect: another overrides it, the job has no gang, or no room can be kept
+	// for later pods. With [Options.Strict], or for a required topology, a job that has not started is refused.
 	WarningIgnored WarningReason = "Ignored"
 	// WarningInvalid means that a setting is not valid. A job that has not started is refused.
 	WarningInvalid WarningReason = "Invalid"

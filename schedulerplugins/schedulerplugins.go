@@ -76,7 +76,8 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 			Features: []podgroup.Feature{
 				podgroup.FeatureStorage, podgroup.FeatureUpdate, podgroup.FeatureMinResources, podgroup.FeatureScheduleTimeout,
 			},
-			SiblingPhrases: []string{"rejection in", "enough sibling pods"},
+			CountsTerminatingPods: true,
+			SiblingPhrases:        []string{"rejection in", "enough sibling pods"},
 		},
 		Version: v1alpha1.SchemeGroupVersion,
 		Fields: map[string]podgroup.Feature{

@@ -1,6 +1,7 @@
 package volcano
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -12,7 +13,7 @@ import (
 
 var (
 	shortOfMinimum = regexp.MustCompile(`^(\d+)/\d+ tasks in gang unschedulable`)
-	withoutCause   = regexp.MustCompile(`^(\d+)/\d+ tasks in gang unschedulable: pod group is not ready, [\w ,]+; Pending: \d+ Unschedulable$`)
+	withoutCause   = regexp.MustCompile(`^(?:(\d+)/\d+ tasks in gang unschedulable: pod group is not|pod group is) ready, [\w ,]+; Pending: (?:\d+ Schedulable, )?(\d+) Unschedulable$`)
 	overQuota      = regexp.MustCompile(`^resource quota insufficient, requested: (.*), used: (.*), limited: (.*)$`)
 	missingQueue   = regexp.MustCompile(`unable to find queue: .*?"([^"]+)" not found`)
 	closedQueue    = regexp.MustCompile("queue `([^`]+)` status is `([^`]*)`")
@@ -36,6 +37,9 @@ func (*backend) Interpret(request podgroup.InterpretRequest) string {
 	if queue := closedQueue.FindStringSubmatch(message); queue != nil {
 		return cause.QueueClosed(queue[1], queue[2])
 	}
+	if strings.Contains(message, "once resource is released") {
+		return cause.Sentence("Waiting for terminating pods to leave the room that the gang will get")
+	}
 	return interpretPlacement(spec, message, groupMessage)
 }
 
@@ -57,7 +61,7 @@ func interpretQuota(requestedDump, usedDump, hardDump string) string {
 func interpretPlacement(spec *podgroup.Spec, message, groupMessage string) string {
 	shortage := cause.Shortage{Details: cause.Clauses(cause.FrameworkTallies(message), nodeReason)}
 	if counts := withoutCause.FindStringSubmatch(message); counts != nil {
-		return cause.Sentence("Waiting for the scheduler to place "+cause.Count(cause.Number(counts[1]), "more pod"), "it names no node, so check the queue's share of the cluster")
+		return cause.Sentence("Waiting for the scheduler to place "+cause.Count(cause.Number(cmp.Or(counts[1], counts[2])), "more pod"), "it names no node, so the cluster is full, or the queue's share of it")
 	}
 	if shortage.Details == nil {
 		return ""

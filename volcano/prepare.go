@@ -44,6 +44,12 @@ func (b *backend) Prepare(group *podgroup.PodGroup) ([]podgroup.Warning, error) 
 func warnOfTemplates(spec *podgroup.Spec) (warnings []podgroup.Warning) {
 	for i := range spec.Roles {
 		role := &spec.Roles[i]
+		if spec.NeedsRoleMinimums && !namesTask(role) && role.MinMember > 0 && !role.Late {
+			warnings = append(warnings, podgroup.Warning{
+				Reason: podgroup.WarningIgnored, Field: fmt.Sprintf("roles[%d].minMember", i), Feature: podgroup.FeatureRoleMinimums,
+				Message: "Volcano is not told the role of pods that vary, so other pods can take their place in the minimum",
+			})
+		}
 		if role.Template == nil {
 			continue
 		}

@@ -39,7 +39,7 @@ func (o Options) encode(spec *podgroup.Spec) v1beta1.PodGroupSpec {
 		if role.Late {
 			share = 0
 		}
-		if share > 0 {
+		if share > 0 && namesTask(&role) {
 			native.MinTaskMember[role.Name] = share
 		}
 		// Volcano has no level for a role. All of its pods have the same task, and so make one subgroup.
@@ -74,7 +74,7 @@ func encodePolicy(subgroup podgroup.SubgroupSpec) v1beta1.SubGroupPolicySpec {
 func addQuotaKeys(total corev1.ResourceList, spec *podgroup.Spec) {
 	var pods int64
 	for _, role := range spec.Roles {
-		pods += int64(min(role.MinMember, cmp.Or(role.Replicas, role.MinMember))) // a share also covers earlier waves
+		pods += int64(min(role.MinMember+role.Deferred, cmp.Or(role.Replicas, role.MinMember))) // a share also covers earlier waves
 	}
 	added := corev1.ResourceList{
 		corev1.ResourcePods: *resource.NewQuantity(pods, resource.DecimalSI),

@@ -64,6 +64,7 @@ var _ interface {
 	podgroup.Preparer
 	podgroup.Explainer
 	podgroup.Interpreter
+	podgroup.Acknowledger
 	podgroup.MemberReader
 	podgroup.SettingsDecorator
 } = (*backend)(nil)
@@ -86,11 +87,12 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 	b := &backend{options: options}
 	b.Store = store.New(cluster, store.Kind[v1beta1.PodGroupSpec, v1beta1.PodGroupStatus]{
 		Description: podgroup.Description{
-			Name:                Name,
-			SchedulerName:       options.SchedulerName,
-			Features:            features,
-			CountsSucceededPods: true,
-			PreemptionNeeds:     "the actions in Volcano's configuration must include gangpreempt or preempt, which the default lacks",
+			Name:                  Name,
+			SchedulerName:         options.SchedulerName,
+			Features:              features,
+			CountsSucceededPods:   true,
+			ReservesOnlyAtMinimum: true,
+			PreemptionNeeds:       "the actions in Volcano's configuration must include gangpreempt or preempt, which the default lacks",
 			Rules: []rbacv1.PolicyRule{
 				{APIGroups: []string{v1beta1.GroupName}, Resources: []string{"queues"}, Verbs: []string{"get"}},
 				{APIGroups: []string{corev1.GroupName}, Resources: []string{"events"}, Verbs: []string{"list"}},
@@ -135,10 +137,14 @@ func (b *backend) Decorate(template *corev1.PodTemplateSpec, member podgroup.Mem
 		decorate.SchedulerName(b.options.SchedulerName, member.SchedulerPolicy),
 		decorate.Annotation(v1beta1.KubeGroupNameAnnotationKey, member.Group.Name),
 	}
-	if task := strings.ToLower(member.Role); !b.options.OmitRoles && task != "" {
+	var role *podgroup.RoleSpec
+	if member.Spec != nil {
+		role = member.Spec.Role(member.Role)
+	}
+	if task := strings.ToLower(member.Role); !b.options.OmitRoles && task != "" && namesTask(role) {
 		// Whatever the template says, the task must be the one that minTaskMember names.
 		edits = append(edits, decorate.ReplaceAnnotation(taskKey, task))
-		if member.Spec != nil && hasPolicy(member.Spec.Role(task)) {
+		if hasPolicy(role) {
 			// A subgroup policy selects by labels alone.
 			edits = append(edits, decorate.Label(taskKey, task))
 		}
@@ -157,3 +163,6 @@ func (*backend) ReadMember(pod *corev1.Pod) (group, role string) {
 func hasPolicy(role *podgroup.RoleSpec) bool {
 	return role != nil && (role.Subgroup != nil || role.Topology != nil)
 }
+
+// namesTask is false for pods that differ. Volcano does not try a node for a pod if it has refused another of the same task.
+func namesTask(role *podgroup.RoleSpec) bool { return role == nil || !role.Varied || hasPolicy(role) }

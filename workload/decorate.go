@@ -68,11 +68,27 @@ func (w *Workload) Decorate(ctx context.Context, gangs *podgroup.Manager) (warni
 	return warnings, w.replaceTemplates(func(t *template) *corev1.PodTemplateSpec { return decorated[t.role] })
 }
 
+// CopyDecoration gives the templates of the object that was read the very decoration that a stored version of it has. Use it in
+// place of [Workload.Decorate] for an object that is built anew and applied over that one, so that no pod is rolled.
+func (w *Workload) CopyDecoration(stored *Workload) error {
+	decorated := map[string]*corev1.PodTemplateSpec{}
+	for i, t := range w.templates {
+		if i >= len(stored.templates) || stored.templates[i].role != t.role {
+			return contract.Invalid(field.NotFound(field.NewPath(t.path), "a stored template of the role "+t.role))
+		}
+		decorated[t.role] = t.without.DeepCopy()
+		if err := undo.Repeat(decorated[t.role], stored.templates[i].stored); err != nil {
+			return err
+		}
+	}
+	return w.replaceTemplates(func(t *template) *corev1.PodTemplateSpec { return decorated[t.role] })
+}
+
 // sampleGangs is [Workload.Gangs] with one gang for all the replicas of a LeaderWorkerSet.
 func (w *Workload) sampleGangs() ([]podgroup.Gang, error) {
 	wanted, err := w.Gangs()
 	if set, ok := w.kind.(*leaderWorkerSet); ok && err == nil {
-		return []podgroup.Gang{set.gang(w, anyReplica, set.asSpecified(w))}, nil
+		return []podgroup.Gang{set.layout(w).gang(w, anyReplica, set.asSpecified(w))}, nil
 	}
 	return wanted, err
 }
@@ -93,6 +109,25 @@ func (w *Workload) Undecorate() error {
 		w.object.SetAnnotations(labels.Merge(w.object.GetAnnotations(), labels.Set{undecoratedAnnotation: string(w.object.GetUID())}))
 	}
 	return w.replaceTemplates(func(t *template) *corev1.PodTemplateSpec { return t.without })
+}
+
+// Relax is for a decorated workload that nobody will reconcile again. Its templates go on naming groups, and a pod whose
+// group is missing is never scheduled. So it creates those that are, with a minimum of one. Repeat it until it is done.
+func (w *Workload) Relax(ctx context.Context, gangs *podgroup.Manager) (done bool, _ error) {
+	wanted, _ := w.sampleGangs() // one that is invalid has its names too
+	for _, gang := range wanted {
+		gang.Suspended = false
+		gang.MinMember = nil
+		gang.OmitResources = true
+		for i, role := range gang.Roles {
+			gang.Roles[i] = podgroup.Role{Name: role.Name, Replicas: 1, MinMember: new(int32(0)), Template: role.Template, Varied: role.Varied}
+		}
+		state, err := gangs.Reconcile(ctx, w.object, gang, podgroup.CountsOf(nil), podgroup.CreateOnly(), podgroup.WithoutDelay())
+		if err := cmp.Or(err, state.Refusal); err != nil || state.Status.Reason == podgroup.ReasonGroupTerminating {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 // replaceTemplates copies only the fields that decoration can be in, and so keeps those that are newer than the Go types.

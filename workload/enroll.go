@@ -66,28 +66,40 @@ func (w *Workload) Enrolled() bool {
 // hasGang reports whether the workload's new pods join a group.
 func (w *Workload) hasGang() bool { return w.Decorated() || (w.OptedIn() && w.Enrolled()) }
 
-// AdmitPod is [podgroup.Manager.AdmitPod] for a new pod of an enrolled workload.
-func (w *Workload) AdmitPod(ctx context.Context, gangs *podgroup.Manager, children Children, pod *corev1.Pod) error {
+// AdmitPod is [podgroup.Manager.AdmitPod] for a new pod of an enrolled workload. It gives no group to
+// a pod that is not the workload's, that has one from elsewhere, or whose siblings have.
+func (w *Workload) AdmitPod(ctx context.Context, gangs *podgroup.Manager, children Children, pod *corev1.Pod) (needsGate bool, _ error) {
+	isMember := w.kind.members(w, children)
+	if !isMember(pod) {
+		return false, nil
+	}
 	admitted := pod.DeepCopy()
-	part := w.kind.partOf(admitted)
-	role := w.kind.roleOf(admitted)
 	metav1.SetMetaDataAnnotation(&admitted.ObjectMeta, keys.Workload, w.identity())
-	siblings := without(children.Pods, func(sibling *corev1.Pod) bool { return w.kind.partOf(sibling) != part })
-	children.Pods = siblings
-	if w.object.GetKind() == leaderWorkerSetKind { // its gangs follow from its pods, so the new one must be among them
-		metav1.SetMetaDataLabel(&admitted.ObjectMeta, roleLabel, role)
-		children.Pods = append(slices.Clip(siblings), *admitted)
+	part := w.kind.partOf(admitted)
+	name := w.groupName(part)
+	if group, _ := gangs.GroupOf(pod); group != "" || pod.Spec.SchedulingGroup != nil {
+		*pod = *admitted // so that Reconcile knows to stand aside
+		return false, nil
+	}
+	siblings := pick(children.Pods, func(sibling *corev1.Pod) bool { return w.kind.partOf(sibling) == part && isMember(sibling) })
+	if w.strays(gangs, siblings)[name] != nil {
+		return false, nil
 	}
 
-	wanted, roleLabel, _ := w.kind.current(w, children)
-	name := w.groupName(part)
+	role := w.kind.roleOf(admitted)
+	if w.object.GetKind() == leaderWorkerSetKind {
+		metav1.SetMetaDataLabel(&admitted.ObjectMeta, roleLabel, role)
+	}
+	// The gangs of a LeaderWorkerSet follow from its pods, so the new one must be among them.
+	wanted, roleLabel, _ := w.currentGangs(append(slices.Clip(siblings), admitted), children.Jobs)
 	i := slices.IndexFunc(wanted, func(gang podgroup.Gang) bool { return gang.Name == name })
 	if i < 0 {
-		return contract.Invalid(field.Invalid(field.NewPath("metadata", "labels"), part, "names no part of "+w.identity()))
+		return false, contract.Invalid(field.Invalid(field.NewPath("metadata", "labels"), part, "names no part of "+w.identity()))
 	}
-	if err := gangs.AdmitPod(ctx, w.object, wanted[i], podgroup.PodsOf(siblings, roleLabel), admitted, role); err != nil {
-		return w.locateError(wanted[i], err)
+	needsGate, err := gangs.AdmitPod(ctx, w.object, wanted[i], podgroup.PodsOf(siblings, roleLabel), admitted, role, w.withOwnOptions(gangs, nil)...)
+	if err != nil {
+		return false, w.locateError(wanted[i], err)
 	}
 	*pod = *admitted
-	return nil
+	return needsGate, nil
 }

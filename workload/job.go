@@ -2,9 +2,6 @@ package workload
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
-	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -38,62 +35,20 @@ func validateJob(path string, spec *batchv1.JobSpec) error {
 	return cmp.Or(notNegative(path+".parallelism", spec.Parallelism), notNegative(path+".completions", spec.Completions))
 }
 
-// podsToRun returns how many pods the Job controller wants, once so many completions are done.
-// A Job with no completions starts no pod after one has succeeded, and needs no such count.
-func podsToRun(spec *batchv1.JobSpec, done int32) int32 {
-	pods := ptr.Deref(spec.Parallelism, 1)
-	if spec.Completions != nil {
-		pods = min(pods, max(*spec.Completions-done, 0))
-	}
-	return pods
-}
-
-func (j *job) gang(w *Workload, done int32) podgroup.Gang {
-	role := podgroup.Role{Name: "worker", Replicas: podsToRun(&j.spec, done), Template: w.templates[0].without}
-	if j.spec.Completions != nil {
-		role.Remaining = new(role.Replicas)
-	}
-	gang := w.newGang("", role)
+func (j *job) gang(w *Workload, pods int32) podgroup.Gang {
+	gang := w.newGang("", podgroup.Role{Name: "worker", Replicas: pods, Remaining: &pods, Template: w.templates[0].without})
 	gang.Suspended = ptr.Deref(j.spec.Suspend, false) && !w.isDelayed()
 	return gang
 }
 
 func (j *job) planned(w *Workload) ([]podgroup.Gang, error) {
-	return []podgroup.Gang{j.gang(w, 0)}, nil
+	return []podgroup.Gang{j.gang(w, podsAtFirst(&j.spec))}, nil
 }
 
-func (j *job) current(w *Workload, children Children) ([]podgroup.Gang, string, error) {
-	var seen int32
-	for i := range children.Pods {
-		if children.Pods[i].Status.Phase == corev1.PodSucceeded {
-			seen++
-		}
-	}
-	gang := j.gang(w, completionsDone(&j.status, seen))
-	gang.Finished = slices.ContainsFunc(j.status.Conditions, func(c batchv1.JobCondition) bool {
-		return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
-	})
+func (j *job) current(w *Workload, members []*corev1.Pod, _ []batchv1.Job) ([]podgroup.Gang, string, error) {
+	gang := j.gang(w, podsToRun(&j.spec, &j.status, members))
+	gang.Finished = hasEnded(&j.status)
 	return []podgroup.Gang{gang}, "", nil
-}
-
-// completionsDone also takes the succeeded pods that exist, since the status lags behind them.
-func completionsDone(status *batchv1.JobStatus, succeededPods int32) int32 {
-	succeeded := status.Succeeded + int32(len(ptr.Deref(status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{}).Succeeded))
-	return max(succeeded, succeededPods) + countIndexes(ptr.Deref(status.FailedIndexes, ""))
-}
-
-// countIndexes takes a list such as "1,3-5".
-func countIndexes(list string) (count int32) {
-	for interval := range strings.SplitSeq(list, ",") {
-		var first, last int32
-		switch numbers, _ := fmt.Sscanf(interval, "%d-%d", &first, &last); numbers {
-		case 1:
-			count++
-		case 2:
-			count += last - first + 1
-		}
-	}
-	return count
 }
 
 func (w *Workload) isDelayed() bool { return w.object.GetAnnotations()[delayedAnnotation] != "" }

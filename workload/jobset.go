@@ -12,10 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
 	"github.com/gangkit/gangkit/internal/backend/contract"
+	"github.com/gangkit/gangkit/internal/census"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -25,6 +27,7 @@ const (
 	replicatedJobLabel = "jobset.sigs.k8s.io/replicatedjob-name"
 	jobIndexLabel      = "jobset.sigs.k8s.io/job-index"
 	attemptLabel       = "jobset.sigs.k8s.io/restart-attempt"
+	jobSetUIDLabel     = "jobset.sigs.k8s.io/jobset-uid"
 )
 
 const maxReplicatedJobs = 1000
@@ -32,6 +35,9 @@ const maxReplicatedJobs = 1000
 type jobSet struct {
 	jobSetSpec
 	jobSetStatus
+	// positions are those of the replicated jobs, by name. parts has the part of each, by position.
+	positions map[string]int
+	parts     []string
 }
 
 type jobSetSpec struct {
@@ -40,6 +46,7 @@ type jobSetSpec struct {
 	StartupPolicy  struct {
 		Order string `json:"startupPolicyOrder"`
 	} `json:"startupPolicy"`
+	Claims []struct{} `json:"volumeClaimPolicies"`
 }
 
 type replicatedJob struct {
@@ -80,30 +87,35 @@ func readJobSet(w *Workload) (kind, error) {
 		return nil, contract.Invalid(field.TooMany(list, len(spec.ReplicatedJobs), maxReplicatedJobs))
 	}
 	raw, _, _ := unstructured.NestedFieldNoCopy(w.object.Object, "spec", "replicatedJobs")
-	earlier := map[string]bool{}
+	s := &jobSet{jobSetSpec: spec, jobSetStatus: status, positions: map[string]int{}}
 	for i := range spec.ReplicatedJobs {
 		job, at := &spec.ReplicatedJobs[i], list.Index(i)
 		parent, _ := raw.([]any)[i].(map[string]any)
 		t := template{role: job.Name, path: at.String() + ".template.spec.template", countPath: at.String() + ".replicas", stored: &job.Template.Spec.Template}
 		t.rawJob, _ = parent["template"].(map[string]any)
-		if err := cmp.Or(job.validate(at, earlier), w.addTemplate(t, parent, "template", "spec", "template")); err != nil {
+		if err := cmp.Or(job.validate(at, s.positions), w.addTemplate(t, parent, "template", "spec", "template")); err != nil {
 			return nil, err
 		}
-		earlier[job.Name] = true
+		s.positions[job.Name] = i
+		job.applyDefaults()
+		if i > 0 && spec.StartupPolicy.Order == "InOrder" {
+			job.DependsOn = append(job.DependsOn, dependency{Name: spec.ReplicatedJobs[i-1].Name, Status: string(podgroup.UntilReady)})
+		}
 	}
-	return &jobSet{spec, status}, nil
+	s.parts = s.divide(w)
+	return s, nil
 }
 
-func (j *replicatedJob) validate(at *field.Path, earlier map[string]bool) error {
-	if earlier[j.Name] {
+func (j *replicatedJob) validate(at *field.Path, earlier map[string]int) error {
+	if _, found := earlier[j.Name]; found {
 		return contract.Invalid(field.Duplicate(at.Child("name"), j.Name))
 	}
 	for i, needed := range j.DependsOn {
-		if !earlier[needed.Name] {
+		if _, found := earlier[needed.Name]; !found {
 			return contract.Invalid(field.Invalid(at.Child("dependsOn").Index(i).Child("name"), needed.Name, "must name an earlier replicated job"))
 		}
 	}
-	if pods := int64(j.jobs()) * int64(podsToRun(&j.Template.Spec, 0)); pods > math.MaxInt32 {
+	if pods := int64(j.jobs()) * int64(podsAtFirst(&j.Template.Spec)); pods > math.MaxInt32 {
 		return contract.Invalid(field.Invalid(at.Child("replicas"), j.jobs(), fmt.Sprintf("must give at most %d pods", math.MaxInt32)))
 	}
 	return cmp.Or(notNegative(at.String()+".replicas", j.Replicas), validateJob(at.String()+".template.spec", &j.Template.Spec))
@@ -111,60 +123,147 @@ func (j *replicatedJob) validate(at *field.Path, earlier map[string]bool) error 
 
 func (j *replicatedJob) jobs() int32 { return ptr.Deref(j.Replicas, 1) }
 
-// startsInSteps reports whether some Jobs wait for others, and so cannot be in one gang with them.
-func (s *jobSet) startsInSteps() bool {
-	return s.StartupPolicy.Order == "InOrder" || slices.ContainsFunc(s.ReplicatedJobs, func(job replicatedJob) bool { return len(job.DependsOn) > 0 })
+// applyDefaults does to the template what JobSet's webhook and the API server do to its Jobs.
+func (j *replicatedJob) applyDefaults() {
+	spec := &j.Template.Spec
+	if spec.Completions == nil && spec.Parallelism == nil {
+		spec.Completions = new(int32(1))
+	}
+	spec.CompletionMode = cmp.Or(spec.CompletionMode, new(batchv1.IndexedCompletion))
 }
 
-func (s *jobSet) partOf(pod *corev1.Pod) string {
-	if s.startsInSteps() {
-		return s.roleOf(pod)
+// placement reports whether each Job gets a domain of its own, and whether its other pods are then refused until its first is bound.
+func (j *replicatedJob) placement(w *Workload) (isExclusive, followsLeader bool) {
+	for _, annotations := range []map[string]string{w.object.GetAnnotations(), j.Template.Annotations} {
+		if annotations["alpha.jobset.sigs.k8s.io/exclusive-topology"] != "" {
+			_, isByNodeSelector := annotations["alpha.jobset.sigs.k8s.io/node-selector"]
+			isExclusive = true
+			followsLeader = followsLeader || !isByNodeSelector
+		}
 	}
-	return ""
+	return isExclusive, followsLeader
 }
+
+func (s *jobSet) partOf(pod *corev1.Pod) string { return s.parts[s.positions[s.roleOf(pod)]] }
 
 func (s *jobSet) roleOf(pod *corev1.Pod) string { return pod.Labels[replicatedJobLabel] }
 
-// gangs takes the completions that are done, by replicated job and job index.
-func (s *jobSet) gangs(w *Workload, done map[string]map[string]int32) (gangs []podgroup.Gang) {
-	var roles []podgroup.Role
-	for i := range s.ReplicatedJobs {
-		roles = append(roles, s.role(w, i, done[s.ReplicatedJobs[i].Name]))
+// members goes by the UID of a pod's Job. One that is not among the Jobs must have a name that the JobSet gives.
+func (s *jobSet) members(w *Workload, children Children) func(*corev1.Pod) bool {
+	jobs := children.Jobs
+	name := w.object.GetName()
+	uid := w.object.GetUID()
+	isOwn := make(map[types.UID]bool, len(jobs))
+	for i := range jobs {
+		isOwn[jobs[i].UID] = isControlledBy(&jobs[i], uid)
 	}
-	if !s.startsInSteps() {
-		gangs = append(gangs, w.newGang("", roles...))
-		roles = nil
+	return func(pod *corev1.Pod) bool {
+		job := controllerName(pod, batchv1.GroupName, jobKind)
+		if job == "" || !s.isOfThisAttempt(&pod.ObjectMeta) {
+			return false
+		}
+		if own, isKnown := isOwn[metav1.GetControllerOfNoCopy(pod).UID]; isKnown {
+			return own
+		}
+		return job == name+"-"+s.roleOf(pod)+"-"+pod.Labels[jobIndexLabel] && cmp.Or(types.UID(pod.Labels[jobSetUIDLabel]), uid) == uid
 	}
-	for _, role := range roles {
-		gangs = append(gangs, w.newGang(role.Name, role))
+}
+
+func (s *jobSet) isOfThisAttempt(child *metav1.ObjectMeta) bool {
+	attempt, _ := strconv.Atoi(child.Labels[attemptLabel])
+	_, isKnown := s.positions[child.Labels[replicatedJobLabel]]
+	return isKnown && attempt >= s.Restarts
+}
+
+// A child is what exists of one of a JobSet's Jobs.
+type child struct {
+	// job is nil if it is not known.
+	job  *batchv1.Job
+	pods []*corev1.Pod
+}
+
+// children returns those of each replicated job, by their index.
+func (s *jobSet) children(w *Workload, members []*corev1.Pod, jobs []batchv1.Job) []map[string]*child {
+	all := make([]map[string]*child, len(s.ReplicatedJobs))
+	childOf := func(labels map[string]string) *child {
+		position := s.positions[labels[replicatedJobLabel]]
+		index := labels[jobIndexLabel]
+		if all[position] == nil {
+			all[position] = map[string]*child{}
+		}
+		if all[position][index] == nil {
+			all[position][index] = &child{}
+		}
+		return all[position][index]
 	}
-	for i := range gangs {
-		gangs[i].Suspended = s.Suspend
+	for _, pod := range members {
+		if pod.DeletionTimestamp == nil {
+			c := childOf(pod.Labels)
+			c.pods = append(c.pods, pod)
+		}
 	}
-	return gangs
+	uid := w.object.GetUID()
+	for i := range jobs {
+		if job := &jobs[i]; job.DeletionTimestamp == nil && isControlledBy(job, uid) && s.isOfThisAttempt(&job.ObjectMeta) {
+			childOf(job.Labels).job = job
+		}
+	}
+	return all
+}
+
+func (c *child) podsToRun(template *batchv1.JobSpec) int32 {
+	switch {
+	case c.job == nil:
+		return podsToRun(template, &batchv1.JobStatus{}, c.pods)
+	case hasFailed(&c.job.Status): // it is run again, unless the whole JobSet fails
+		return podsAtFirst(template)
+	default:
+		return podsToRun(&c.job.Spec, &c.job.Status, c.pods)
+	}
+}
+
+// hasBegun is false for a Job that a suspended JobSet has created ahead of its turn.
+func (c *child) hasBegun() bool { return len(c.pods) > 0 || !ptr.Deref(c.job.Spec.Suspend, false) }
+
+// followersToCome is the number of its pods that exclusive placement refuses for now.
+func (c *child) followersToCome(toRun int32) int32 {
+	var followers int32
+	for _, pod := range c.pods {
+		index, _ := indexOf(pod)
+		if index == 0 && pod.Spec.NodeName != "" && pod.Status.Phase != corev1.PodFailed {
+			return 0
+		}
+		if index > 0 && census.IsLive(pod) {
+			followers++
+		}
+	}
+	return max(toRun-1-followers, 0)
 }
 
 // role counts Job by Job, since each has its own completions.
-func (s *jobSet) role(w *Workload, i int, doneByJob map[string]int32) podgroup.Role {
+func (s *jobSet) role(w *Workload, i int, children map[string]*child) podgroup.Role {
 	job := &s.ReplicatedJobs[i]
-	spec := &job.Template.Spec
-	role := podgroup.Role{Name: job.Name, Replicas: job.jobs() * podsToRun(spec, 0), Template: w.templates[i].without}
-	var finished int32
-	if spec.Completions != nil {
-		for _, done := range doneByJob {
-			if role.Replicas -= podsToRun(spec, 0) - podsToRun(spec, done); podsToRun(spec, done) == 0 {
-				finished++
-			}
+	var pods, followers, ended int32
+	for _, c := range children {
+		toRun := c.podsToRun(&job.Template.Spec)
+		pods += toRun
+		followers += c.followersToCome(toRun)
+		if toRun == 0 {
+			ended++
 		}
-		unseen := max(s.countsOf(job.Name).Succeeded-finished, 0) // Jobs that have been deleted since
-		role.Replicas, finished = max(role.Replicas-unseen*podsToRun(spec, 0), 0), finished+unseen
-		role.Remaining = new(role.Replicas)
 	}
-	// With exclusive placement, JobSet refuses a Job's other pods until its first is bound.
-	for _, annotations := range []map[string]string{w.object.GetAnnotations(), job.Template.Annotations} {
-		if _, byNodeSelector := annotations["alpha.jobset.sigs.k8s.io/node-selector"]; annotations["alpha.jobset.sigs.k8s.io/exclusive-topology"] != "" && !byNodeSelector {
-			role.MinMember = new(min(max(job.jobs()-finished, 0), role.Replicas))
-		}
+	// The others have yet to be created, or have succeeded and been deleted since.
+	deleted := max(s.countsOf(job.Name).Succeeded-ended, 0)
+	toCreate := max(job.jobs()-int32(len(children))-deleted, 0)
+	each := podsAtFirst(&job.Template.Spec)
+	pods += toCreate * each
+	followers += toCreate * max(each-1, 0)
+
+	t := w.templates[i]
+	isExclusive, followsLeader := job.placement(w)
+	role := podgroup.Role{Name: job.Name, Replicas: pods, Remaining: &pods, Template: t.without, Varied: w.isVaried(t, isExclusive || len(s.Claims) > 0)}
+	if followsLeader && each > 1 {
+		role.Deferred = &followers
 	}
 	return role
 }
@@ -176,52 +275,45 @@ func (s *jobSet) countsOf(name string) jobCounts {
 	return jobCounts{}
 }
 
-// isDue reports whether the JobSet controller would create a replicated job's Jobs now.
-func (s *jobSet) isDue(i int) bool {
-	needs := s.ReplicatedJobs[i].DependsOn
-	if s.StartupPolicy.Order == "InOrder" && i > 0 {
-		needs = []dependency{{Name: s.ReplicatedJobs[i-1].Name}}
-	}
-	return !slices.ContainsFunc(needs, func(needed dependency) bool {
-		counts, job := s.countsOf(needed.Name), slices.IndexFunc(s.ReplicatedJobs, func(job replicatedJob) bool { return job.Name == needed.Name })
-		if needed.Status != "Complete" {
-			counts.Succeeded += counts.Ready + counts.Failed
+// gangs takes whether the Jobs of each replicated job can exist by now.
+func (s *jobSet) gangs(w *Workload, children []map[string]*child, isDue []bool) (gangs []podgroup.Gang) {
+	roles := map[string][]podgroup.Role{}
+	hasDueRole := map[string]bool{}
+	var parts []string
+	for i, part := range s.parts {
+		role := s.role(w, i, children[i])
+		for _, needed := range s.ReplicatedJobs[i].DependsOn {
+			if s.parts[s.positions[needed.Name]] == part {
+				role.After = append(role.After, podgroup.Dependency{Role: needed.Name, Until: needed.until()})
+			} else if !isDue[i] {
+				role.MinMember = new(int32(0)) // it waits for another gang to complete
+			}
 		}
-		return counts.Succeeded < s.ReplicatedJobs[job].jobs()
-	})
+		if roles[part] == nil {
+			parts = append(parts, part)
+		}
+		roles[part] = append(roles[part], role)
+		hasDueRole[part] = hasDueRole[part] || isDue[i]
+	}
+	for _, part := range parts {
+		gang := w.newGang(part, roles[part]...)
+		gang.Suspended = s.Suspend || !hasDueRole[part]
+		gangs = append(gangs, gang)
+	}
+	return gangs
 }
 
 func (s *jobSet) planned(w *Workload) ([]podgroup.Gang, error) {
-	return (&jobSet{jobSetSpec: s.jobSetSpec}).gangs(w, nil), nil
+	asNew := *s
+	asNew.jobSetStatus = jobSetStatus{}
+	return asNew.gangs(w, make([]map[string]*child, len(s.parts)), slices.Repeat([]bool{true}, len(s.parts))), nil
 }
 
-func (s *jobSet) current(w *Workload, children Children) ([]podgroup.Gang, string, error) {
-	done, hasPods := map[string]map[string]int32{}, map[string]bool{}
-	for _, job := range s.ReplicatedJobs {
-		done[job.Name] = map[string]int32{}
-	}
-	isCurrent := func(child *metav1.ObjectMeta) bool {
-		attempt, _ := strconv.Atoi(child.Labels[attemptLabel])
-		return attempt >= s.Restarts && child.DeletionTimestamp == nil && done[child.Labels[replicatedJobLabel]] != nil
-	}
-	for i := range children.Pods {
-		if pod := &children.Pods[i]; isCurrent(&pod.ObjectMeta) {
-			name := pod.Labels[replicatedJobLabel]
-			if hasPods[name] = true; pod.Status.Phase == corev1.PodSucceeded {
-				done[name][pod.Labels[jobIndexLabel]]++
-			}
-		}
-	}
-	for i := range children.Jobs {
-		if job := &children.Jobs[i]; isCurrent(&job.ObjectMeta) {
-			byIndex, index := done[job.Labels[replicatedJobLabel]], job.Labels[jobIndexLabel]
-			byIndex[index] = completionsDone(&job.Status, byIndex[index])
-		}
-	}
-	gangs, inSteps := s.gangs(w, done), s.startsInSteps()
+func (s *jobSet) current(w *Workload, members []*corev1.Pod, jobs []batchv1.Job) ([]podgroup.Gang, string, error) {
+	children := s.children(w, members, jobs)
+	gangs := s.gangs(w, children, s.dueSteps(children))
 	for i := range gangs {
 		gangs[i].Finished = meta.IsStatusConditionTrue(s.Conditions, "Completed") || meta.IsStatusConditionTrue(s.Conditions, "Failed")
-		gangs[i].Suspended = gangs[i].Suspended || (inSteps && !hasPods[s.ReplicatedJobs[i].Name] && !s.isDue(i))
 	}
 	return gangs, replicatedJobLabel, nil
 }

@@ -9,11 +9,15 @@ import (
 	"strconv"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
 	"github.com/gangkit/gangkit/internal/backend/contract"
+	"github.com/gangkit/gangkit/internal/census"
 	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -43,6 +47,9 @@ type leaderWorkerSet struct {
 		Size   *int32                  `json:"size"`
 		Leader *corev1.PodTemplateSpec `json:"leaderTemplate"`
 		Worker corev1.PodTemplateSpec  `json:"workerTemplate"`
+		// These two make the pods of a template differ.
+		Subgroups *struct{}                      `json:"subGroupPolicy"`
+		Claims    []corev1.PersistentVolumeClaim `json:"volumeClaimTemplates"`
 	} `json:"leaderWorkerTemplate"`
 }
 
@@ -71,7 +78,9 @@ func (s *leaderWorkerSet) size() int32 { return ptr.Deref(s.Template.Size, 1) }
 type replica struct {
 	size           int32
 	leader, worker *corev1.PodTemplateSpec
-	leaderIsBound  bool
+	// pods is the number that exist. The workers are created once isLed is set, if they wait for their leader at all.
+	pods  int32
+	isLed bool
 }
 
 func (s *leaderWorkerSet) asSpecified(w *Workload) replica {
@@ -82,13 +91,50 @@ func (s *leaderWorkerSet) asSpecified(w *Workload) replica {
 	return r
 }
 
-func (s *leaderWorkerSet) gang(w *Workload, part string, r replica) podgroup.Gang {
-	// With either, the workers are created only once their leader is placed. From then on the gang waits for all of them.
-	late := !r.leaderIsBound && (s.StartupPolicy == "LeaderReady" || w.object.GetAnnotations()["leaderworkerset.sigs.k8s.io/exclusive-topology"] != "")
-	if r.leader == nil {
-		return w.newGang(part, podgroup.Role{Name: "worker", Replicas: r.size, Template: r.worker, Late: late})
+// leaderStep returns how far a leader must come before its workers are created, or nil if they do not wait.
+func (s *leaderWorkerSet) leaderStep(w *Workload) func(*corev1.Pod) bool {
+	switch {
+	case s.StartupPolicy == "LeaderReady":
+		return census.IsReady
+	case isExclusive(w):
+		return func(leader *corev1.Pod) bool { return leader.Spec.NodeName != "" }
+	default:
+		return nil
 	}
-	return w.newGang(part, podgroup.Role{Name: "leader", Replicas: 1, Template: r.leader}, podgroup.Role{Name: "worker", Replicas: r.size - 1, Template: r.worker, Late: late})
+}
+
+func isExclusive(w *Workload) bool {
+	return w.object.GetAnnotations()["leaderworkerset.sigs.k8s.io/exclusive-topology"] != ""
+}
+
+// A layout is what all the replicas have in common.
+type layout struct {
+	leaderStep func(*corev1.Pod) bool
+	isVaried   bool
+}
+
+func (s *leaderWorkerSet) layout(w *Workload) layout {
+	podsDiffer := isExclusive(w) || s.Template.Subgroups != nil || len(s.Template.Claims) > 0
+	return layout{s.leaderStep(w), w.isVaried(w.templates[0], podsDiffer)}
+}
+
+func (l layout) gang(w *Workload, part string, r replica) podgroup.Gang {
+	// It replaces a pod that has succeeded.
+	role := func(name string, pods int32, template *corev1.PodTemplateSpec) podgroup.Role {
+		return podgroup.Role{Name: name, Replicas: pods, Remaining: &pods, Template: template, Varied: l.isVaried}
+	}
+	roles := []podgroup.Role{role("worker", r.size, r.worker)}
+	if r.leader != nil {
+		roles = []podgroup.Role{role("leader", 1, r.leader), role("worker", r.size-1, r.worker)}
+	}
+	if l.leaderStep != nil && r.size > 1 {
+		deferred := r.size - 1
+		if r.isLed || r.pods >= r.size {
+			deferred = 0
+		}
+		roles[len(roles)-1].Deferred = &deferred
+	}
+	return w.newGang(part, roles...)
 }
 
 func (s *leaderWorkerSet) planned(w *Workload) (gangs []podgroup.Gang, _ error) {
@@ -96,50 +142,82 @@ func (s *leaderWorkerSet) planned(w *Workload) (gangs []podgroup.Gang, _ error) 
 	if replicas > maxReplicas {
 		return nil, contract.Invalid(field.TooMany(field.NewPath("spec", "replicas"), int(replicas), maxReplicas))
 	}
+	shared := s.layout(w)
 	for i := range replicas {
-		gangs = append(gangs, s.gang(w, fmt.Sprint(i, "-revision"), s.asSpecified(w)))
+		gangs = append(gangs, shared.gang(w, fmt.Sprint(i, "-revision"), s.asSpecified(w)))
 	}
 	return gangs, nil
 }
 
+// members goes by the names of the StatefulSets: the leaders' has the set's own, and each of the others its leader's. A pod
+// has nothing of the set's UID. A set that is created again takes over the replicas whose leaders have not been deleted yet.
+func (*leaderWorkerSet) members(w *Workload, children Children) func(*corev1.Pod) bool {
+	name := w.object.GetName()
+	created := w.object.GetCreationTimestamp()
+	takenOver := sets.New[string]()
+	for i := range children.Pods {
+		if pod := &children.Pods[i]; pod.CreationTimestamp.Before(&created) && census.IsLive(pod) {
+			takenOver.Insert(pod.Name)
+		}
+	}
+	return func(pod *corev1.Pod) bool {
+		controller := controllerName(pod, appsv1.GroupName, statefulSetKind)
+		isOlder := !pod.CreationTimestamp.IsZero() && pod.CreationTimestamp.Before(&created)
+		isWorker := controller == name+"-"+pod.Labels[groupIndexLabel]
+		return controller == name || (isWorker && (!isOlder || takenOver.Has(controller)))
+	}
+}
+
 // current goes by the pods. The object has neither its revision nor the templates of older
 // ones, and does not tell which replicas a rollout has added.
-func (s *leaderWorkerSet) current(w *Workload, children Children) (gangs []podgroup.Gang, _ string, _ error) {
-	pods, replicas, indexes := slices.Clone(children.Pods), map[string]replica{}, map[string]bool{}
+func (s *leaderWorkerSet) current(w *Workload, members []*corev1.Pod, _ []batchv1.Job) (gangs []podgroup.Gang, _ string, _ error) {
+	shared := s.layout(w)
+	identity := w.identity()
+	replicas := map[string]replica{}
+	indexes := sets.New[string]()
 	// A webhook may have sized the workers differently, and the total must not change with the order of a list.
-	slices.SortFunc(pods, func(a, b corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
-	for i := range pods {
-		pod := &pods[i]
-		if pod.DeletionTimestamp != nil || pod.Annotations[keys.Workload] != w.identity() {
+	byName := slices.SortedFunc(slices.Values(members), func(a, b *corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
+	for _, pod := range byName {
+		if pod.DeletionTimestamp != nil || pod.Annotations[keys.Workload] != identity {
 			continue
 		}
-		index := replicaIndexOf(pod)
-		part, template := replicaOf(pod), &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
-		r, seen := replicas[part]
-		if !seen {
+		part := replicaOf(pod)
+		r, isSeen := replicas[part]
+		if !isSeen {
 			r = s.asSpecified(w)
 		}
-		if size, err := strconv.ParseInt(pod.Annotations[sizeAnnotation], 10, 32); err == nil && (!seen || pod.Labels[workerIndexLabel] != "0") {
-			r.size = int32(size)
-		}
-		r.leaderIsBound = r.leaderIsBound || (pod.Labels[workerIndexLabel] == "0" && pod.Spec.NodeName != "")
-		switch {
-		case pod.Labels[roleLabel] == "leader":
-			r.leader = template
-		case pod.Labels[workerIndexLabel] == "0":
-			r.leader, r.worker = nil, template
-		default:
-			r.worker = template
-		}
-		replicas[part], indexes[index] = r, true
+		r.add(pod, shared)
+		replicas[part] = r
+		indexes.Insert(replicaIndexOf(pod))
 	}
 	for _, part := range slices.Sorted(maps.Keys(replicas)) {
-		gangs = append(gangs, s.gang(w, part, replicas[part]))
+		gangs = append(gangs, shared.gang(w, part, replicas[part]))
 	}
-	if len(indexes) < int(ptr.Deref(s.Replicas, 1)) {
+	if indexes.Len() < int(ptr.Deref(s.Replicas, 1)) {
 		return gangs, roleLabel, errReplicasMissing
 	}
 	return gangs, roleLabel, nil
+}
+
+func (r *replica) add(pod *corev1.Pod, shared layout) {
+	isLeader := pod.Labels[workerIndexLabel] == "0"
+	if size, err := strconv.ParseInt(pod.Annotations[sizeAnnotation], 10, 32); err == nil && (r.pods == 0 || !isLeader) {
+		r.size = int32(size)
+	}
+	r.pods++
+	if isLeader && shared.leaderStep != nil {
+		r.isLed = shared.leaderStep(pod)
+	}
+	template := &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
+	switch {
+	case pod.Labels[roleLabel] == "leader":
+		r.leader = template
+	case isLeader:
+		r.leader = nil
+		r.worker = template
+	default:
+		r.worker = template
+	}
 }
 
 var errReplicasMissing = errors.New("some replicas have no pod in a gang yet")

@@ -17,110 +17,100 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
-// Children are what a workload's controller has created for it. Find them by [OwnerOf].
-type Children struct {
-	// Pods include the finished and terminating ones.
-	Pods []corev1.Pod
-	// Jobs are a JobSet's. They count the completions whose pods have been deleted, which
-	// the gang would otherwise wait for.
-	Jobs []batchv1.Job
-}
-
-// OwnerOf returns the kind and name of the workload that a pod or a Job belongs to, or "" for both.
-func OwnerOf(child metav1.Object) (kind, name string) {
-	switch labels, controller := child.GetLabels(), metav1.GetControllerOfNoCopy(child); {
-	case labels[jobSetNameLabel] != "":
-		return jobSetKind, labels[jobSetNameLabel]
-	case labels[setNameLabel] != "":
-		return leaderWorkerSetKind, labels[setNameLabel]
-	case controller != nil && (controller.Kind == jobKind || controller.Kind == statefulSetKind):
-		return controller.Kind, controller.Name
-	default:
-		return "", ""
-	}
-}
-
 // Reconcile creates, updates and deletes the PodGroups of a stored workload, which owns them. If the
 // workload is neither decorated nor enrolled, it creates none, and deletes those that no unfinished pod uses. It
 // always passes [podgroup.ClaimOrphan].
 //
 // The controller must watch the workload, its children, and its groups through [podgroup.Manager.Source].
 func (w *Workload) Reconcile(ctx context.Context, gangs *podgroup.Manager, children Children, options ...podgroup.EnsureOption) (Result, error) {
-	// What an earlier workload of this name has finished awaits the garbage collector, and is no completion.
-	created := w.object.GetCreationTimestamp()
-	pods := without(children.Pods, func(pod *corev1.Pod) bool {
-		return pod.Status.Phase == corev1.PodSucceeded && pod.CreationTimestamp.Before(&created)
-	})
-	jobs := slices.DeleteFunc(slices.Clone(children.Jobs), func(job batchv1.Job) bool { return job.CreationTimestamp.Before(&created) })
-	wanted, roleLabel, fault := w.kind.current(w, Children{pods, jobs})
+	isMember := w.kind.members(w, children)
+	members := pick(children.Pods, isMember)
+	wanted, roleLabel, fault := w.currentGangs(members, children.Jobs)
 	fault = cmp.Or(w.fault, fault)
+	strays := w.strays(gangs, members)
+	_, isLeaderWorkerSet := w.kind.(*leaderWorkerSet)
 	// The replicas of a LeaderWorkerSet that is no longer decorated are replaced whole, and are gangs until then.
-	if _, isSet := w.kind.(*leaderWorkerSet); !w.hasGang() && (!isSet || w.Enrolled()) {
-		for i := range wanted {
+	hasOptedOut := !w.hasGang() && (!isLeaderWorkerSet || w.Enrolled())
+	for i := range wanted {
+		if hasOptedOut || strays[wanted[i].Name] != nil {
 			wanted[i].Mode = podgroup.ModeOff
 		}
 	}
-	// A group's name has a hash of the workload's, so one without an owner is from before a delete with --cascade=orphan.
-	options = append(slices.Clip(options), podgroup.ClaimOrphan())
-	if w.object.GetKind() != jobKind { // their controllers cannot be made to wait
-		options = append(options, podgroup.WithoutDelay())
+	if set, ok := w.kind.(*statefulSet); ok {
+		set.sizeForRollout(ctx, w, gangs, &wanted[0], members)
 	}
 
+	pods := podgroup.PodsOf(children.Pods, roleLabel).WithMembers(isMember)
+	options = w.withOwnOptions(gangs, options)
 	state := Result{generation: w.object.GetGeneration(), goAhead: true}
 	var results []podgroup.Result
 	var err error
-	switch isSet := w.object.GetKind() == leaderWorkerSetKind || len(wanted) != 1; {
-	case isSet && !w.hasHadGangs(pods): // a set would delete the groups that someone else keeps for it
+	switch isSet := isLeaderWorkerSet || len(wanted) != 1; {
+	case isSet && !w.hasHadGangs(members): // a set would delete the groups that someone else keeps for it
 		state.Status = withoutGang
-	case !isSet:
-		// Unlike a set, this also counts the pods from before the workload opted in.
-		var result podgroup.Result
-		result, err = gangs.Reconcile(ctx, w.object, wanted[0], podgroup.PodsOf(pods, roleLabel), options...)
-		state.Status, state.RequeueAfter, state.goAhead, results = result.Status, result.RequeueAfter, !result.DelayPodCreation(), []podgroup.Result{result}
-	default:
+	case isSet:
 		var set podgroup.SetResult
-		set, err = gangs.ReconcileSet(ctx, w.object, wanted, podgroup.PodsOf(pods, roleLabel), options...)
-		state.Status, state.RequeueAfter, results = set.Status, set.RequeueAfter, set.Results
+		set, err = gangs.ReconcileSet(ctx, w.object, wanted, pods, options...)
+		state.Status = set.Status
+		state.RequeueAfter = set.RequeueAfter
+		results = set.Results
+	default: // unlike a set, this also counts the pods from before the workload opted in
+		var result podgroup.Result
+		result, err = gangs.Reconcile(ctx, w.object, wanted[0], pods, options...)
+		state.Status = result.Status
+		state.RequeueAfter = result.RequeueAfter
+		state.goAhead = !result.DelayPodCreation()
+		results = []podgroup.Result{result}
 	}
 
-	state.holdsGate = w.gateHolder(wanted, results)
+	state.holdsGate = w.gateHolder(wanted, results, isMember)
 	if i := slices.IndexFunc(results, func(result podgroup.Result) bool { return result.Refusal != nil }); i >= 0 {
 		fault = w.locateError(wanted[i], results[i].Refusal)
 		state.Refusal = fault
 	} else if w.hasGang() && errors.Is(fault, podgroup.ErrInvalid) {
 		state.Refusal = fault
 	}
-	state.Status = cmp.Or(w.statusInPlaceOf(state.Status, fault), state.Status)
+	state.Status = cmp.Or(w.statusInPlaceOf(state.Status, fault, strays), state.Status)
 	return state, err
 }
 
-// without copies the pods only if it leaves some out. They are large, and can be thousands.
-func without(pods []corev1.Pod, isLeftOut func(*corev1.Pod) bool) []corev1.Pod {
-	var kept []int
-	for i := range pods {
-		if !isLeftOut(&pods[i]) {
-			kept = append(kept, i)
-		}
+// currentGangs gives a workload that is created again groups of its own, unless its templates name them.
+func (w *Workload) currentGangs(members []*corev1.Pod, jobs []batchv1.Job) (_ []podgroup.Gang, roleLabel string, _ error) {
+	gangs, roleLabel, err := w.kind.current(w, members, jobs)
+	w.keepVaried(gangs, members)
+	if w.Decorated() {
+		return gangs, roleLabel, err
 	}
-	if len(kept) == len(pods) {
-		return pods
+	for i := range gangs {
+		gangs[i].Run = string(w.object.GetUID())
 	}
-	copied := make([]corev1.Pod, len(kept))
-	for to, from := range kept {
-		copied[to] = pods[from]
+	return gangs, roleLabel, err
+}
+
+func (w *Workload) withOwnOptions(gangs *podgroup.Manager, options []podgroup.EnsureOption) []podgroup.EnsureOption {
+	// A group's name has a hash of the workload's, so one without an owner is from before a delete with --cascade=orphan.
+	options = append(slices.Clip(options), podgroup.ClaimOrphan())
+	if w.object.GetKind() != jobKind { // their controllers cannot be made to wait
+		options = append(options, podgroup.WithoutDelay())
 	}
-	return copied
+	// Its group outlives its templates, and one that refuses a new class would hold back the pods of a rollout.
+	if w.object.GetKind() == statefulSetKind && !w.Decorated() && !gangs.Describe().Has(podgroup.FeatureUpdate) {
+		options = append(options, podgroup.KeepQueueAndPriority())
+	}
+	return options
 }
 
 // gateHolder takes no results for a workload that has no groups.
-func (w *Workload) gateHolder(wanted []podgroup.Gang, results []podgroup.Result) func(*corev1.Pod) bool {
+func (w *Workload) gateHolder(wanted []podgroup.Gang, results []podgroup.Result, isMember func(*corev1.Pod) bool) func(*corev1.Pod) bool {
 	held := sets.New[string]()
 	for i, result := range results {
 		if result.HoldGates() {
 			held.Insert(wanted[i].Name)
 		}
 	}
-	return func(pod *corev1.Pod) bool { return held.Len() > 0 && held.Has(w.groupName(w.kind.partOf(pod))) }
+	return func(pod *corev1.Pod) bool {
+		return held.Len() > 0 && isMember(pod) && held.Has(w.groupName(w.kind.partOf(pod)))
+	}
 }
 
 // withoutGang's message is read back from the workload's status, so it can never change.
@@ -129,9 +119,9 @@ var withoutGang = podgroup.Status{
 	Message: "the pod templates were not decorated when the workload was created, so it has no gang",
 }
 
-func (w *Workload) hasHadGangs(pods []corev1.Pod) bool {
+func (w *Workload) hasHadGangs(pods []*corev1.Pod) bool {
 	wasUndecorated := w.object.GetAnnotations()[undecoratedAnnotation] == string(w.object.GetUID())
-	isDecorated := func(pod corev1.Pod) bool { return pod.Annotations[keys.Workload] == w.identity() }
+	isDecorated := func(pod *corev1.Pod) bool { return pod.Annotations[keys.Workload] == w.identity() }
 	if w.Decorated() || w.Enrolled() || wasUndecorated || slices.ContainsFunc(pods, isDecorated) {
 		return true
 	}
@@ -142,12 +132,14 @@ func (w *Workload) hasHadGangs(pods []corev1.Pod) bool {
 }
 
 // statusInPlaceOf returns what only the workload can tell, or the zero Status.
-func (w *Workload) statusInPlaceOf(gangs podgroup.Status, fault error) podgroup.Status {
-	switch {
+func (w *Workload) statusInPlaceOf(gangs podgroup.Status, fault error, strays map[string]*corev1.Pod) podgroup.Status {
+	switch astray := w.statusOfStrays(strays); {
 	case !w.hasGang() && w.OptedIn():
 		return withoutGang
-	case !w.hasGang() || fault == nil:
+	case !w.hasGang():
 		return podgroup.Status{}
+	case astray.Reason != "":
+		return astray
 	case errors.Is(fault, podgroup.ErrInvalid):
 		return podgroup.Status{State: podgroup.StatePending, Reason: podgroup.ReasonInvalid, Message: fault.Error()}
 	case errors.Is(fault, errReplicasMissing) && gangs.State == podgroup.StateScheduled:

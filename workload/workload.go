@@ -3,7 +3,7 @@
 //
 //	Kind             Gangs                                  Minimum
 //	Job              one                                    its parallelism, or the completions left
-//	JobSet           one; in steps, one per replicated job  all pods of its Jobs
+//	JobSet           one for the Jobs that run together     all pods of those Jobs
 //	LeaderWorkerSet  one per replica and revision           its size
 //	StatefulSet      one                                    its replicas
 //
@@ -73,8 +73,10 @@ type Workload struct {
 type kind interface {
 	// planned returns every gang that the workload will need, as it starts.
 	planned(w *Workload) ([]podgroup.Gang, error)
+	// members tells the pods of the workload's present run from others that were found by their labels.
+	members(w *Workload, children Children) func(*corev1.Pod) bool
 	// current returns the gangs that it needs now, and the pod label that holds a role.
-	current(w *Workload, children Children) (_ []podgroup.Gang, roleLabel string, _ error)
+	current(w *Workload, members []*corev1.Pod, jobs []batchv1.Job) (_ []podgroup.Gang, roleLabel string, _ error)
 	// partOf returns the part of the workload whose gang a pod is in, and roleOf its role there.
 	partOf(pod *corev1.Pod) string
 	roleOf(pod *corev1.Pod) string
@@ -85,6 +87,11 @@ type oneGang struct{}
 
 func (oneGang) partOf(*corev1.Pod) string { return "" }
 func (oneGang) roleOf(*corev1.Pod) string { return "worker" }
+
+func (oneGang) members(w *Workload, _ Children) func(*corev1.Pod) bool {
+	uid := w.object.GetUID()
+	return func(pod *corev1.Pod) bool { return isControlledBy(pod, uid) }
+}
 
 // A template is the pods of one role.
 type template struct {
@@ -211,6 +218,8 @@ func (w *Workload) locateField(gang podgroup.Gang, path string) string {
 		case role >= len(gang.Roles) || gang.Roles[role].Name != t.role:
 		case parts[2] != "":
 			return t.path + parts[3]
+		case parts[3] == "":
+			return t.path
 		case parts[3] == ".name":
 			return strings.TrimSuffix(t.countPath, "replicas") + "name"
 		default:

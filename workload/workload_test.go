@@ -62,11 +62,14 @@ var samples = []struct{ kind, spec, want string }{
 	{"Job", "parallelism: 4, completions: 3, template: POD", "3 of 3"},
 	{"StatefulSet", "replicas: 3, podManagementPolicy: Parallel, template: POD", "3 of 3"},
 	{"JobSet", twoJobs + "}]", "5 of 5"},
-	{"JobSet", twoJobs + ", dependsOn: [{name: a, status: Ready}]}]", "1 of 1, 4 of 4"},
-	{"JobSet", twoJobs + "}], startupPolicy: {startupPolicyOrder: InOrder}", "1 of 1, 4 of 4"},
-	{"JobSet", "replicatedJobs: [{name: a, replicas: 2, template: {metadata: {annotations: {alpha.jobset.sigs.k8s.io/exclusive-topology: rack}}, spec: {parallelism: 4, template: POD}}}]", "2 of 2"},
+	{"JobSet", twoJobs + ", dependsOn: [{name: a, status: Ready}]}]", "1 of 5"},
+	{"JobSet", twoJobs + "}], startupPolicy: {startupPolicyOrder: InOrder}", "1 of 5"},
+	{"JobSet", "replicatedJobs: [{name: a, replicas: 2, template: {metadata: {annotations: {alpha.jobset.sigs.k8s.io/exclusive-topology: rack}}, spec: {parallelism: 4, template: POD}}}]", "2 of 8"},
 	{"LeaderWorkerSet", "replicas: 2, leaderWorkerTemplate: {size: 4, workerTemplate: POD}", "4 of 4, 4 of 4"},
 	{"LeaderWorkerSet", "startupPolicy: LeaderReady, leaderWorkerTemplate: {size: 4, leaderTemplate: POD, workerTemplate: POD}", "1 of 4"},
+	{"JobSet", twoJobs + ", dependsOn: [{name: a, status: Complete}]}]", "1 of 1, 4 of 4"},
+	{"JobSet", twoJobs + ", dependsOn: [{name: a, status: Complete}]}, {name: c, dependsOn: [{name: b, status: Ready}], template: {spec: {template: POD}}}]", "1 of 1, 4 of 5"},
+	{"JobSet", twoJobs + "}, {name: c, dependsOn: [{name: a, status: Complete}, {name: b, status: Ready}], template: {spec: {template: POD}}}]", "5 of 5"},
 }
 
 func TestMinimumsAndTotals(t *testing.T) {
@@ -215,6 +218,50 @@ func TestPodHandlerTouchesOnlyPodsThatOptedIn(t *testing.T) {
 		leader.Annotations = nil
 		if response := workload.PodHandler().Handle(t.Context(), requestFor(t, "Pod", leader, nil)); !response.Allowed || len(response.Patches) > 0 {
 			t.Errorf("%s: another pod got %+v", backend, response)
+		}
+	}
+}
+
+func TestVolcanoIsToldTheRoleOnlyOfPodsThatAreAlike(t *testing.T) {
+	const lws = "leaderWorkerTemplate: {size: 2, workerTemplate: POD"
+	for _, c := range []struct {
+		kind, spec string
+		areAlike   bool
+	}{
+		{"StatefulSet", "template: POD", true},
+		{"StatefulSet", "volumeClaimTemplates: [{}], template: POD", false},
+		{"LeaderWorkerSet", lws + "}", true},
+		{"LeaderWorkerSet", lws + ", subGroupPolicy: {subGroupSize: 1}}", false},
+		{"LeaderWorkerSet", lws + ", volumeClaimTemplates: [{}]}", false},
+		{"JobSet", twoJobs + "}]", true},
+		{"JobSet", twoJobs + "}], volumeClaimPolicies: [{templates: []}]", false},
+		{samples[6].kind, samples[6].spec, false},
+	} {
+		object := parse(t, c.kind, c.spec)
+		_, err := read(t, object).Decorate(t.Context(), newManager(t, "volcano"))
+		if must(t, err); strings.Contains(fmt.Sprint(object), "task-spec") != c.areAlike {
+			t.Errorf("%s %s: got %v", c.kind, c.spec, object)
+		}
+	}
+}
+
+func TestStoredTemplateKeepsItsDecoration(t *testing.T) {
+	for _, backend := range backends.Names() {
+		stored := parse(t, "StatefulSet", "template: POD")
+		must(t, unstructured.SetNestedField(stored.Object, corev1.DefaultSchedulerName, "spec", "template", "spec", "schedulerName"))
+		_, err := read(t, stored).Decorate(t.Context(), newManager(t, backend))
+		must(t, err)
+		// An earlier release gave such pods their role too.
+		must(t, unstructured.SetNestedSlice(stored.Object, []any{map[string]any{}}, "spec", "volumeClaimTemplates"))
+		stored.SetResourceVersion("1")
+
+		again := stored.DeepCopy()
+		_, err = read(t, again).Decorate(t.Context(), newManager(t, backend))
+		must(t, err)
+		anew := parse(t, "StatefulSet", "volumeClaimTemplates: [{}], template: POD")
+		must(t, read(t, anew).CopyDecoration(read(t, stored)))
+		if diff := cmp.Diff(stored, again) + cmp.Diff(stored.Object["spec"], anew.Object["spec"]); diff != "" {
+			t.Errorf("%s: %s", backend, diff)
 		}
 	}
 }

@@ -41,7 +41,7 @@ func applicationOf(spec *podgroup.Spec) Application {
 	application := Application{ID: spec.RunID, Queue: spec.Queue, PlaceholderTimeout: spec.ScheduleTimeout}
 	// One task group with no members would make YuniKorn discard them all. A late
 	// role is listed: placeholders are how room is kept for it.
-	application.TaskGroups = taskGroupsOf(slices.DeleteFunc(slices.Clone(spec.Roles), func(role podgroup.RoleSpec) bool { return role.MinMember == 0 }))
+	application.TaskGroups = taskGroupsOf(slices.DeleteFunc(slices.Clone(spec.Roles), func(role podgroup.RoleSpec) bool { return role.MinMember+role.Deferred == 0 }))
 	extension.Apply(spec.Extensions, &application)
 
 	own := preparedIn(spec)

@@ -30,7 +30,9 @@ func taskGroupsOf(roles []podgroup.RoleSpec) []TaskGroup {
 	p := placeholders{roles: roles, groups: make([]TaskGroup, len(roles)), standIns: map[string]*metav1.LabelSelector{}}
 	for i, role := range roles {
 		group := &p.groups[i]
-		group.Name, group.MinMember, group.MinResource = role.Name, role.MinMember, corev1.ResourceList{}
+		group.Name = role.Name
+		group.MinMember = role.MinMember + role.Deferred
+		group.MinResource = corev1.ResourceList{}
 		maps.Copy(group.MinResource, role.PodResources.DeepCopy())
 		if role.Template != nil {
 			p.copyPlacement(group, role.Template.DeepCopy())

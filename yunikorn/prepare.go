@@ -20,10 +20,10 @@ func (*backend) Prepare(group *podgroup.PodGroup) (warnings []podgroup.Warning, 
 		if len(contract.IsName(role.Name)) > 0 {
 			return nil, contract.Name(fmt.Sprintf("roles[%d].name", i), role.Name, validation.IsDNS1123Subdomain)
 		}
-		if role.MinMember > 0 && role.Template == nil && role.PodResources == nil {
+		if role.MinMember+role.Deferred > 0 && role.Template == nil && role.PodResources == nil {
 			return nil, contract.Invalid(field.Required(field.NewPath("roles").Index(i).Child("podResources"), "YuniKorn sizes placeholders by the pod"))
 		}
-		if role.MinMember > 0 && role.Template != nil && len(role.Template.Spec.ResourceClaims) > 0 {
+		if role.MinMember+role.Deferred > 0 && role.Template != nil && len(role.Template.Spec.ResourceClaims) > 0 {
 			warnings = append(warnings, podgroup.Warning{
 				Reason: podgroup.WarningSchedulerLimit, Field: fmt.Sprintf("roles[%d].template.spec.resourceClaims", i),
 				Message: "placeholders reserve no claimed devices, so some pods may start without the others",

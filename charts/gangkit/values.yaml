@@ -12,7 +12,7 @@ namespaces: []
 kai:
   # The queue of a gang that names none, if that is not default-queue.
   defaultQueue: ""
-  # The Topology object whose levels gangs name.
+  # The only Topology object that gangs may use. Without it, each names one in KAI's own annotations.
   topology: ""
 
 image: gangkit-controller:dev

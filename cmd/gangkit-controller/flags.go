@@ -7,18 +7,16 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/gangkit/gangkit/backends"
-	"github.com/gangkit/gangkit/podgroup"
+	"github.com/gangkit/gangkit/internal/options"
 )
 
 type settings struct {
-	backend  string
-	backends backends.Options
-	manager  podgroup.Options
+	backend string
+	options.Cluster
 	// namespaces is empty for all.
 	namespaces []string
 
@@ -31,20 +29,7 @@ type settings struct {
 
 func parseFlags() (s settings) {
 	flag.StringVar(&s.backend, "backend", "", "one of "+strings.Join(backends.Names(), ", "))
-	flag.Func("scheduler-name", "the pods' schedulerName, if it is not the backend's default", func(name string) error {
-		s.backends.Volcano.SchedulerName = name
-		s.backends.SchedulerPlugins.SchedulerName = name
-		s.backends.Native.SchedulerName = name
-		s.backends.KAI.SchedulerName = name
-		return nil
-	})
-	flag.StringVar(&s.backends.KAI.DefaultQueue, "kai-default-queue", "", "the queue of a gang that names none")
-	flag.StringVar(&s.backends.KAI.Topology, "kai-topology", "", "the Topology object whose levels gangs name")
-	flag.BoolVar(&s.manager.Strict, "strict", false, "refuse a workload with a setting that the backend lacks, in place of a warning")
-	flag.Func("ignored-resource", "a resource that pods request and no node advertises; can be repeated", func(name string) error {
-		s.manager.IgnoredResources = append(s.manager.IgnoredResources, corev1.ResourceName(name))
-		return nil
-	})
+	s.AddTo(flag.CommandLine)
 	flag.Func("watch-namespace", "a namespace to serve, in place of all; can be repeated", func(name string) error {
 		s.namespaces = append(s.namespaces, name)
 		return nil

@@ -16,7 +16,6 @@ import (
 
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/internal/controller"
-	"github.com/gangkit/gangkit/podgroup"
 )
 
 func main() {
@@ -49,17 +48,13 @@ func run(ctx context.Context, s settings) error {
 	if err != nil {
 		return err
 	}
-	s.manager.Lookups = mgr.GetCache()
-	s.manager.Metrics = metrics.Registry
-	gangs, err := backends.NewManager(ctx, mgr, s.backend, s.backends, s.manager)
+	backend, err := backends.New(ctx, mgr, s.backend, s.Backends)
 	if err != nil {
 		return err
 	}
-	// A scheduler that has been removed first must not leave the gates in place.
-	if err := gangs.Check(ctx, podgroup.CheckRequest{}); err != nil && !s.uninstall {
-		return err
-	}
-	c, err := controller.New(ctx, mgr, gangs, s.namespaces)
+	s.Manager.Lookups = mgr.GetCache()
+	s.Manager.Metrics = metrics.Registry
+	c, err := controller.New(ctx, mgr, backend, s.Manager, s.namespaces)
 	if err != nil {
 		return err
 	}
@@ -71,7 +66,7 @@ func run(ctx context.Context, s settings) error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(c.Setup(mgr, server), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("webhooks", server.StartedChecker()))
+	err = errors.Join(c.Setup(ctx, mgr, server), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("webhooks", server.StartedChecker()))
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/utils/ptr"
 
 	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/podgroup"
@@ -71,18 +70,25 @@ func pathOf(key string) *field.Path { return field.NewPath("metadata", "annotati
 func (s Settings) Apply(gang *podgroup.Gang) {
 	gang.Topology = s.Topology
 	gang.OmitResources = s.OmitResources
-	var minimum int64
-	for _, role := range gang.Roles {
-		if !role.Late {
-			minimum += int64(ptr.Deref(role.MinMember, role.Replicas))
-		}
-	}
-	if s.MinMember == 0 || int64(s.MinMember) >= minimum {
+	if s.MinMember == 0 {
 		return
 	}
-	gang.MinMember = &s.MinMember
+	var first int64
+	for _, role := range gang.Roles {
+		if len(role.After) == 0 {
+			first += int64(role.Replicas)
+		}
+	}
+	if int64(s.MinMember) < first {
+		gang.MinMember = &s.MinMember
+	}
+	// The later stages get what the first leaves of the minimum.
+	left := int32(max(int64(s.MinMember)-first, 0))
 	for i := range gang.Roles {
-		gang.Roles[i].MinMember = nil
+		if role := &gang.Roles[i]; len(role.After) > 0 {
+			role.MinMember = new(min(left, role.Replicas))
+			left -= *role.MinMember
+		}
 	}
 }
 

@@ -2,7 +2,7 @@
 package census
 
 import (
-	"slices"
+	"cmp"
 	"strings"
 	"time"
 
@@ -29,8 +29,8 @@ type Census struct {
 
 	NewestUnbound time.Time
 	Refusals      []Refusal
-	// NodesFreeAt is when the grace period of the last bound, terminating pod ends.
-	NodesFreeAt time.Time
+	// Leaver is the bound, terminating pod whose grace period ends last, or nil.
+	Leaver *corev1.Pod
 	// Failed are the pods that failed for a stated reason.
 	Failed []*corev1.Pod
 
@@ -85,7 +85,7 @@ func (c *Census) countOf(role string) *Count {
 func (c *Census) AddMember(pod Pod) { c.addPod(pod, Replica{}, false) }
 
 func (c *Census) addPod(pod Pod, replica Replica, isOutside bool) {
-	count := c.inspect(pod.Pod)
+	count := c.inspect(pod)
 	if isOutside {
 		count = count.outside()
 	} else {
@@ -103,26 +103,47 @@ func (c *Census) addPod(pod Pod, replica Replica, isOutside bool) {
 }
 
 // inspect returns a pod as a count, and notes what else it tells.
-func (c *Census) inspect(pod *corev1.Pod) Count {
-	switch phase := pod.Status.Phase; {
-	case IsLive(pod) && pod.Spec.NodeName != "":
-		return Count{Live: 1, Ungated: 1, Bound: 1}
-	case IsLive(pod) && len(pod.Spec.SchedulingGates) > 0:
-		return Count{Live: 1, Held: 1}
-	case IsLive(pod):
-		return c.inspectUnbound(pod)
-	case phase == corev1.PodSucceeded && pod.DeletionTimestamp == nil:
-		return Count{Succeeded: 1}
-	case phase != corev1.PodSucceeded && phase != corev1.PodFailed:
-		return Count{Terminating: 1}
-	case phase == corev1.PodFailed && pod.Status.Reason != "":
-		c.Failed = append(c.Failed, pod)
+func (c *Census) inspect(pod Pod) Count {
+	var bound int32
+	if pod.Spec.NodeName != "" {
+		bound = 1
 	}
-	return Count{}
+	switch phase := pod.Status.Phase; {
+	case phase == corev1.PodFailed:
+		c.noteFailure(pod)
+		return Count{}
+	case phase == corev1.PodSucceeded && (pod.IsForeign || pod.DeletionTimestamp != nil):
+		return Count{ForeignSucceeded: 1}
+	case phase == corev1.PodSucceeded:
+		return Count{Succeeded: 1}
+	case pod.DeletionTimestamp != nil:
+		return Count{Terminating: 1, Leaving: bound}
+	case pod.IsForeign:
+		return Count{Foreign: bound}
+	case bound > 0 && IsReady(pod.Pod):
+		return Count{Live: 1, Ungated: 1, Bound: 1, Ready: 1}
+	case bound > 0:
+		return Count{Live: 1, Ungated: 1, Bound: 1}
+	case len(pod.Spec.SchedulingGates) > 0:
+		return Count{Live: 1, Held: 1}
+	default:
+		return c.inspectUnbound(pod.Pod)
+	}
+}
+
+func (c *Census) noteFailure(pod Pod) {
+	if pod.Status.Reason != "" && !pod.IsForeign {
+		c.Failed = append(c.Failed, pod.Pod)
+	}
+}
+
+// IsReady reports whether a pod has that condition.
+func IsReady(pod *corev1.Pod) bool {
+	return conditionOf(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
 func (c *Census) inspectUnbound(pod *corev1.Pod) Count {
-	verdict := verdictOn(pod)
+	verdict := conditionOf(pod, corev1.PodScheduled)
 	// The reason stays after the gates are lifted, until the scheduler has tried the pod.
 	if verdict.Reason == corev1.PodReasonSchedulingGated {
 		return Count{Live: 1}
@@ -137,17 +158,25 @@ func (c *Census) inspectUnbound(pod *corev1.Pod) Count {
 	return Count{Live: 1, Ungated: 1}
 }
 
-func verdictOn(pod *corev1.Pod) corev1.PodCondition {
-	i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled })
-	if i < 0 {
-		return corev1.PodCondition{}
+func conditionOf(pod *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCondition {
+	for i := range pod.Status.Conditions {
+		if pod.Status.Conditions[i].Type == kind {
+			return &pod.Status.Conditions[i]
+		}
 	}
-	return pod.Status.Conditions[i]
+	return &noCondition
+}
+
+var noCondition corev1.PodCondition
+
+// leavesLater breaks a tie by name, so that a message does not change with the order of a list.
+func leavesLater(a, b *corev1.Pod) bool {
+	return cmp.Or(a.DeletionTimestamp.Compare(b.DeletionTimestamp.Time), strings.Compare(a.Name, b.Name)) > 0
 }
 
 func (c *Census) noteMember(pod Pod, count Count) {
-	if count.Terminating > 0 && pod.Spec.NodeName != "" && pod.DeletionTimestamp.After(c.NodesFreeAt) {
-		c.NodesFreeAt = pod.DeletionTimestamp.Time
+	if count.Leaving > 0 && (c.Leaver == nil || leavesLater(pod.Pod, c.Leaver)) {
+		c.Leaver = pod.Pod
 	}
 	if count.Live > 0 && c.Group == "" {
 		c.Group = pod.Group

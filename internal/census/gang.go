@@ -16,6 +16,8 @@ type Pod struct {
 	// Group and LacksRoleName are from its decoration, if the backend can read that.
 	Group         string
 	LacksRoleName bool
+	// IsForeign is set for a pod of another job, or of an earlier run.
+	IsForeign bool
 }
 
 // A Layout says where a gang's pods belong.
@@ -83,7 +85,7 @@ func (g *Gang) Add(pod Pod) {
 		g.censusOf(g.layout.Group).addPod(pod, replica, !isInOwn)
 	}
 	home := Replica{listing.Subgroup, replica.Index}
-	if IsLive(pod.Pod) && (isInOwn || (isInSpare && g.homes[home] == "")) {
+	if IsLive(pod.Pod) && !pod.IsForeign && (isInOwn || (isInSpare && g.homes[home] == "")) {
 		g.homes[home] = pod.Group
 	}
 }

@@ -51,6 +51,12 @@ func (s Share) LacksPods(pods *Census) bool {
 	return own.Live+s.done(own) < s.Replicas
 }
 
+// Reached is the number of the role's replicas that are done, or have reached a step.
+func (s Share) Reached(pods *Census, step Step) int32 {
+	own := pods.Role(s.Role)
+	return step(own) + s.done(own)
+}
+
 // done is the number of the role's replicas that have succeeded and have no successor.
 func (s Share) done(pods Count) int32 {
 	if s.InWaves {
@@ -73,8 +79,7 @@ func (q Quorum) MetBy(pods *Census, step Step) bool {
 		if share.IsLate {
 			continue
 		}
-		own := pods.Role(share.Role)
-		reached := step(own) + share.done(own)
+		reached := share.Reached(pods, step)
 		if q.ByRole {
 			reached = min(reached, share.Most)
 		}
@@ -103,6 +108,26 @@ func (s Subgroup) countWhole(pods *Census, step Step) (counted int32) {
 		}
 	}
 	return counted
+}
+
+// LateRoleWaits reports whether pods of a late role are unbound, and the gang needs them.
+func (q Quorum) LateRoleWaits(pods *Census) bool {
+	return slices.ContainsFunc(q.Shares, func(share Share) bool { return share.IsLate && share.waits(pods) })
+}
+
+// ShortRole returns the first role that lacks bound pods which the gang needs by now.
+func (q Quorum) ShortRole(pods *Census) (_ Share, found bool) {
+	for _, share := range q.Shares {
+		if share.waits(pods) || (!share.IsLate && share.Reached(pods, Bound) < share.Least) {
+			return share, true
+		}
+	}
+	return Share{}, false
+}
+
+func (s Share) waits(pods *Census) bool {
+	own := pods.Role(s.Role)
+	return own.Bound < own.Live && s.Reached(pods, Bound) < s.Least
 }
 
 // WithLate is the number of pods for which the group keeps room.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,15 +26,17 @@ func (c *Controller) admitPod(ctx context.Context, request admission.Request) ad
 	}
 	pod.Namespace = request.Namespace
 	admitted := pod.DeepCopy()
-	// A pod is past any scheduler, is in a gang of another's making, or is from a decorated template.
-	if pod.Spec.NodeName != "" || pod.Spec.SchedulingGroup != nil || pod.Annotations[keys.Workload] != "" {
+	// A pod is past any scheduler, or is from a decorated template.
+	if pod.Spec.NodeName != "" || pod.Annotations[keys.Workload] != "" {
 		workload.DecoratePod(admitted)
 		return patch.Between(pod, admitted)
 	}
 
-	if err := c.decorate(ctx, admitted); errors.Is(err, errNoGang) {
+	needsGate, err := c.decorate(ctx, admitted)
+	if errors.Is(err, errNoGang) {
 		return admission.Allowed("").WithWarnings(err.Error())
-	} else if err != nil {
+	}
+	if err != nil {
 		return admission.Denied(err.Error())
 	}
 	if admitted.Spec.PriorityClassName != pod.Spec.PriorityClassName {
@@ -43,49 +44,62 @@ func (c *Controller) admitPod(ctx context.Context, request admission.Request) ad
 		admitted.Spec.Priority = nil
 		admitted.Spec.PreemptionPolicy = nil
 	}
-	if !isGated(admitted) {
+	if needsGate && !isGated(admitted) {
 		admitted.Spec.SchedulingGates = append(admitted.Spec.SchedulingGates, gate)
 	}
 	return patch.Between(pod, admitted)
 }
 
-func (c *Controller) decorate(ctx context.Context, pod *corev1.Pod) error {
-	if o, found := workloadOf(pod); found {
-		s, err := c.read(ctx, c.caches.labelled, o)
-		if err == nil && !s.admitsPods() { // the cache may be behind
-			s, err = c.read(ctx, c.live, o)
-		}
-		if err != nil {
-			return err
-		}
-		if s.admitsPods() {
-			children, err := c.caches.children(ctx, o)
-			if err != nil {
-				return err
-			}
-			return s.AdmitPod(ctx, c.gangs, children, pod)
-		}
+func (c *Controller) decorate(ctx context.Context, pod *corev1.Pod) (needsGate bool, _ error) {
+	o, found := workloadOf(pod)
+	if !found {
+		return c.decorateByMinimum(ctx, pod)
 	}
-	return c.decorateByMinimum(ctx, pod)
+	s, err := c.read(ctx, c.caches.labelled, o)
+	if err != nil {
+		return false, err
+	}
+	children, err := c.caches.siblings(ctx, o, pod)
+	if err != nil {
+		return false, err
+	}
+	// The cache may be behind, and even have the workload's predecessor, whose group is another.
+	if !s.admitsPods() || !s.isKnownOwnerOf(pod) {
+		s, err = c.read(ctx, c.live, o)
+	}
+	if err != nil {
+		return false, err
+	}
+	if !s.admitsPods() {
+		return c.decorateByMinimum(ctx, pod)
+	}
+	return s.AdmitPod(ctx, c.gangs, children, pod)
+}
+
+// isKnownOwnerOf is never true of a LeaderWorkerSet, whose pods have nothing of its UID.
+func (s stored) isKnownOwnerOf(pod *corev1.Pod) bool {
+	uid := s.object.GetUID()
+	controller := metav1.GetControllerOfNoCopy(pod)
+	return (controller != nil && controller.UID == uid) || pod.Labels["jobset.sigs.k8s.io/jobset-uid"] == string(uid)
 }
 
 func (s stored) admitsPods() bool { return s.object != nil && s.OptedIn() && s.Enrolled() }
 
 // decorateByMinimum is for a pod that is of no workload.
-func (c *Controller) decorateByMinimum(ctx context.Context, pod *corev1.Pod) error {
+func (c *Controller) decorateByMinimum(ctx context.Context, pod *corev1.Pod) (needsGate bool, _ error) {
 	o := ownerOfChild(pod)
 	if o.uid == "" {
-		return errNoGang
+		return false, errNoGang
 	}
 	if _, err := annotation.Read(pod.Annotations); err != nil {
-		return err
+		return false, err
 	}
-	children, err := c.caches.children(ctx, o)
+	children, err := c.caches.siblings(ctx, o, pod)
 	if err != nil {
-		return err
+		return false, err
 	}
-	newest := pod.DeepCopy()
-	newest.CreationTimestamp = metav1.Now()
-	gang, _ := c.gangOfPods(o, slices.Concat(children.Pods, []corev1.Pod{*newest}))
-	return c.gangs.AdmitPod(ctx, o.object(), gang, podsByShape(children.Pods), pod, shapeOf(pod))
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, shapeAnnotation, shapeOf(pod))
+	// To decorate a pod takes its own role and settings, and not the size of its gang.
+	gang, _ := c.gangOfPods(o, []corev1.Pod{*pod})
+	return c.gangs.AdmitPod(ctx, o.object(), gang, podsByShape(children.Pods), pod, roleOf(pod))
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/gangkit/gangkit/internal/annotation"
@@ -64,7 +65,7 @@ func (c *Controller) enroll(ctx context.Context, object, old *unstructured.Unstr
 	isFixed := was != nil && !rollsPods(object)
 	wasDecorated := was != nil && was.Decorated()
 	switch {
-	case wasDecorated && (isFixed || w.OptedIn()) && c.keepsDecoration(ctx, object, old):
+	case wasDecorated && (isFixed || w.OptedIn()) && keepsDecoration(object, old, was):
 		return nil, nil
 	case wasDecorated && !isFixed && was.OptedIn() && !w.OptedIn():
 		return nil, w.Undecorate()
@@ -80,38 +81,50 @@ func (c *Controller) enroll(ctx context.Context, object, old *unstructured.Unstr
 		warnings = append(warnings, warning.String())
 	}
 	if err == nil && was != nil && was.OptedIn() && w.OptedIn() && object.GetKind() == "StatefulSet" {
-		err = c.refuseNewClass(object, old)
+		err = c.refuseEditThatGroupIgnores(ctx, w, was, old)
 	}
 	return warnings, err
 }
 
-// refuseNewClass is for a StatefulSet, which keeps one group for its whole life.
-func (c *Controller) refuseNewClass(object, old *unstructured.Unstructured) error {
-	classOf := func(set *unstructured.Unstructured) string {
-		class, _, _ := unstructured.NestedString(set.Object, "spec", "template", "spec", "priorityClassName")
-		return class
-	}
-	replicas, _, _ := unstructured.NestedInt64(old.Object, "spec", "replicas")
-	backend := c.gangs.Describe()
-	if classOf(object) == classOf(old) || replicas == 0 || !backend.Has(podgroup.FeaturePriority) || backend.Has(podgroup.FeatureUpdate) {
+// refuseEditThatGroupIgnores is for a StatefulSet, which keeps one group for as long as it has pods.
+func (c *Controller) refuseEditThatGroupIgnores(ctx context.Context, w, was *workload.Workload, old client.Object) error {
+	asked := c.plannedSpec(ctx, w)
+	before := c.plannedSpec(ctx, was)
+	if asked == nil || before == nil || (asked.Queue == before.Queue && asked.PriorityClassName == before.PriorityClassName) {
 		return nil
 	}
-	return field.Forbidden(field.NewPath("spec", "template", "spec", "priorityClassName"),
-		"the "+backend.Name+" backend cannot change the class of a gang; scale the StatefulSet to zero first")
+	groups, err := c.backend.List(ctx, podgroup.ListRequest{Namespace: old.GetNamespace(), OwnerUID: old.GetUID()})
+	if len(groups) == 0 {
+		return err
+	}
+	const remedy = "; scale the StatefulSet to zero first"
+	switch backend, held := c.gangs.Describe(), groups[0].Spec; {
+	case asked.PriorityClassName != held.PriorityClassName && !backend.Has(podgroup.FeatureUpdate):
+		return field.Forbidden(field.NewPath("spec", "template", "spec", "priorityClassName"), "the "+backend.Name+" backend cannot change the class of a gang"+remedy)
+	case asked.Queue != held.Queue && asked.Queue != before.Queue && asked.Queue != "":
+		return field.Forbidden(field.NewPath("metadata"), fmt.Sprintf("the gang is in the queue %q, and cannot move to %q%s", held.Queue, asked.Queue, remedy))
+	default:
+		return nil
+	}
+}
+
+// plannedSpec is nil for a workload that has no pods, or is invalid.
+func (c *Controller) plannedSpec(ctx context.Context, w *workload.Workload) *podgroup.Spec {
+	gangs, _ := w.Gangs()
+	plan, _ := w.Plan(ctx, c.gangs, gangs[0])
+	if plan.Group == nil {
+		return nil
+	}
+	return &plan.Group.Spec
 }
 
 // keepsDecoration is for a workload whose stored templates are decorated. They stay so until they are
 // edited, since any change of them rolls its pods. A manifest that lacks the decoration gets it back.
-func (c *Controller) keepsDecoration(ctx context.Context, object, old *unstructured.Unstructured) bool {
+func keepsDecoration(object, old *unstructured.Unstructured, was *workload.Workload) bool {
 	decorated := object.DeepCopy()
-	if !haveSameTemplates(decorated, old) {
-		w, err := workload.Read(decorated)
-		if err == nil {
-			_, err = w.Decorate(ctx, c.gangs)
-		}
-		if err != nil || (rollsPods(object) && !haveSameTemplates(decorated, old)) {
-			return false
-		}
+	w, err := workload.Read(decorated)
+	if err != nil || w.CopyDecoration(was) != nil || (rollsPods(object) && !haveSameTemplates(decorated, old)) {
+		return false
 	}
 	*object = *decorated
 	return true

@@ -22,11 +22,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/gangkit/gangkit/internal/census"
 	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/workload"
 )
 
-const ownerIndex = "owner"
+const ownerIndex, siblingIndex = "owner", "sibling"
 
 // caches hold what has opted in, and no more of the cluster.
 type caches struct {
@@ -79,7 +80,20 @@ func (c *caches) add(ctx context.Context, namespaces []string, selector labels.S
 			return nil, err
 		}
 	}
+	siblingKeys := func(child client.Object) []string {
+		if pod := child.(*corev1.Pod); census.IsLive(pod) {
+			return []string{siblingKey(ownerOfChild(pod), pod)}
+		}
+		return nil
+	}
+	if err := added.GetCache().IndexField(ctx, &corev1.Pod{}, siblingIndex, siblingKeys); err != nil {
+		return nil, err
+	}
 	return added.GetCache(), c.mgr.Add(added)
+}
+
+func siblingKey(o owner, pod *corev1.Pod) string {
+	return o.String() + "/" + pod.Labels["leaderworkerset.sigs.k8s.io/group-index"]
 }
 
 func childTypes() []client.Object { return []client.Object{&corev1.Pod{}, &batchv1.Job{}} }
@@ -164,6 +178,20 @@ func (c *caches) widen(ctx context.Context, namespace string) error {
 
 // children returns objects of the cache, which must not be changed.
 func (c *caches) children(ctx context.Context, o owner) (workload.Children, error) {
+	return c.list(ctx, o, client.MatchingFields{ownerIndex: o.String()})
+}
+
+// siblings is children for the admission of a pod, whose cost must not grow with its gang. A few
+// live pods tell how a run is decorated. Only a JobSet's can be of any gang or stage.
+func (c *caches) siblings(ctx context.Context, o owner, pod *corev1.Pod) (workload.Children, error) {
+	options := []client.ListOption{client.MatchingFields{siblingIndex: siblingKey(o, pod)}}
+	if o.kind.Kind != "JobSet" && o.kind.Kind != "LeaderWorkerSet" {
+		options = append(options, client.Limit(32))
+	}
+	return c.list(ctx, o, options...)
+}
+
+func (c *caches) list(ctx context.Context, o owner, ofPods ...client.ListOption) (workload.Children, error) {
 	c.lock.Lock()
 	in, isWhole := c.whole[o.Namespace]
 	c.lock.Unlock()
@@ -174,10 +202,9 @@ func (c *caches) children(ctx context.Context, o owner) (workload.Children, erro
 	}
 	var pods corev1.PodList
 	var jobs batchv1.JobList
-	options := []client.ListOption{client.InNamespace(o.Namespace), client.MatchingFields{ownerIndex: o.String()}, client.UnsafeDisableDeepCopy}
-	err := in.List(ctx, &pods, options...)
+	err := in.List(ctx, &pods, append(ofPods, client.InNamespace(o.Namespace), client.UnsafeDisableDeepCopy)...)
 	if err == nil && o.isWorkload() {
-		err = in.List(ctx, &jobs, options...)
+		err = in.List(ctx, &jobs, client.MatchingFields{ownerIndex: o.String()}, client.InNamespace(o.Namespace), client.UnsafeDisableDeepCopy)
 	}
 	return workload.Children{Pods: pods.Items, Jobs: jobs.Items}, err
 }

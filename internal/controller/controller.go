@@ -32,6 +32,7 @@ type Controller struct {
 	client   client.Client
 	live     client.Reader
 	caches   *caches
+	backend  podgroup.Backend
 	gangs    *podgroup.Manager
 	recorder events.EventRecorder
 	// notes holds a *note for each owner.
@@ -41,9 +42,12 @@ type Controller struct {
 }
 
 // New takes the namespaces that the manager's cache is limited to, if it is.
-func New(ctx context.Context, mgr ctrl.Manager, gangs *podgroup.Manager, namespaces []string) (*Controller, error) {
-	c := &Controller{client: mgr.GetClient(), live: mgr.GetAPIReader(), gangs: gangs, recorder: mgr.GetEventRecorder("gangkit-controller")}
-	var err error
+func New(ctx context.Context, mgr ctrl.Manager, backend podgroup.Backend, options podgroup.Options, namespaces []string) (*Controller, error) {
+	gangs, err := podgroup.NewManager(backend, options)
+	if err != nil {
+		return nil, err
+	}
+	c := &Controller{client: mgr.GetClient(), live: mgr.GetAPIReader(), backend: backend, gangs: gangs, recorder: mgr.GetEventRecorder("gangkit-controller")}
 	c.caches, err = newCaches(ctx, mgr, namespaces, c.batchTime)
 	return c, err
 }
@@ -59,7 +63,10 @@ func (c *Controller) batchTime(o owner) time.Duration {
 }
 
 // Setup adds the reconciler to the manager, and the webhooks to their server.
-func (c *Controller) Setup(mgr ctrl.Manager, server webhook.Server) error {
+func (c *Controller) Setup(ctx context.Context, mgr ctrl.Manager, server webhook.Server) error {
+	if err := c.gangs.Check(ctx, podgroup.CheckRequest{}); err != nil {
+		return err
+	}
 	server.Register("/workloads", &admission.Webhook{Handler: admission.HandlerFunc(c.admitWorkload)})
 	server.Register("/pods", &admission.Webhook{Handler: admission.HandlerFunc(c.admitPod)})
 	server.Register("/decorated-pods", &admission.Webhook{Handler: workload.PodHandler()})
@@ -73,10 +80,11 @@ func (c *Controller) Setup(mgr ctrl.Manager, server webhook.Server) error {
 
 func (c *Controller) watchGroups(ctx context.Context, queue workQueue) error {
 	return c.gangs.Watch(ctx, func(event podgroup.Event) {
-		for _, reference := range event.Owners {
-			if o, found := ownerOfGroup(event.Key, reference); found && !event.Echo {
-				queue.Add(o)
-			}
+		if event.Echo {
+			return
+		}
+		for _, o := range ownersOfGroup(event.Key, event.Owners) {
+			queue.Add(o)
 		}
 	})
 }

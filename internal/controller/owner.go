@@ -90,13 +90,18 @@ func ownerOfWorkload(kind schema.GroupVersionKind, object client.Object) owner {
 
 var wholeOf = map[string]string{"Job": "JobSet", "StatefulSet": "LeaderWorkerSet"}
 
-func ownerOfGroup(group types.NamespacedName, reference metav1.OwnerReference) (_ owner, found bool) {
-	referred := ownerReferredTo(group.Namespace, reference)
-	if referred.groupName() == group.Name {
-		return referred, true
+// ownersOfGroup leaves out the owners that the controller does not keep groups for.
+func ownersOfGroup(group types.NamespacedName, references []metav1.OwnerReference) (owners []owner) {
+	for _, reference := range references {
+		referred := ownerReferredTo(group.Namespace, reference)
+		named, isWorkload := workloadNamed(reference.Kind, group.Namespace, reference.Name)
+		if referred.groupName() == group.Name {
+			owners = append(owners, referred)
+		} else if isWorkload && named.kind.Group == referred.kind.Group {
+			owners = append(owners, named)
+		}
 	}
-	o, found := workloadNamed(reference.Kind, group.Namespace, reference.Name)
-	return o, found && o.kind.Group == referred.kind.Group
+	return owners
 }
 
 // A note is what the controller remembers of an owner.

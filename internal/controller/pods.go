@@ -15,6 +15,7 @@ import (
 
 	"github.com/gangkit/gangkit/internal/annotation"
 	"github.com/gangkit/gangkit/internal/census"
+	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -63,11 +64,11 @@ func (c *Controller) gangOfPods(o owner, pods []corev1.Pod) (_ podgroup.Gang, mi
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
 	})
 	for _, pod := range counted {
-		shape := shapeOf(pod)
+		shape := roleOf(pod)
 		i := slices.IndexFunc(gang.Roles, func(role podgroup.Role) bool { return role.Name == shape })
 		if i < 0 {
 			i = len(gang.Roles)
-			gang.Roles = append(gang.Roles, podgroup.Role{Name: shape, Template: &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}})
+			gang.Roles = append(gang.Roles, podgroup.Role{Name: shape, Varied: true, Template: &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}})
 		}
 		gang.Roles[i].Replicas++
 	}
@@ -87,8 +88,13 @@ func (c *Controller) gangOfPods(o owner, pods []corev1.Pod) (_ podgroup.Gang, mi
 }
 
 func podsByShape(pods []corev1.Pod) podgroup.Pods {
-	return podgroup.PodsOf(pods, "").WithRoles(shapeOf)
+	return podgroup.PodsOf(pods, "").WithRoles(roleOf)
 }
+
+// shapeAnnotation spares each pass the sums of every pod's requests.
+const shapeAnnotation = keys.Prefix + "shape"
+
+func roleOf(pod *corev1.Pod) string { return cmp.Or(pod.Annotations[shapeAnnotation], "pods") }
 
 // shapeOf names a pod's role, which it shares with the pods that have the same requests.
 func shapeOf(pod *corev1.Pod) string {

@@ -73,7 +73,7 @@ func (c *Controller) report(ctx context.Context, object *unstructured.Unstructur
 // passingReasons are those that every start and every replacement goes through.
 var passingReasons = []podgroup.Reason{
 	podgroup.ReasonAdmitted, podgroup.ReasonAwaitingAdmission, podgroup.ReasonAwaitingPods,
-	podgroup.ReasonAwaitingScheduler, podgroup.ReasonPodsTerminating,
+	podgroup.ReasonAwaitingScheduler, podgroup.ReasonPodsTerminating, podgroup.ReasonSchedulingGated,
 }
 
 // announce sends an event for each real change. It does not go by the stored condition, which the

@@ -10,9 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/internal/annotation"
+	"github.com/gangkit/gangkit/podgroup"
 	"github.com/gangkit/gangkit/workload"
 )
 
@@ -35,9 +37,21 @@ func (c *Controller) Uninstall(ctx context.Context) error {
 	errs := []error{err}
 	for o := range owners {
 		_, err := c.Reconcile(ctx, o)
-		errs = append(errs, err)
+		errs = append(errs, err, c.relaxTemplates(ctx, o))
 	}
 	return errors.Join(errs...)
+}
+
+// relaxTemplates stores the groups that a decorated workload's later pods will name.
+func (c *Controller) relaxTemplates(ctx context.Context, o owner) error {
+	if !o.isWorkload() {
+		return nil
+	}
+	s, err := c.read(ctx, c.live, o)
+	if err != nil || !s.isOurs() || !s.Decorated() {
+		return err
+	}
+	return wait.PollUntilContextTimeout(ctx, time.Second, time.Minute, true, func(ctx context.Context) (bool, error) { return s.Relax(ctx, c.gangs) })
 }
 
 func (c *Controller) allOwners(ctx context.Context) (sets.Set[owner], error) {
@@ -46,6 +60,14 @@ func (c *Controller) allOwners(ctx context.Context) (sets.Set[owner], error) {
 	errs := []error{c.caches.labelled.List(ctx, &pods, client.UnsafeDisableDeepCopy)}
 	for i := range pods.Items {
 		owners.Insert(ownerOfChild(&pods.Items[i]))
+	}
+	// A workload that has opted out has no label, and may still have a group.
+	groups, err := c.backend.List(ctx, podgroup.ListRequest{Brief: true})
+	if !errors.Is(err, podgroup.ErrNotInstalled) {
+		errs = append(errs, err)
+	}
+	for _, group := range groups {
+		owners.Insert(ownersOfGroup(group.Key(), group.OwnerReferences)...)
 	}
 	for _, kind := range workload.Kinds() {
 		list := &metav1.PartialObjectMetadataList{}

@@ -18,6 +18,8 @@ const (
 	Gang = Prefix + "gang"
 	// Workload is the annotation of a pod or a template that has the kind and name of its workload.
 	Workload = Prefix + "workload"
+	// Run is the annotation of a group that says which run of which owner it is for.
+	Run = Prefix + "run"
 	// Settings is the annotation of a pod that has the inherited settings of its group.
 	Settings = Prefix + "settings"
 )

@@ -1,4 +1,4 @@
-// Package names checks names against Kubernetes' rules, and makes those of spare replicas' groups.
+// Package names checks names against Kubernetes' rules, and makes those of a gang's further groups.
 package names
 
 import (

@@ -79,6 +79,9 @@ args:
 - apiGroups: [scheduling.volcano.sh]
   resources: [queues]
   verbs: [get]
+{{- end }}
+{{- if has .Values.backend (list "volcano" "kai") }}
+# For what the scheduler says only in an event.
 - apiGroups: [""]
   resources: [events]
   verbs: [list]

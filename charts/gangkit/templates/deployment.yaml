@@ -1,9 +1,14 @@
+{{- $installed := dig "metadata" "annotations" "gangkit.github.io/backend" .Values.backend (lookup "apps/v1" "Deployment" .Release.Namespace .Release.Name) }}
+{{- if ne $installed .Values.backend }}
+{{- fail (printf "backend: the release has %s, whose groups would keep their reservations; uninstall it first, which frees them and restarts no pod" $installed) }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: {{ .Release.Name | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "gangkit.labels" . | nindent 4 }}
+  annotations: {gangkit.github.io/backend: {{ .Values.backend | quote }}}
 spec:
   replicas: {{ .Values.replicas }}
   strategy:

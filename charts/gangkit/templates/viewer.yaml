@@ -8,7 +8,8 @@ rules:
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
   - apiGroups: [batch, apps, jobset.x-k8s.io, leaderworkerset.x-k8s.io]
     resources: [jobs, statefulsets, jobsets, leaderworkersets]
-    verbs: [get]
+    verbs: [get, list]
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
   {{- with include "gangkit.apiGroup" . }}
   - {apiGroups: [{{ . }}], resources: [podgroups], verbs: [list, watch]}
   {{- end }}

@@ -45,7 +45,7 @@ webhooks:
           object.metadata.?annotations.orValue({}).exists(key, key.startsWith('gangkit.github.io/') &&
           object.metadata.annotations[?key] != oldObject.metadata.?annotations[?key])
 
-  # It warns of a label that does nothing, and sees a workload opt out.
+  # It warns of a label that does nothing, sees a workload opt out, and sees a StatefulSet ask for another queue.
   - name: labels.gangkit.github.io
     {{- include "gangkit.webhook" (merge (dict "path" "/workloads") .) | nindent 4 }}
     failurePolicy: Ignore
@@ -56,10 +56,12 @@ webhooks:
     objectSelector:
       matchExpressions: [{key: gangkit.github.io/gang, operator: Exists}]
     matchConditions:
-      - name: has-not-opted-in
-        expression: object.{{ $label }} != 'true' || object.kind in ['Deployment', 'DaemonSet', 'CronJob']
-      - name: changes-its-label-or-spec
-        expression: oldObject == null || oldObject.{{ $label }} != object.{{ $label }} || oldObject.spec != object.spec
+      - name: is-news
+        expression: >-
+          object.{{ $label }} != 'true' || object.kind in ['Deployment', 'DaemonSet', 'CronJob']
+          ? oldObject == null || oldObject.{{ $label }} != object.{{ $label }} || oldObject.spec != object.spec
+          : object.kind == 'StatefulSet' && oldObject != null &&
+          ['labels', 'annotations'].exists(field, object.metadata[?field] != oldObject.metadata[?field])
 
   - name: pods.gangkit.github.io
     {{- include "gangkit.webhook" (merge (dict "path" "/pods") .) | nindent 4 }}

@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -17,14 +18,14 @@ func Selects(request podgroup.ListRequest, key types.NamespacedName) bool {
 	return (request.Namespace == "" || request.Namespace == key.Namespace) && strings.HasPrefix(key.Name, request.NamePrefix)
 }
 
-// A SpareIndex finds a gang's spare groups at a cost that does not grow with the number of other
+// A PrefixIndex finds the groups of a gang's spares or runs at a cost that does not grow with the number of other
 // groups. It needs its user's lock. The zero value is empty.
-type SpareIndex struct {
+type PrefixIndex struct {
 	byPrefix map[types.NamespacedName]sets.Set[types.NamespacedName]
 }
 
 // Add takes the key of any group.
-func (x *SpareIndex) Add(key types.NamespacedName) {
+func (x *PrefixIndex) Add(key types.NamespacedName) {
 	prefix := prefixOf(key)
 	if prefix.Name == "" {
 		return
@@ -39,7 +40,7 @@ func (x *SpareIndex) Add(key types.NamespacedName) {
 }
 
 // Remove takes the key of any group.
-func (x *SpareIndex) Remove(key types.NamespacedName) {
+func (x *PrefixIndex) Remove(key types.NamespacedName) {
 	prefix := prefixOf(key)
 	x.byPrefix[prefix].Delete(key)
 	if len(x.byPrefix[prefix]) == 0 {
@@ -47,15 +48,15 @@ func (x *SpareIndex) Remove(key types.NamespacedName) {
 	}
 }
 
-// Find answers a request that is for the spares of one gang.
-func (x *SpareIndex) Find(request podgroup.ListRequest) (_ []types.NamespacedName, ok bool) {
-	if request.Namespace == "" || !names.IsSparePrefix(request.NamePrefix) {
+// Find answers a request that is for the spares or the runs of one gang.
+func (x *PrefixIndex) Find(request podgroup.ListRequest) (_ []types.NamespacedName, ok bool) {
+	if request.Namespace == "" || !names.IsPrefix(request.NamePrefix) {
 		return nil, false
 	}
-	spares := x.byPrefix[types.NamespacedName{Namespace: request.Namespace, Name: request.NamePrefix}]
-	return slices.Collect(maps.Keys(spares)), true
+	groups := x.byPrefix[types.NamespacedName{Namespace: request.Namespace, Name: request.NamePrefix}]
+	return slices.Collect(maps.Keys(groups)), true
 }
 
 func prefixOf(key types.NamespacedName) types.NamespacedName {
-	return types.NamespacedName{Namespace: key.Namespace, Name: names.PrefixOfSpare(key.Name)}
+	return types.NamespacedName{Namespace: key.Namespace, Name: cmp.Or(names.PrefixOfSpare(key.Name), names.PrefixOfRun(key.Name))}
 }

@@ -27,7 +27,7 @@ func fingerprint(seed maphash.Seed, group *podgroup.PodGroup) uint64 {
 	for i := range spec.Roles {
 		role := &spec.Roles[i]
 		maphash.WriteComparable(&h, role.Name)
-		maphash.WriteComparable(&h, [...]uint64{uint64(role.Replicas), uint64(role.MinMember), bit(role.Late), bit(role.Subgroup != nil)})
+		maphash.WriteComparable(&h, [...]uint64{uint64(role.Replicas), uint64(role.MinMember), uint64(role.Deferred), bit(role.Late), bit(role.Varied), bit(role.Subgroup != nil)})
 		writeTopology(&h, role.Topology)
 		for _, index := range role.SubgroupIndexes {
 			maphash.WriteComparable(&h, index)

@@ -30,10 +30,10 @@ type view struct {
 	// relisting keeps an older list from undoing a newer one.
 	relisting sync.Mutex
 
-	mu      sync.Mutex
-	cached  map[types.NamespacedName]*snapshot
-	byOwner index[types.UID]
-	spares  contract.SpareIndex
+	mu       sync.Mutex
+	cached   map[types.NamespacedName]*snapshot
+	byOwner  index[types.UID]
+	byPrefix contract.PrefixIndex
 	// byName is nil unless names must be unique across namespaces.
 	byName index[string]
 	// ahead holds the groups of which the store knows more than the cache.
@@ -115,7 +115,7 @@ func (v *view) cachedCandidates(request podgroup.ListRequest) []types.Namespaced
 	if request.OwnerUID != "" {
 		return slices.Clone(v.byOwner[request.OwnerUID])
 	}
-	if spares, ok := v.spares.Find(request); ok {
+	if spares, ok := v.byPrefix.Find(request); ok {
 		return spares
 	}
 	return slices.Collect(maps.Keys(v.cached))
@@ -171,7 +171,7 @@ func (v *view) replace(key types.NamespacedName, before, after *snapshot) {
 	if before != nil {
 		delete(v.cached, key)
 		v.byName.remove(key.Name, key)
-		v.spares.Remove(key)
+		v.byPrefix.Remove(key)
 		for _, owner := range before.owners {
 			v.byOwner.remove(owner.UID, key)
 		}
@@ -179,7 +179,7 @@ func (v *view) replace(key types.NamespacedName, before, after *snapshot) {
 	if after != nil {
 		v.cached[key] = after
 		v.byName.add(key.Name, key)
-		v.spares.Add(key)
+		v.byPrefix.Add(key)
 		for _, owner := range after.owners {
 			v.byOwner.add(owner.UID, key)
 		}

@@ -2,15 +2,16 @@ package inspect
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/fit"
 	"github.com/gangkit/gangkit/internal/cli/plan"
 	"github.com/gangkit/gangkit/podgroup"
@@ -29,22 +30,22 @@ type Forecast struct {
 
 // Fit checks the gangs of every good job in the files, and reports whether all jobs were good.
 func (in *Inspector) Fit(ctx context.Context, backendName string, files *plan.Files) (_ []Forecast, ok bool, _ error) {
-	backend, err := backends.New(ctx, in.connection, backendName, backends.Options{})
+	gangs, err := in.Manager(ctx, backendName)
 	if err != nil {
 		return nil, false, err
 	}
 	forecasts, questions := []Forecast{}, []*question{}
 	ok = files.Each(func(job *plan.Job, warn func(string)) error {
-		plans, err := in.plan(ctx, backend, job, warn)
+		plans, err := job.Plan(ctx, gangs, warn)
 		var last *podgroup.PodGroup
 		for _, each := range plans {
 			switch group := each.Group; {
 			case group == nil:
 				warn("it needs no gang, so there is nothing to check")
-			case last != nil && areAlike(&last.Spec, &group.Spec):
+			case last != nil && keyOf(&last.Spec) == keyOf(&group.Spec):
 				forecasts[len(forecasts)-1].Groups = append(forecasts[len(forecasts)-1].Groups, group.Name)
 			default:
-				q := &question{Request: fit.Request{Backend: backend.Describe(), Group: group.DeepCopy()}, report: new(fit.Report)}
+				q := &question{Request: fit.Request{Backend: gangs.Describe(), Group: group.DeepCopy()}, report: new(fit.Report)}
 				last, questions = group, append(questions, q)
 				forecasts = append(forecasts, Forecast{job.Object.GetKind() + "/" + job.Object.GetName(), group.Namespace, q.Backend.Name, []string{group.Name}, q.report})
 			}
@@ -54,25 +55,19 @@ func (in *Inspector) Fit(ctx context.Context, backendName string, files *plan.Fi
 	return forecasts, ok, in.answer(ctx, questions)
 }
 
-// plan sizes pods with the namespace's defaults, if the user may read those.
-func (in *Inspector) plan(ctx context.Context, backend podgroup.Backend, job *plan.Job, warn func(string)) (plans []podgroup.Plan, err error) {
-	for _, lookups := range []client.Reader{in.connection.GetAPIReader(), nil} {
-		var gangs *podgroup.Manager
-		if gangs, err = podgroup.NewManager(backend, podgroup.Options{Lookups: lookups}); err != nil {
-			break
-		}
-		if plans, err = job.Plan(ctx, gangs, warn); !in.isForbidden(err, "limit ranges and runtime classes") {
-			break
+// keyOf has all that a spec's fit depends on. It leaves out the templates' metadata, which differs from replica to replica.
+func keyOf(spec *podgroup.Spec) string {
+	bare := *spec
+	bare.RunID = ""
+	bare.Extensions = nil
+	bare.Roles = slices.Clone(spec.Roles)
+	for i, role := range bare.Roles {
+		if role.Template != nil {
+			bare.Roles[i].Template = &corev1.PodTemplateSpec{Spec: role.Template.Spec}
 		}
 	}
-	return plans, err
-}
-
-// areAlike leaves out the templates' labels, which differ from replica to replica.
-func areAlike(a, b *podgroup.Spec) bool {
-	return a.MinMember == b.MinMember && a.Queue == b.Queue && slices.EqualFunc(a.Roles, b.Roles, func(a, b podgroup.RoleSpec) bool {
-		return a.Name == b.Name && a.Replicas == b.Replicas && equality.Semantic.DeepEqual(a.Template.Spec, b.Template.Spec)
-	})
+	key, _ := json.Marshal(bare) // it has only plain data
+	return string(key)
 }
 
 // A question is one gang to check.
@@ -95,6 +90,10 @@ func (in *Inspector) answer(ctx context.Context, questions []*question) error {
 	if err != nil {
 		return err
 	}
+	ignored, err := in.resourcesOffNodes(ctx)
+	if err != nil {
+		return err
+	}
 	quotas, queues := map[string][]corev1.ResourceQuota{}, map[string]queueTree{}
 	for _, q := range questions {
 		namespace, backend := q.Group.Namespace, q.Backend.Name
@@ -111,11 +110,34 @@ func (in *Inspector) answer(ctx context.Context, questions []*question) error {
 			}
 		}
 		q.Quotas, q.Queues, q.IgnoreNodes = quotas[namespace], queues[backend].limitsOn(q.Group.Spec.Queue), q.IgnoreNodes || !hasNodes
+		q.IgnoredResources = ignored
+		if len(q.Quotas) > 0 {
+			ranges, err := in.lookups.limitRangesIn(ctx, namespace)
+			if err != nil {
+				return err
+			}
+			q.HasNoLimitRange = ranges != nil && len(ranges.Items) == 0
+		}
 		*q.report = cluster.Check(q.Request)
 		queues[backend].judge(q)
 		q.report.NotConsidered = append(q.report.NotConsidered, q.assumed...)
 	}
 	return nil
+}
+
+// resourcesOffNodes returns those that pods can get although no node's status has them.
+func (in *Inspector) resourcesOffNodes(ctx context.Context) ([]corev1.ResourceName, error) {
+	names := slices.Clone(in.Options.Manager.IgnoredResources)
+	_, err := each(ctx, in, "device classes", &resourcev1.DeviceClassList{}, func(class *resourcev1.DeviceClass) {
+		names = append(names, corev1.ResourceName(resourcev1.ResourceDeviceClassPrefix+class.Name))
+		if name := class.Spec.ExtendedResourceName; name != nil {
+			names = append(names, corev1.ResourceName(*name))
+		}
+	})
+	if meta.IsNoMatchError(err) { // the cluster is from before dynamic resource allocation
+		return names, nil
+	}
+	return names, err
 }
 
 func (in *Inspector) readNodes(ctx context.Context, questions []*question) (_ *fit.Cluster, allowed bool, _ error) {

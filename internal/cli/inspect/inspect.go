@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/internal/ability"
+	"github.com/gangkit/gangkit/internal/options"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -27,11 +29,14 @@ type Inspector struct {
 	Unread []string
 	// IsBlind is set if an answer lacks what it is mostly made of: all the groups, or the nodes.
 	IsBlind bool
+	// Options are those of the cluster's controller.
+	Options options.Cluster
 
 	config     *rest.Config
 	namespace  string
 	discovery  discovery.DiscoveryInterface
 	connection podgroup.Cluster
+	lookups    *lookups
 }
 
 // New connects until ctx ends. An empty namespace means all.
@@ -47,8 +52,11 @@ func New(ctx context.Context, config *rest.Config, namespace string) (*Inspector
 		return nil, fmt.Errorf("cannot reach the server at %s: %w", config.Host, err)
 	}
 	in.discovery = discoverer
-	in.connection, err = podgroup.Connect(ctx, config, namespace)
-	return in, err
+	if in.connection, err = podgroup.Connect(ctx, config, namespace); err != nil {
+		return nil, err
+	}
+	in.lookups = &lookups{in: in, limitRanges: map[string]*corev1.LimitRangeList{}, classes: map[string]classLookup{}}
+	return in, nil
 }
 
 // Backend returns the name that a flag's value stands for, such as "auto".
@@ -58,6 +66,13 @@ func (in *Inspector) Backend(ctx context.Context, value string) (string, error) 
 		return "", fmt.Errorf("--backend %s: %w", value, err)
 	}
 	return backend.Describe().Name, nil
+}
+
+// Manager returns one that plans with the cluster's options and defaults.
+func (in *Inspector) Manager(ctx context.Context, backend string) (*podgroup.Manager, error) {
+	settings := in.Options.Manager
+	settings.Lookups = in.lookups
+	return backends.NewManager(ctx, nil, backend, in.Options.Backends, settings)
 }
 
 // A scheduler is a backend whose groups the cluster serves.

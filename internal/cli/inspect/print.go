@@ -80,7 +80,11 @@ func (p *Printer) Diagnoses(all []Diagnosis) {
 			facts = append(facts, []string{"Verdict:", verdicts[d.Fit.Verdict].words})
 		}
 		if cells := d.cells(); d.Name != "" {
-			facts = append(facts, []string{"Pod group:", d.Name + " (" + d.Backend + ")"}, []string{"Pods:", cells[4] + " bound, " + cells[5] + " needed"})
+			groups := d.Name
+			if len(d.Alike) > 0 {
+				groups += fmt.Sprintf(" and %d more like it, each checked alone", len(d.Alike))
+			}
+			facts = append(facts, []string{"Pod group:", groups + " (" + d.Backend + ")"}, []string{"Pods:", cells[4] + " bound, " + cells[5] + " needed"})
 		}
 		p.table("", append(facts, []string{"Owner:", d.Owner}, []string{"Queue:", d.Queue}))
 		if d.Fit != nil {

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/gangkit/gangkit/fit"
 	"github.com/gangkit/gangkit/internal/cli/plan"
+	"github.com/gangkit/gangkit/internal/names"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -62,8 +62,8 @@ func sameShape(a, b *corev1.PodSpec) bool { return &a.Containers[0] == &b.Contai
 // plans are those of each owner that is a kind of job which gangkit can read.
 type plans map[types.UID][]podgroup.Plan
 
-// rolesOf returns nil if the owner does not tell the group's roles.
-func (p plans) rolesOf(ctx context.Context, in *Inspector, s *scheduler, group *podgroup.PodGroup) ([]podgroup.RoleSpec, error) {
+// specOf returns nil if the owner does not tell the group's roles.
+func (p plans) specOf(ctx context.Context, in *Inspector, s *scheduler, group *podgroup.PodGroup) (*podgroup.Spec, error) {
 	owner := principalOwner(group.OwnerReferences)
 	if owner == nil || !slices.Contains(plan.Kinds(), owner.Kind) {
 		return nil, nil
@@ -76,9 +76,9 @@ func (p plans) rolesOf(ctx context.Context, in *Inspector, s *scheduler, group *
 	}
 	for _, each := range p[owner.UID] {
 		// A LeaderWorkerSet's groups are all alike, and are named by a revision that no plan knows.
-		if each.Group != nil && (each.Group.Name == group.Name || owner.Kind == "LeaderWorkerSet" ||
+		if each.Group != nil && (names.IsOfGang(group.Name, each.Group.Name) || owner.Kind == "LeaderWorkerSet" ||
 			(len(p[owner.UID]) == 1 && each.Group.Spec.MinMember == group.Spec.MinMember)) {
-			return each.Group.DeepCopy().Spec.Roles, nil
+			return &each.Group.Spec, nil
 		}
 	}
 	return nil, nil
@@ -99,12 +99,24 @@ func (in *Inspector) planOwner(ctx context.Context, s *scheduler, owner *metav1.
 	if unreadable != nil {
 		return nil, nil
 	}
-	plans, _ := in.plan(ctx, s.Backend, job, func(string) {})
+	if owner.Kind == "LeaderWorkerSet" { // its replicas are alike
+		job.Gangs = job.Gangs[:min(len(job.Gangs), 1)]
+	}
+	gangs, err := in.Manager(ctx, s.name)
+	if err != nil {
+		return nil, err
+	}
+	plans, _ := job.Plan(ctx, gangs, func(string) {})
 	return plans, nil
 }
 
-// questionOf describes a stored group to package fit. roles are the owner's, or nil.
-func questionOf(s *scheduler, stored *podgroup.PodGroup, roles []podgroup.RoleSpec, pods []*corev1.Pod) *question {
+// questionOf describes a stored group to package fit. planned is the owner's spec for it, or nil.
+func questionOf(s *scheduler, stored *podgroup.PodGroup, planned *podgroup.Spec, pods []*corev1.Pod) *question {
+	var roles []podgroup.RoleSpec
+	if planned != nil {
+		roles = slices.Clone(planned.Roles)
+	}
+	inStages := slices.ContainsFunc(roles, func(role podgroup.RoleSpec) bool { return role.Late || role.Deferred > 0 })
 	group := stored.DeepCopy()
 	q := &question{Request: fit.Request{Backend: s.Describe(), Group: group, Pods: map[string]podgroup.PodCounts{}}}
 	known := len(roles) > 0
@@ -133,6 +145,7 @@ func questionOf(s *scheduler, stored *podgroup.PodGroup, roles []podgroup.RoleSp
 		if counts == (podgroup.PodCounts{}) { // a pod has been through admission, and its template has not
 			role.PodResources, role.Template = requestsOf(pod), &corev1.PodTemplateSpec{Spec: pod.Spec}
 			role.Template.Spec.NodeName = ""
+			role.Template.Spec.SchedulingGroup = nil // so that replicas are alike
 		}
 		switch {
 		case !isLive(pod):
@@ -144,7 +157,7 @@ func questionOf(s *scheduler, stored *podgroup.PodGroup, roles []podgroup.RoleSp
 		}
 		q.Pods[role.Name], role.Replicas = counts, max(role.Replicas, counts.Live)
 	}
-	// What the scheduler enforces is in the stored group alone.
+	// What the scheduler enforces is in the stored group alone. Of a gang in stages, that is only the stage at hand.
 	var roleMinimums int64
 	for _, role := range stored.Spec.Roles {
 		roleMinimums += int64(role.MinMember)
@@ -152,12 +165,22 @@ func questionOf(s *scheduler, stored *podgroup.PodGroup, roles []podgroup.RoleSp
 	for i := range roles {
 		role := &roles[i]
 		enforced := cmp.Or(stored.Spec.Role(role.Name), &podgroup.RoleSpec{})
-		role.MinMember, role.Topology, role.Subgroup = max(enforced.MinMember-reshaped[role.Name], 0), enforced.Topology, enforced.Subgroup
+		role.Topology = enforced.Topology
+		role.Subgroup = enforced.Subgroup
 		role.Replicas = max(role.Replicas-reshaped[role.Name], q.Pods[role.Name].Live)
+		switch {
+		case inStages:
+			role.MinMember = min(role.MinMember, role.Replicas)
 		// Volcano then ignores them, and a KAI group with minSubGroup needs only some of its roles.
-		if roleMinimums > int64(stored.Spec.MinMember) {
+		case roleMinimums > int64(stored.Spec.MinMember):
 			role.MinMember = 0
+		default:
+			role.MinMember = max(enforced.MinMember-reshaped[role.Name], 0)
 		}
+	}
+	if inStages {
+		group.Spec.MinMember = planned.MinMember
+		q.Backend.CountsSucceededPods = true // nothing has taken those out of a plan
 	}
 	for _, i := range slices.Sorted(maps.Keys(stems)) {
 		if old := roles[i].Name; strings.HasSuffix(stems[i], "*") {
@@ -234,20 +257,9 @@ func (q *question) addMissingPods() {
 			missing -= counts.Succeeded
 		}
 	}
-	switch {
-	case missing <= 0:
-	case len(spec.Roles) == 0 && len(spec.MinResources) > 0:
-		// An equal share of the total is right for a queue or a quota, and says nothing of nodes.
-		share := corev1.ResourceList{}
-		for name, total := range spec.MinResources {
-			if share[name] = *resource.NewQuantity(total.Value()/int64(missing), total.Format); name == corev1.ResourceCPU {
-				share[name] = *resource.NewMilliQuantity(total.MilliValue()/int64(missing), total.Format)
-			}
-		}
-		spec.Roles, q.IgnoreNodes = []podgroup.RoleSpec{{Replicas: missing, PodResources: share}}, true
-		q.assumed = append(q.assumed, "the size of each pod, since none exists yet")
-	default:
-		spec.Roles = append(spec.Roles, podgroup.RoleSpec{Name: unusedName(spec.Roles, "uncreated"), Replicas: missing, Template: &corev1.PodTemplateSpec{}})
+	hasOnlyTotal := len(spec.Roles) == 0 && len(spec.MinResources) > 0
+	if missing > 0 && !hasOnlyTotal {
+		spec.Roles = append(spec.Roles, podgroup.RoleSpec{Name: unusedName(spec.Roles, "uncreated"), Replicas: missing})
 		q.assumed = append(q.assumed, "the size of the pods that do not exist yet")
 	}
 }

@@ -45,7 +45,7 @@ func TestGangThatFitsIsNotRefusedOnAGuess(t *testing.T) {
 			cluster.AddPod(pod)
 			pods = append(pods, known.slim(pod))
 		}
-		q := questionOf(&scheduler{Backend: backend, MemberReader: backend}, &podgroup.PodGroup{Spec: c.stored}, c.planned, pods)
+		q := questionOf(&scheduler{Backend: backend, MemberReader: backend}, &podgroup.PodGroup{Spec: c.stored}, &podgroup.Spec{Roles: c.planned}, pods)
 		if report := cluster.Check(q.Request); report.Verdict != fit.MayFit {
 			t.Errorf("%s: got %s: %s", name, report.Verdict, report.Cause)
 		}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/fit"
@@ -23,6 +24,8 @@ import (
 // A Diagnosis says why one gang waits.
 type Diagnosis struct {
 	Gang
+	// Alike are the owner's other groups that have the same answer.
+	Alike []string `json:"alike,omitempty"`
 	// Cause and Advice are the arithmetic's if that proves something, and else go with the reason.
 	Cause  string `json:"cause"`
 	Advice string `json:"advice,omitempty"`
@@ -66,37 +69,83 @@ func (in *Inspector) Why(ctx context.Context, kind, name string) ([]Diagnosis, e
 	if err != nil {
 		return nil, err
 	}
-	all, waiting := make([]Diagnosis, len(keys)), []*question{}
-	planned, mayListEvents := plans{}, sync.OnceValue(func() bool { return in.mayListEvents(ctx) })
-	for i, key := range keys {
+	all, err := in.diagnose(ctx, keys, pods)
+	if err != nil {
+		return nil, err
+	}
+	if condition := conditionOf(object); condition != nil && saysMore(condition, all) {
+		own, err := diagnoseByCondition(object)
+		return append(own, all...), err
+	}
+	return all, nil
+}
+
+// diagnose gives one answer for the gangs of an owner that are alike, and puts those that wait first.
+func (in *Inspector) diagnose(ctx context.Context, keys []groupKey, pods members) ([]Diagnosis, error) {
+	var all []Diagnosis
+	var waiting []*question
+	positions := map[string]int{}
+	planned := plans{}
+	mayListEvents := sync.OnceValue(func() bool { return in.mayListEvents(ctx) })
+	for _, key := range keys {
 		gang, group := summarize(ctx, key, pods)
-		all[i] = Diagnosis{Gang: gang, Cause: gang.Message, Advice: adviceFor[gang.Reason]}
-		// Without its pods, a gang would be charged again for what they have taken.
-		if group == nil || pods == nil || !slices.Contains(waitsForRoom, gang.Reason) {
-			continue
-		}
-		roles, err := planned.rolesOf(ctx, in, key.scheduler, group)
+		likeness := fmt.Sprint(gang.Owner, gang.Backend, gang.Queue, gang.Reason, gang.MinMember, ptr.Deref(gang.Bound, 0))
+		q, err := planned.questionFor(ctx, in, key, gang, group, pods)
 		if err != nil {
 			return nil, err
 		}
-		q := questionOf(key.scheduler, group, roles, pods[key])
-		// Volcano says nothing of a gang in a parent queue, and refuses it only if it is set up for hierarchy.
-		q.unexplained, q.report = gang.Reason == podgroup.ReasonAwaitingAdmission && mayListEvents(), new(fit.Report)
-		all[i].Fit, waiting = q.report, append(waiting, q)
+		if q != nil {
+			likeness += fmt.Sprint(keyOf(&q.Group.Spec), q.Pods)
+		}
+		if i, isKnown := positions[likeness]; isKnown {
+			all[i].Alike = append(all[i].Alike, gang.Name)
+			continue
+		}
+		d := Diagnosis{Gang: gang, Cause: gang.Message, Advice: adviceFor[gang.Reason]}
+		if q != nil {
+			// Volcano says nothing of a gang in a parent queue, and refuses it only if it is set up for hierarchy.
+			q.unexplained = gang.Reason == podgroup.ReasonAwaitingAdmission && mayListEvents()
+			q.report = new(fit.Report)
+			d.Fit = q.report
+			waiting = append(waiting, q)
+		}
+		positions[likeness] = len(all)
+		all = append(all, d)
 	}
 	if err := in.answer(ctx, waiting); err != nil {
 		return nil, err
 	}
 	for i, d := range all {
 		if d.Fit != nil {
-			all[i].Cause, all[i].Advice = cmp.Or(d.Fit.Cause, d.Cause), cmp.Or(d.Fit.Advice, d.Advice)
+			all[i].Cause = cmp.Or(d.Fit.Cause, d.Cause)
+			all[i].Advice = cmp.Or(d.Fit.Advice, d.Advice)
 		}
 	}
-	if condition := conditionOf(object); condition != nil && slices.Contains(notInTheGroup, podgroup.Reason(condition.Reason)) {
-		own, err := diagnoseByCondition(object)
-		return append(own, all...), err
+	isScheduled := func(d Diagnosis) bool { return d.Reason == podgroup.ReasonScheduled && d.Fit == nil }
+	scheduled := slices.DeleteFunc(slices.Clone(all), func(d Diagnosis) bool { return !isScheduled(d) })
+	return append(slices.DeleteFunc(all, isScheduled), scheduled...), nil
+}
+
+// questionFor returns nil for a gang that does not wait for room.
+func (p plans) questionFor(ctx context.Context, in *Inspector, key groupKey, gang Gang, group *podgroup.PodGroup, pods members) (*question, error) {
+	// Without its pods, a gang would be charged again for what they have taken.
+	if group == nil || pods == nil || !slices.Contains(waitsForRoom, gang.Reason) {
+		return nil, nil
 	}
-	return all, nil
+	planned, err := p.specOf(ctx, in, key.scheduler, group)
+	if err != nil {
+		return nil, err
+	}
+	return questionOf(key.scheduler, group, planned, pods[key]), nil
+}
+
+// saysMore reports whether a job's own condition has a cause that its groups lack. A stored minimum leaves out
+// late pods, and a group that was refused is not stored at all.
+func saysMore(condition *metav1.Condition, groups []Diagnosis) bool {
+	hasCause := func(d Diagnosis) bool {
+		return d.Reason != podgroup.ReasonScheduled && d.Reason != podgroup.ReasonGroupNotFound
+	}
+	return slices.Contains(notInTheGroup, podgroup.Reason(condition.Reason)) || (condition.Status == metav1.ConditionFalse && !slices.ContainsFunc(groups, hasCause))
 }
 
 // notInTheGroup are reasons that only the job's own condition gives.

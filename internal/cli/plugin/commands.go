@@ -3,6 +3,7 @@ package plugin
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"strings"
 
@@ -102,6 +103,9 @@ func (p *plugin) jobFiles(command *cobra.Command, files *plan.Files, backend *st
 	files.Stdin, files.Stderr = p.In, p.Err
 	command.Flags().StringArrayVarP(&files.Names, "filename", "f", nil, "A manifest file, or - for standard input")
 	command.Flags().StringVar(backend, "backend", backends.Auto, "One of "+strings.Join(backends.Names(), ", ")+", or auto for the one that the cluster serves")
+	shared := flag.NewFlagSet("", flag.ContinueOnError)
+	p.options.AddTo(shared)
+	command.Flags().AddGoFlagSet(shared)
 	command.Args = func(command *cobra.Command, args []string) error {
 		if len(files.Names) == 0 || len(args) > 0 {
 			return fmt.Errorf("%s takes its jobs from -f FILE", command.Name())
@@ -158,26 +162,33 @@ func (p *plugin) plan() *cobra.Command {
 		Short: "Print the pod groups that a job would get, and a marked pod of each role",
 		Long: `Print the pod groups that a job would get, and a marked pod of each role.
 
-With a backend's name, it needs no cluster.`,
+With a backend's name it needs no cluster, and so cannot count the defaults of LimitRanges.`,
 		Example: `  kubectl gang plan -f job.yaml
   kubectl gang plan -f job.yaml --backend kai -o json`,
 		RunE: p.running(func(ctx context.Context, _ []string) (err error) {
 			if files.Namespace, err = p.namespace(); err != nil {
 				return err
 			}
-			if strings.EqualFold(backend, backends.Auto) {
-				if _, err := p.connect(ctx, false); err != nil {
-					return fmt.Errorf("%w; with --backend NAME, plan needs no cluster", err)
-				}
-				if backend, err = p.inspector.Backend(ctx, backend); err != nil {
-					return err
-				}
-			}
-			gangs, err := backends.NewManager(ctx, nil, backend, backends.Options{}, podgroup.Options{})
+			gangs, err := p.planner(ctx, backend)
 			if err == nil && !plan.Print(ctx, gangs, &files, p.output, p.Out) {
 				p.status = ExitError
 			}
 			return err
 		}),
 	}, &files, &backend)
+}
+
+// planner asks the cluster only if the backend is not named.
+func (p *plugin) planner(ctx context.Context, backend string) (*podgroup.Manager, error) {
+	if !strings.EqualFold(backend, backends.Auto) {
+		return backends.NewManager(ctx, nil, backend, p.options.Backends, p.options.Manager)
+	}
+	if _, err := p.connect(ctx, false); err != nil {
+		return nil, fmt.Errorf("%w; with --backend NAME, plan needs no cluster", err)
+	}
+	backend, err := p.inspector.Backend(ctx, backend)
+	if err != nil {
+		return nil, err
+	}
+	return p.inspector.Manager(ctx, backend)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gangkit/gangkit/internal/cli/inspect"
 	"github.com/gangkit/gangkit/internal/cli/plan"
+	"github.com/gangkit/gangkit/internal/options"
 )
 
 // Exit statuses.
@@ -38,6 +39,7 @@ type plugin struct {
 	Streams
 	kubeconfig clientcmd.ClientConfig
 	output     string
+	options    options.Cluster
 	inspector  *inspect.Inspector
 	warned     int
 	status     int
@@ -121,8 +123,11 @@ func (p *plugin) connect(ctx context.Context, allNamespaces bool) (namespace str
 			return "", err
 		}
 	}
-	p.inspector, err = inspect.New(ctx, config, namespace)
-	return namespace, err
+	if p.inspector, err = inspect.New(ctx, config, namespace); err != nil {
+		return "", err
+	}
+	p.inspector.Options = p.options
+	return namespace, nil
 }
 
 func (p *plugin) warnOfUnread() {

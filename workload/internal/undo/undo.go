@@ -2,10 +2,12 @@
 package undo
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/gangkit/gangkit/decorate"
@@ -121,4 +123,36 @@ func restored(held map[string]string, earlier map[string]*string) map[string]str
 		return nil
 	}
 	return held
+}
+
+// Repeat makes, and records, the edits that another template has a record of.
+func Repeat(template, other *corev1.PodTemplateSpec) error {
+	before := other.DeepCopy()
+	if err := Restore(before); err != nil {
+		return err
+	}
+	// The record must not depend on whether the API server had filled in its default yet.
+	isDefault := func(name string) bool { return name == "" || name == corev1.DefaultSchedulerName }
+	if isDefault(template.Spec.SchedulerName) && isDefault(before.Spec.SchedulerName) {
+		template.Spec.SchedulerName = before.Spec.SchedulerName
+	}
+	return Record(template, func(t *corev1.PodTemplateSpec) error {
+		for key := range earlierValues(before.Labels, other.Labels) {
+			metav1.SetMetaDataLabel(&t.ObjectMeta, key, other.Labels[key])
+		}
+		for key := range earlierValues(before.Annotations, other.Annotations) {
+			if key != annotation {
+				metav1.SetMetaDataAnnotation(&t.ObjectMeta, key, other.Annotations[key])
+			}
+		}
+		if before.Spec.SchedulerName != other.Spec.SchedulerName {
+			t.Spec.SchedulerName = other.Spec.SchedulerName
+		}
+		if before.Spec.PriorityClassName != other.Spec.PriorityClassName {
+			t.Spec.PriorityClassName = other.Spec.PriorityClassName
+			t.Spec.Priority = other.Spec.Priority
+		}
+		t.Spec.SchedulingGroup = cmp.Or(other.Spec.SchedulingGroup, t.Spec.SchedulingGroup)
+		return nil
+	})
 }

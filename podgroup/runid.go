@@ -45,6 +45,8 @@ func baseRunID(w *wanted, gang *Gang) string {
 	switch uid := string(w.job.owner.GetUID()); {
 	case uid == "":
 		return standInRunID(w)
+	case gang.Run != "":
+		return GroupName(uid + "-" + gang.Name + "/" + gang.Run)
 	case gang.Name != "": // one of several gangs, perhaps
 		return GroupName(uid + "-" + gang.Name)
 	default:
