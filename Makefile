@@ -98,6 +98,7 @@ soak: programs ## Run the fault model, the sizing oracle, the crash and random t
 	GANGKIT_TIER=apiserver $(GO_TEST) -v -run 'TestLifecycleSurvivesFaults|TestSizesMatch' ./e2e/apiserver -fault-steps 100000 -oracle-pods 5000
 	GANGKIT_TIER=scheduler E2E_KUBECONFIG= $(GO_TEST) -v -run TestJobsSurviveCrashes ./e2e/scheduler -crash-jobs 200
 	GANGKIT_TIER=scheduler E2E_KUBECONFIG= $(GO_TEST) -v -run TestRandomLives ./e2e/scheduler -random-steps 1000
+	GANGKIT_TIER=scheduler E2E_KUBECONFIG= $(GO_TEST) -v -run TestRandomWorkloads ./e2e/scheduler -workload-steps 1000
 	go test -run '^$$' -fuzz FuzzPlan -fuzztime 30s -fuzzminimizetime 1s ./podgroup
 	go test -run '^$$' -fuzz FuzzGroupName -fuzztime 10s -fuzzminimizetime 1s ./podgroup
 	go test -run '^$$' -fuzz FuzzRead -fuzztime 30s -fuzzminimizetime 1s ./internal/kubeflow

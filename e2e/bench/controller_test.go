@@ -3,7 +3,9 @@ package bench_test
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -33,36 +35,78 @@ type installation struct {
 	release *localcluster.Controller
 }
 
+func install(b *testing.B, backend string, stockRateLimits bool) installation {
+	if missing := localcluster.MissingScheduler(backend); missing != "" {
+		b.Skip(missing)
+	}
+	b.ReportMetric(0, "ns/op")
+	in := installation{B: b, backend: backend}
+	in.cluster = harness.StartCluster(b, localcluster.Options{
+		Backends: []string{backend}, Schedulers: []string{backend}, Workloads: []string{"Job"}, StockRateLimits: stockRateLimits,
+	})
+	for i := range 3 {
+		harness.Must(b, in.cluster.AddNode(b.Context(), fmt.Sprint("node-", i), nil, nil))
+	}
+	var err error
+	in.release, err = in.cluster.InstallController(b.Context(), backend, "", "replicas=1")
+	harness.Must(b, err)
+	return in
+}
+
 // BenchmarkController measures the controller as the chart installs it.
 func BenchmarkController(b *testing.B) {
 	for _, scheduler := range harness.Storing() {
-		b.Run(scheduler.Backend, func(b *testing.B) {
-			if missing := localcluster.MissingScheduler(scheduler.Backend); missing != "" {
-				b.Skip(missing)
-			}
-			in := installation{B: b, backend: scheduler.Backend}
-			in.cluster = harness.StartCluster(b, localcluster.Options{Backends: []string{in.backend}, Schedulers: []string{in.backend}, Workloads: []string{"Job"}})
-			for i := range 3 {
-				harness.Must(b, in.cluster.AddNode(b.Context(), fmt.Sprint("node-", i), nil, nil))
-			}
-			var err error
-			in.release, err = in.cluster.InstallController(b.Context(), in.backend, "", "replicas=1")
-			harness.Must(b, err)
-
-			var byHand, labelled []time.Duration
-			for range 5 {
-				byHand = append(byHand, in.start(in.decoratedByHand(100)))
-				labelled = append(labelled, in.start(in.labelled(100)))
-			}
-			b.ReportMetric(medianOf(byHand).Seconds(), "100-by-hand-s")
-			b.ReportMetric(medianOf(labelled).Seconds(), "100-labelled-s")
+		b.Run(scheduler.Backend+"/stock", func(b *testing.B) { install(b, scheduler.Backend, true).compareStarts() })
+		b.Run(scheduler.Backend+"/fast", func(b *testing.B) {
+			in := install(b, scheduler.Backend, false)
+			in.compareStarts()
 			b.ReportMetric(in.replacementIsGatedFor().Seconds(), "replacement-gated-s")
-			before := in.cpuTime()
-			in.start(in.labelled(1000))
-			b.ReportMetric((in.cpuTime() - before).Seconds(), "1000-cpu-s")
-			b.ReportMetric(0, "ns/op")
+			in.measureLargeJob()
 		})
 	}
+}
+
+func (in installation) compareStarts() {
+	var byHand, labelled []time.Duration
+	for range 5 {
+		byHand = append(byHand, in.start(in.decoratedByHand(100)))
+		labelled = append(labelled, in.start(in.labelled(100)))
+	}
+	in.ReportMetric(medianOf(byHand).Seconds(), "100-by-hand-s")
+	in.ReportMetric(medianOf(labelled).Seconds(), "100-labelled-s")
+}
+
+func (in installation) measureLargeJob() {
+	const settling = 5 * time.Second
+	time.Sleep(settling)
+	cpuBefore := in.cpuTime()
+	writesBefore := in.writes()
+	in.start(in.labelled(1000))
+	in.ReportMetric((in.cpuTime() - cpuBefore).Seconds(), "1000-cpu-s")
+	time.Sleep(settling)
+	writes := in.writes()
+	in.ReportMetric(writes-writesBefore, "1000-writes")
+	time.Sleep(6 * settling)
+	in.ReportMetric(in.writes()-writes, "idle-writes")
+}
+
+// writes leaves out updates, which the controller makes only of its lease and its certificates.
+func (in installation) writes() float64 {
+	return in.metric(`rest_client_requests_total\{.*method="(?:POST|PATCH|DELETE)"\}`)
+}
+
+// metric adds up the controller's series that match a pattern.
+func (in installation) metric(pattern string) (total float64) {
+	body, err := in.release.Get(in.Context(), 0, "metrics", "/metrics")
+	harness.Must(in, err)
+	matches := regexp.MustCompile("(?m)^"+pattern+" (.+)$").FindAllStringSubmatch(body, -1)
+	harness.Must(in, harness.Unless(len(matches) > 0, "no series matches %s", pattern))
+	for _, match := range matches {
+		value, err := strconv.ParseFloat(match[1], 64)
+		harness.Must(in, err)
+		total += value
+	}
+	return total
 }
 
 func medianOf(times []time.Duration) time.Duration {

@@ -1,6 +1,8 @@
 package bench_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -8,19 +10,24 @@ import (
 	"net/url"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
+	"github.com/gangkit/gangkit/internal/testing/localcluster"
 	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -30,14 +37,10 @@ const largestNodes, largestPods = 5000, 150_000
 // BenchmarkPlugin runs the command on Kubernetes' largest cluster, all of whose pods are in one namespace. Half of
 // them are in gangs. A proxy before the API server makes up the pages of nodes and pods.
 func BenchmarkPlugin(b *testing.B) {
-	program := filepath.Join(b.TempDir(), "kubectl-gang")
-	output, err := exec.CommandContext(b.Context(), "go", "build", "-o", program, "github.com/gangkit/gangkit/cmd/kubectl-gang").CombinedOutput()
-	if err != nil {
-		b.Fatalf("%v: %s", err, output)
-	}
+	program := buildPlugin(b)
 	namespace := harness.Namespace(b, local.Client)
 	connection, _ := harness.Connect(b, local.Config, namespace)
-	_, err = testjob.Reconcile(b.Context(), harness.Manager(b, harness.Backend(b, connection, "scheduler-plugins"), podgroup.Options{}), harness.Owner(namespace, "gang-0"), harness.Workers(64))
+	_, err := testjob.Reconcile(b.Context(), harness.Manager(b, harness.Backend(b, connection, "scheduler-plugins"), podgroup.Options{}), harness.Owner(namespace, "gang-0"), harness.Workers(64))
 	harness.Must(b, err)
 	kubeconfig := harness.PluginFor(b, &rest.Config{Host: largestCluster(b, namespace)}, namespace).Kubeconfig
 
@@ -56,15 +59,71 @@ func BenchmarkPlugin(b *testing.B) {
 	}
 }
 
-func largestCluster(b *testing.B, namespace string) (address string) {
-	target, err := url.Parse(local.Config.Host)
+func buildPlugin(b *testing.B) (program string) {
+	program = filepath.Join(b.TempDir(), "kubectl-gang")
+	output, err := exec.CommandContext(b.Context(), "go", "build", "-o", program, "github.com/gangkit/gangkit/cmd/kubectl-gang").CombinedOutput()
+	if err != nil {
+		b.Fatalf("%v: %s", err, output)
+	}
+	return program
+}
+
+// BenchmarkPluginOnReplicas asks why a LeaderWorkerSet waits, of whose replicas none fits on 5,000 nodes. Its pods and groups are real.
+func BenchmarkPluginOnReplicas(b *testing.B) {
+	program := buildPlugin(b)
+	for _, replicas := range []int{100, 1000} {
+		b.Run(fmt.Sprint(replicas), func(b *testing.B) {
+			cluster := harness.StartCluster(b, localcluster.Options{Backends: []string{"native"}, Schedulers: []string{"native"}, Workloads: []string{"LeaderWorkerSet"}})
+			release, err := cluster.InstallController(b.Context(), "native", "", "replicas=1")
+			harness.Must(b, errors.Join(err, cluster.AddNode(b.Context(), "node", nil, testjob.Amounts("cpu", "1"))))
+			_, err = cluster.Apply(b.Context(), fmt.Sprintf(`{apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet,
+    metadata: {namespace: default, name: w, labels: {gangkit.github.io/gang: "true"}}, spec: {replicas: %d,
+    leaderWorkerTemplate: {size: 2, workerTemplate: {spec: {containers: [{name: a, image: a, resources: {requests: {cpu: 64}}}]}}}}}`, replicas))
+			harness.Must(b, err)
+			harness.Must(b, wait.PollUntilContextTimeout(b.Context(), 5*time.Second, 15*time.Minute, false, func(context.Context) (bool, error) {
+				refused := slices.DeleteFunc(harness.Pods(b, cluster.Client, "default"), func(pod corev1.Pod) bool {
+					return !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == corev1.PodReasonUnschedulable })
+				})
+				return len(refused) == 2*replicas, nil
+			}))
+			harness.Must(b, release.Kill())
+
+			var requests atomic.Int64
+			routes := withLargestNodes(b, cluster)
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+				if request.FormValue("continue") == "" {
+					requests.Add(1)
+				}
+				routes.ServeHTTP(w, request)
+			}))
+			defer server.Close()
+			command := exec.CommandContext(b.Context(), program, "why", "lws/w", "--kubeconfig", harness.PluginFor(b, &rest.Config{Host: server.URL}, "default").Kubeconfig)
+			output, err := command.CombinedOutput()
+			if err != nil || !strings.Contains(string(output), fmt.Sprintf("and %d more like it", replicas-1)) {
+				b.Fatalf("got %v: %.2000s", err, output)
+			}
+			b.ReportMetric((command.ProcessState.UserTime() + command.ProcessState.SystemTime()).Seconds(), "cpu-s")
+			b.ReportMetric(float64(requests.Load()), "requests")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+// withLargestNodes passes every other request on to the cluster.
+func withLargestNodes(b *testing.B, cluster *localcluster.Cluster) *http.ServeMux {
+	target, err := url.Parse(cluster.Config.Host)
 	harness.Must(b, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.Transport, err = rest.TransportFor(local.Config)
+	proxy.Transport, err = rest.TransportFor(cluster.Config)
 	harness.Must(b, err)
 	routes := http.NewServeMux()
 	routes.Handle("/", proxy)
 	routes.Handle("/api/v1/nodes", pages(b, largestNodes, func(list *corev1.NodeList, i int) { list.Items = append(list.Items, madeUpNode(i)) }))
+	return routes
+}
+
+func largestCluster(b *testing.B, namespace string) (address string) {
+	routes := withLargestNodes(b, local)
 	pods := pages(b, largestPods, func(list *corev1.PodList, i int) { list.Items = append(list.Items, madeUpPod(namespace, i)) })
 	routes.Handle("/api/v1/pods", pods)
 	routes.Handle("/api/v1/namespaces/"+namespace+"/pods", pods)

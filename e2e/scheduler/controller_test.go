@@ -77,7 +77,7 @@ func TestCopyWithoutTheLabelJoinsNoGang(t *testing.T) {
 		copied.Object["metadata"] = map[string]any{"namespace": d.owner.Namespace, "name": "copy"}
 		harness.Must(d.t, admin.Create(d.t.Context(), copied))
 		for _, pod := range d.runs(4, 1) {
-			group := d.scheduler.ReadMarks(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}).Group
+			group := d.groupOf(pod)
 			if isCopy := metav1.GetControllerOf(&pod).Name == "copy"; isCopy != (group == "") {
 				d.t.Errorf("the pod %s is in the group %q", pod.Name, group)
 			}
@@ -112,6 +112,7 @@ func TestStatefulSetLosesNoPodToANewPriorityClass(t *testing.T) {
 			}
 			// The webhook does not see an edit while the label is off, and the pods must outlive that too.
 			d.patch(`{"metadata":{"labels":null}}`)
+			d.says(string(podgroup.ReasonNotRequired))
 			edit = `{"metadata":{"labels":{"gangkit.github.io/gang":"true"}},` + edit[1:]
 		}
 		d.patch(edit)
@@ -177,7 +178,7 @@ func TestOrphanedPodsKeepRunning(t *testing.T) {
 		d.submit("apps/v1", "StatefulSet", statefulSetOf(2))
 		d.runs(2, 1)
 		set := d.object
-		d.submit("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderWorkerTemplate: {size: 2, workerTemplate: POD}")
+		d.submit(leaderWorkerSets, "LeaderWorkerSet", "leaderWorkerTemplate: {size: 2, workerTemplate: POD}")
 		pods := d.runs(4, 2)
 		for _, object := range []client.Object{d.object, set} {
 			harness.Must(d.t, admin.Delete(d.t.Context(), object, client.PropagationPolicy(metav1.DeletePropagationOrphan)))
@@ -202,7 +203,8 @@ func TestKindThatIsInstalledLaterGetsItsGangs(t *testing.T) {
 		`{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, metadata: {namespace: default, name: late, labels: {gangkit.github.io/gang: "true"}},
     spec: {replicatedJobs: [{name: a, template: {spec: {template: {spec: {containers: [{name: a, image: a}]}}}}}]}}`,
 		`{apiVersion: v1, kind: Pod, metadata: {namespace: default, name: late, labels: {gangkit.github.io/gang: "true",
-    jobset.sigs.k8s.io/jobset-name: late, jobset.sigs.k8s.io/replicatedjob-name: a}}, spec: {containers: [{name: a, image: a}]}}`,
+    jobset.sigs.k8s.io/jobset-name: late, jobset.sigs.k8s.io/replicatedjob-name: a, jobset.sigs.k8s.io/job-index: "0"},
+    ownerReferences: [{apiVersion: batch/v1, kind: Job, name: late-a-0, uid: job, controller: true}]}, spec: {containers: [{name: a, image: a}]}}`,
 	} {
 		harness.Eventually(t, func() error { _, err := cluster.Apply(t.Context(), manifest); return err })
 	}
@@ -215,7 +217,7 @@ func TestKindThatIsInstalledLaterGetsItsGangs(t *testing.T) {
 func TestLeaderWorkerSetThatOptsOutGetsItsReplacements(t *testing.T) {
 	onEachScheduler(t, func(d *deployed) {
 		d.addRoom(3)
-		d.submit("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderWorkerTemplate: {size: 3, restartPolicy: None, workerTemplate: POD}")
+		d.submit(leaderWorkerSets, "LeaderWorkerSet", "leaderWorkerTemplate: {size: 3, restartPolicy: None, workerTemplate: POD}")
 		pods := d.runs(3, 1)
 		d.patch(`{"metadata":{"labels":{"gangkit.github.io/gang":"false"}}}`)
 		harness.Must(d.t, admin.Delete(d.t.Context(), &pods[2]))

@@ -20,6 +20,8 @@ import (
 	"github.com/gangkit/gangkit/podgroup"
 )
 
+const jobSets, leaderWorkerSets = "jobset.x-k8s.io/v1alpha2", "leaderworkerset.x-k8s.io/v1"
+
 // A deployed workload runs under its own controller, and under a release of the chart.
 type deployed struct {
 	*job
@@ -40,6 +42,7 @@ func onEachScheduler(t *testing.T, test func(*deployed)) {
 }
 
 func onEachSchedulerAlone(t *testing.T, test func(*deployed)) {
+	t.Parallel()
 	for _, scheduler := range harness.Storing() {
 		t.Run(scheduler.Backend, func(t *testing.T) { test(newDeployed(t, scheduler.Backend)) })
 	}
@@ -52,24 +55,26 @@ func newDeployed(t *testing.T, backend string) *deployed {
 
 func (d *deployed) install(values ...string) {
 	d.t.Helper()
-	var err error
-	d.release, err = local.InstallController(d.t.Context(), d.scheduler.Backend, d.owner.Namespace, values...)
+	release, err := local.InstallController(d.t.Context(), d.scheduler.Backend, d.owner.Namespace, values...)
 	harness.Must(d.t, err)
+	d.release = release
 	d.t.Cleanup(func() {
 		if d.t.Failed() {
-			d.t.Logf("the controller's log ends:\n%s", d.release.Log())
+			d.t.Logf("the controller's log ends:\n%s", release.Log())
 		}
-		harness.Must(d.t, d.release.Remove(context.Background()))
+		harness.Must(d.t, release.Remove(context.Background()))
 	})
 }
 
-// manifest returns a labelled workload. It fills in each POD with a template of the job's room.
+// manifest returns a labelled workload. It fills in each POD and SLOW with a template of the job's room.
 func (d *deployed) manifest(apiVersion, kind, spec string) *unstructured.Unstructured {
 	d.t.Helper()
 	pod := fmt.Sprintf("{metadata: {labels: {app: w}}, spec: {terminationGracePeriodSeconds: 0, RESTART containers: [{name: main, image: main, resources: {limits: {%s: 1}}}]}}", d.room)
 	pod = strings.Replace(pod, "RESTART", map[bool]string{true: "restartPolicy: Never,"}[strings.HasPrefix(kind, "Job")], 1)
+	// These pods load for two seconds, and take as long to end.
+	slow := strings.NewReplacer("Seconds: 0", "Seconds: 2", "image: main,", `image: main, command: [sleep, "9999"], readinessProbe: {exec: {command: ["true"]}, initialDelaySeconds: 2},`).Replace(pod)
 	manifest := fmt.Sprintf(`{apiVersion: %s, kind: %s, metadata: {namespace: %s, generateName: w, labels: {gangkit.github.io/gang: "true"}}, spec: {%s}}`,
-		apiVersion, kind, d.owner.Namespace, strings.NewReplacer("POD", pod, "\t", " ").Replace(spec))
+		apiVersion, kind, d.owner.Namespace, strings.NewReplacer("POD", pod, "SLOW", slow, "\t", " ").Replace(spec))
 	object := &unstructured.Unstructured{}
 	harness.Must(d.t, yaml.Unmarshal([]byte(manifest), object))
 	return object
@@ -151,6 +156,10 @@ func (d *deployed) live() []corev1.Pod {
 	})
 }
 
+func (d *deployed) groupOf(pod corev1.Pod) string {
+	return d.scheduler.ReadMarks(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}).Group
+}
+
 func (d *deployed) groups() []string {
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(d.scheduler.Object().GroupVersionKind())
@@ -160,6 +169,30 @@ func (d *deployed) groups() []string {
 		names = append(names, group.GetName())
 	}
 	return names
+}
+
+// storedSpec is that of the first group.
+func (d *deployed) storedSpec() podgroup.Spec {
+	d.t.Helper()
+	state, err := d.gangs.Observe(d.t.Context(), client.ObjectKey{Namespace: d.owner.Namespace, Name: d.groups()[0]})
+	harness.Must(d.t, err)
+	return state.Group.Spec
+}
+
+// says waits until the workload's condition has each of the texts.
+func (d *deployed) says(texts ...string) {
+	d.t.Helper()
+	harness.Eventually(d.t, func() error {
+		time.Sleep(300 * time.Millisecond)
+		harness.Must(d.t, admin.Get(d.t.Context(), client.ObjectKeyFromObject(d.object), d.object))
+		condition := fmt.Sprint(controller.Condition(d.object))
+		return harness.Unless(!slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(condition, text) }), "got %s, want %q", condition, texts)
+	})
+}
+
+// plugin is an administrator's.
+func (d *deployed) plugin() harness.Plugin {
+	return harness.PluginFor(d.t, restConfig, d.owner.Namespace)
 }
 
 // settles waits until so many pods run and groups exist, and the workload has one of the reasons, for two
@@ -172,7 +205,7 @@ func (d *deployed) settles(running, groups int, reasons ...podgroup.Reason) (pod
 		bound, waiting := map[string]bool{}, map[string]bool{}
 		pods = nil
 		for _, pod := range d.live() {
-			group := d.scheduler.ReadMarks(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}).Group
+			group := d.groupOf(pod)
 			bound[group], waiting[group] = bound[group] || pod.Spec.NodeName != "", waiting[group] || pod.Spec.NodeName == ""
 			if pod.Status.Phase == corev1.PodRunning {
 				pods = append(pods, pod)

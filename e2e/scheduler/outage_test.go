@@ -51,7 +51,7 @@ func TestOwnersKeepControlInAnOutage(t *testing.T) {
 	d.declare("parallelism: 2, template: POD")
 	job := d.object
 	d.runs(2, 1)
-	d.submit("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderWorkerTemplate: {size: 2, workerTemplate: POD}")
+	d.submit(leaderWorkerSets, "LeaderWorkerSet", "leaderWorkerTemplate: {size: 2, workerTemplate: POD}")
 	pods := d.runs(4, 2)
 	harness.Must(t, d.release.Kill())
 	if d.release.Probe(t.Context(), d.owner.Namespace) == nil {
@@ -146,5 +146,25 @@ func TestDecoratedWorkloadsAreTakenOver(t *testing.T) {
 		if harness.Must(d.t, err); w.Decorated() || !w.Enrolled() {
 			d.t.Errorf("an edited template still names its group: %v", d.object.Object["spec"])
 		}
+	})
+}
+
+func TestDecoratedWorkloadsOutliveAnUninstall(t *testing.T) {
+	onEachSchedulerAlone(t, func(d *deployed) {
+		d.addRoom(4)
+		d.createDecorated("suspended", "batch/v1", "Job", "suspend: true, parallelism: 2, template: POD")
+		job := d.object
+		d.createDecorated("serving", leaderWorkerSets, "LeaderWorkerSet", "replicas: 0, leaderWorkerTemplate: {size: 2, restartPolicy: None, workerTemplate: POD}")
+		d.install("replicas=1")
+		d.patch(`{"spec":{"replicas":1}}`)
+		pods := d.runs(2, 1)
+
+		harness.Must(d.t, d.release.Uninstall(d.t.Context()))
+		harness.Must(d.t, admin.Delete(d.t.Context(), &pods[1]))
+		d.replaced(pods[1:])
+		d.object = job
+		d.patch(`{"spec":{"suspend":false}}`)
+		d.awaitRunning(4)
+		d.stillRun(pods[:1])
 	})
 }

@@ -39,8 +39,15 @@ const (
 // TestRandomLives puts jobs through random events on the real schedulers. The seed fixes the
 // random numbers, but not what a scheduler has done by the time that each is drawn.
 func TestRandomLives(t *testing.T) {
+	inLanes(t, "random steps", *randomSteps, stepsPerLane, func(t *testing.T, backend string, index, steps int) int {
+		return newLane(t, backend, index).run(steps)
+	})
+}
+
+// inLanes shares each scheduler's steps among lanes, and runs all at once. run returns how often a gang has started.
+func inLanes(t *testing.T, what string, steps, perLane int, run func(t *testing.T, backend string, index, steps int) int) {
 	needLocal(t, "native")
-	lanes := min(max(*randomSteps/stepsPerLane, 1), maxLanes)
+	lanes := min(max(steps/perLane, 1), maxLanes)
 	var running sync.WaitGroup
 	for _, backend := range tested {
 		running.Go(func() {
@@ -49,13 +56,13 @@ func TestRandomLives(t *testing.T) {
 				var running sync.WaitGroup
 				for i := range lanes {
 					running.Go(func() {
-						t.Run(fmt.Sprint("lane-", i), func(t *testing.T) { starts[i] = newLane(t, backend, i).run((*randomSteps + i) / lanes) })
+						t.Run(fmt.Sprint("lane-", i), func(t *testing.T) { starts[i] = run(t, backend, i, (steps+i)/lanes) })
 					})
 				}
 				running.Wait()
 			})
 			if total := sum(starts); total > 0 || !passed {
-				summarize("%s: %d random steps with seed %d and %d gang starts; passed: %t", backend, *randomSteps, *randomSeed, total, passed)
+				summarize("%s: %d %s with seed %d and %d gang starts; passed: %t", backend, steps, what, *randomSeed, total, passed)
 			}
 		})
 	}

@@ -2,14 +2,12 @@ package scheduler_test
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
-	"github.com/gangkit/gangkit/internal/cause"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -35,7 +33,7 @@ func TestJobRunsInWaves(t *testing.T) {
 func TestJobSetRestartsAfterAFailure(t *testing.T) {
 	onEachScheduler(t, func(d *deployed) {
 		d.addRoom(4)
-		d.submit("jobset.x-k8s.io/v1alpha2", "JobSet", `failurePolicy: {maxRestarts: 1}, replicatedJobs: [
+		d.submit(jobSets, "JobSet", `failurePolicy: {maxRestarts: 1}, replicatedJobs: [
 			{name: driver, template: {spec: {parallelism: 1, completions: 1, backoffLimit: 0, template: POD}}},
 			{name: workers, replicas: 2, template: {spec: {parallelism: 2, completions: 2, backoffLimit: 0, template: POD}}}]`)
 		d.waits(0, 1)
@@ -52,7 +50,7 @@ func TestJobSetRestartsAfterAFailure(t *testing.T) {
 func TestJobSetGetsAReplacementAfterItsSucceededPodsAreDeleted(t *testing.T) {
 	onEachScheduler(t, func(d *deployed) {
 		d.addRoom(3)
-		d.submit("jobset.x-k8s.io/v1alpha2", "JobSet", "replicatedJobs: [{name: workers, template: {spec: {parallelism: 3, completions: 3, template: POD}}}]")
+		d.submit(jobSets, "JobSet", "replicatedJobs: [{name: workers, template: {spec: {parallelism: 3, completions: 3, template: POD}}}]")
 		pods := d.runs(3, 1)
 		d.end(corev1.PodSucceeded, pods[0])
 		d.runs(2, 1)
@@ -63,25 +61,10 @@ func TestJobSetGetsAReplacementAfterItsSucceededPodsAreDeleted(t *testing.T) {
 	})
 }
 
-func TestJobSetStartsInSteps(t *testing.T) {
-	onEachScheduler(t, func(d *deployed) {
-		d.addRoom(3)
-		d.submit("jobset.x-k8s.io/v1alpha2", "JobSet", `replicatedJobs: [
-			{name: init, template: {spec: {parallelism: 1, completions: 1, template: POD}}},
-			{name: launcher, dependsOn: [{name: init, status: Complete}], template: {spec: {parallelism: 1, completions: 1, template: POD}}},
-			{name: workers, dependsOn: [{name: launcher, status: Ready}], template: {spec: {parallelism: 3, completions: 3, template: POD}}}]`)
-		d.end(corev1.PodSucceeded, d.runs(1, 1)...)
-		d.waits(1, 2)
-		d.addRoom(1)
-		d.end(corev1.PodSucceeded, d.runs(4, 2)...)
-		d.finishes()
-	})
-}
-
 func TestLeaderWorkerSetScalesRollsAndRecreates(t *testing.T) {
 	onEachScheduler(t, func(d *deployed) {
 		d.addRoom(8)
-		d.submit("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "replicas: 2, leaderWorkerTemplate: {size: 3, leaderTemplate: POD, workerTemplate: POD}")
+		d.submit(leaderWorkerSets, "LeaderWorkerSet", "replicas: 2, leaderWorkerTemplate: {size: 3, leaderTemplate: POD, workerTemplate: POD}")
 		d.runs(6, 2)
 		harness.Eventually(d.t, func() error { // LeaderWorkerSet's own counts may still be catching up
 			version := d.object.GetResourceVersion()
@@ -116,33 +99,57 @@ func TestLeaderWorkerSetScalesRollsAndRecreates(t *testing.T) {
 	})
 }
 
-func TestLeaderWorkerSetWhoseLeaderStartsFirst(t *testing.T) {
+func TestJobSetGetsAReplacementAfterAJobWithNoCompletionsIsGone(t *testing.T) {
 	onEachScheduler(t, func(d *deployed) {
-		const spec = "startupPolicy: LeaderReady, leaderWorkerTemplate: {size: 3, workerTemplate: POD}"
-		if d.scheduler.Backend == "scheduler-plugins" {
-			// The plugin skips its check of the total if the group appears in the middle of the
-			// leader's scheduling cycle. So there is no room until the group exists.
-			d.submit("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", spec)
-			d.waits(0, 1)
-			d.addRoom(2)
-			harness.Eventually(d.t, func() error {
-				conditions := d.live()[0].Status.Conditions
-				return harness.Unless(slices.ContainsFunc(conditions, func(condition corev1.PodCondition) bool {
-					gap := cause.DumpedAmounts(condition.Message)[d.room]
-					return gap.Value() == 1
-				}), "the leader was not refused for the lack of one pod's room: %v", conditions)
-			})
-		} else {
-			d.addRoom(2)
-			d.submit("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", spec)
+		d.addRoom(3)
+		d.submit(jobSets, "JobSet", `replicatedJobs: [{name: setup, template: {spec: {template: POD}}},
+			{name: workers, template: {spec: {parallelism: 2, completions: 2, template: POD}}}]`)
+		pods := d.runs(3, 1)
+		d.end(corev1.PodSucceeded, pods[0])
+		d.runs(2, 1)
+		harness.Must(d.t, admin.Delete(d.t.Context(), &pods[0]))
+		d.end(corev1.PodFailed, pods[1])
+		d.replaced(pods[:2])
+		d.runs(2, 1)
+	})
+}
+
+func TestJobSetWhoseJobsSucceedEarlyKeepsItsGroup(t *testing.T) {
+	onEachScheduler(t, func(d *deployed) {
+		d.addRoom(6)
+		d.submit(jobSets, "JobSet", `replicatedJobs: [{name: a, replicas: 3,
+			template: {spec: {parallelism: 2, completions: 2, successPolicy: {rules: [{succeededIndexes: "0"}]}, template: POD}}}]`)
+		pods := d.runs(6, 1)
+		d.end(corev1.PodSucceeded, pods[0], pods[2])
+		d.runs(2, 1)
+	})
+}
+
+func TestJobThatIsScaledBelowItsDoneIndexesKeepsItsGroup(t *testing.T) {
+	onEachScheduler(t, func(d *deployed) {
+		d.addRoom(4)
+		d.submit("batch/v1", "Job", "completionMode: Indexed, parallelism: 4, completions: 4, template: POD")
+		d.end(corev1.PodSucceeded, d.runs(4, 1)[2:]...)
+		d.runs(2, 1)
+		d.patch(`{"spec":{"parallelism":2,"completions":2}}`)
+		d.runs(2, 1)
+	})
+}
+
+func TestCanaryOfAStatefulSetIsBound(t *testing.T) {
+	onEachScheduler(t, func(d *deployed) {
+		d.addRoom(6)
+		d.submit("apps/v1", "StatefulSet", statefulSetOf(4))
+		old := d.runs(4, 1)
+		d.patch(fmt.Sprintf(`{"spec":{"updateStrategy":{"rollingUpdate":{"partition":3}},
+			"template":{"spec":{"containers":[{"name":"main","image":"main","resources":{"limits":{%q:2}}}]}}}}`, d.room))
+		d.replaced(old[3:])
+		d.runs(4, 1)
+		if total := d.storedSpec().MinResources; len(total) > 0 && new(total[d.room]).Value() != 5 {
+			d.t.Errorf("got the total %v, want 5", total)
 		}
-		if d.scheduler.Backend == "volcano" || d.scheduler.Backend == "scheduler-plugins" { // they check the total
-			d.waits(0, 1)
-		} else {
-			d.leaderRunsAlone = true
-			d.waits(1, 1)
-		}
-		d.addRoom(1)
-		d.runs(3, 1)
+		harness.Must(d.t, admin.Delete(d.t.Context(), &old[0]))
+		d.replaced(old[:1])
+		d.runs(4, 1)
 	})
 }

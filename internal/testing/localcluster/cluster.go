@@ -43,6 +43,10 @@ type Options struct {
 	// Workloads are the kinds whose controllers run: Job, JobSet, LeaderWorkerSet or StatefulSet. With
 	// any, the garbage collector and Kubernetes' own controllers of Jobs, StatefulSets and Deployments run.
 	Workloads []string
+	// LeaderWorkerSetProvider, if set, turns on that kind's own gang scheduling.
+	LeaderWorkerSetProvider string
+	// StockRateLimits leaves the clients of Kubernetes' controllers and schedulers as slow as they are by default.
+	StockRateLimits bool
 	// Kubelet makes bound pods start, end and terminate; see package kubelet.
 	Kubelet bool
 	// JobCRDs installs the example operator's CRDs.
@@ -68,6 +72,8 @@ type Cluster struct {
 	env        *envtest.Environment
 	// addingUser guards env's certificate authority, which counts serial numbers with no lock.
 	addingUser sync.Mutex
+	// ports has those that freePort has tried.
+	ports sync.Map
 	// stopKubelet is nil without Options.Kubelet.
 	stopKubelet        func()
 	hasVolcanoManagers bool
@@ -128,10 +134,19 @@ func (c *Cluster) start(ctx context.Context) error {
 	} else if !c.options.GarbageCollector {
 		return nil
 	}
+	qps, burst := c.rateLimit(20, 30)
 	_, err := c.runBuilt(ctx, controllerManager, "--kubeconfig="+c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
-		"--feature-gates="+c.featureGates(), "--kube-api-qps=200", "--kube-api-burst=400",
+		"--feature-gates="+c.featureGates(), fmt.Sprint("--kube-api-qps=", qps), fmt.Sprint("--kube-api-burst=", burst),
 		"--controllers="+controllers)
 	return err
+}
+
+// rateLimit takes a program's default.
+func (c *Cluster) rateLimit(stockQPS, stockBurst int) (qps, burst int) {
+	if c.options.StockRateLimits {
+		return stockQPS, stockBurst
+	}
+	return 200, 400
 }
 
 func (c *Cluster) featureGates() string {

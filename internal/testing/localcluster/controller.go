@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -33,6 +35,8 @@ type Controller struct {
 	pod     corev1.PodSpec
 	// replicas has nil for one that has been killed.
 	replicas []*Process
+	// ports has those of each replica, by the chart's names.
+	ports []map[string]int
 }
 
 // InstallController returns once the webhooks answer. values are arguments for Helm's --set. With no
@@ -48,7 +52,7 @@ func (c *Cluster) InstallController(ctx context.Context, backend, namespace stri
 	if namespace != "" {
 		values = append(values, "namespaces={"+namespace+"}")
 	}
-	if err := r.helm(ctx, "install", r.Name, filepath.Join(c.builder.root, "charts", "gangkit"), "--create-namespace", "--set="+strings.Join(values, ",")); err != nil {
+	if err := r.helm(ctx, "install", r.Name, r.chart(), "--create-namespace", "--set="+strings.Join(values, ",")); err != nil {
 		return nil, err
 	}
 
@@ -58,6 +62,7 @@ func (c *Cluster) InstallController(ctx context.Context, backend, namespace stri
 	}
 	r.pod = deployment.Spec.Template.Spec
 	r.replicas = make([]*Process, *deployment.Spec.Replicas)
+	r.ports = make([]map[string]int, len(r.replicas))
 	err = errors.Join(
 		r.patch(ctx, &appsv1.Deployment{}, `{"spec":{"replicas":0}}`),
 		r.patch(ctx, &corev1.Service{}, `{"spec":{"type":"ExternalName","externalName":"127.0.0.1"}}`))
@@ -67,11 +72,42 @@ func (c *Cluster) InstallController(ctx context.Context, backend, namespace stri
 	if err != nil {
 		return nil, err
 	}
-	if err := c.await(ctx, "the controller's certificate", func() error { return r.mountSecret(ctx) }); err != nil {
+	if err := c.await(ctx, "the controller's certificate", func() error { return r.MountSecret(ctx) }); err != nil {
 		return nil, err
 	}
 	return r, c.await(ctx, "the controller's webhooks", func() error { return r.Probe(ctx, namespace) })
 }
+
+func (r *Controller) chart() string {
+	return filepath.Join(r.cluster.builder.root, "charts", "gangkit")
+}
+
+// Upgrade runs helm upgrade with more values. The replicas run on as they are.
+func (r *Controller) Upgrade(ctx context.Context, values ...string) error {
+	// The Service and the Deployment have been patched since.
+	return r.helm(ctx, "upgrade", r.Name, r.chart(), "--reuse-values", "--force-conflicts", "--set="+strings.Join(values, ","))
+}
+
+// Get returns the body of a replica's answer on one of the chart's ports, such as "metrics".
+func (r *Controller) Get(ctx context.Context, replica int, port, path string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("http://127.0.0.1:%d%s", r.ports[replica][port], path), nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("%s: %s: %s", path, response.Status, body)
+	}
+	return string(body), err
+}
+
+// Container is the chart's, for its probes.
+func (r *Controller) Container() corev1.Container { return r.pod.Containers[0] }
 
 func (r *Controller) key() client.ObjectKey { return client.ObjectKey{Namespace: r.Name, Name: r.Name} }
 
@@ -94,8 +130,8 @@ func (r *Controller) helm(ctx context.Context, args ...string) error {
 
 func (r *Controller) certificateDir() string { return filepath.Join(r.cluster.supervisor.dir, r.Name) }
 
-// mountSecret does a kubelet's part.
-func (r *Controller) mountSecret(ctx context.Context) error {
+// MountSecret does a kubelet's part, at first or after the Secret has changed.
+func (r *Controller) MountSecret(ctx context.Context) error {
 	secret := &corev1.Secret{}
 	if err := r.cluster.Client.Get(ctx, r.key(), secret); err != nil {
 		return err
@@ -107,7 +143,7 @@ func (r *Controller) mountSecret(ctx context.Context) error {
 	for name, content := range secret.Data {
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), content, 0o600))
 	}
-	return errors.Join(err, os.Rename(dir, r.certificateDir()))
+	return errors.Join(err, os.Symlink(dir, dir+".link"), os.Rename(dir+".link", r.certificateDir()))
 }
 
 // Probe returns nil if the webhook has labelled the template of a Job, in a dry run.
@@ -142,13 +178,16 @@ func (r *Controller) Start(ctx context.Context, replica int) error {
 	if err != nil {
 		return err
 	}
-	port, err := freePort()
-	if err != nil {
-		return err
+	ports := map[string]int{}
+	for _, port := range r.Container().Ports {
+		if ports[port.Name], err = r.cluster.freePort(); err != nil {
+			return err
+		}
 	}
-	r.service.set(replica, net.JoinHostPort("127.0.0.1", fmt.Sprint(port)))
-	args = append(args, "--webhook-host=127.0.0.1", fmt.Sprint("--webhook-port=", port),
-		"--metrics-address=0", "--probe-address=0", "--certificate-dir="+r.certificateDir())
+	r.ports[replica] = ports
+	r.service.set(replica, net.JoinHostPort("127.0.0.1", fmt.Sprint(ports["webhooks"])))
+	args = append(args, "--webhook-host=127.0.0.1", fmt.Sprint("--webhook-port=", ports["webhooks"]), "--certificate-dir="+r.certificateDir(),
+		fmt.Sprint("--metrics-address=127.0.0.1:", ports["metrics"]), fmt.Sprint("--probe-address=127.0.0.1:", ports["probes"]))
 	r.replicas[replica], err = r.cluster.Run(r.ReplicaName(replica), path, args...)
 	return err
 }

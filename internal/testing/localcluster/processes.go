@@ -195,3 +195,18 @@ func (c *Cluster) CPUTime(names ...string) (total time.Duration, _ error) {
 	}
 	return total, nil
 }
+
+// Memory returns the resident bytes of a running program that no file backs, which leaves out its code.
+func (c *Cluster) Memory(name string) (bytes int64, _ error) {
+	pid, err := os.ReadFile(c.supervisor.pidFile(name))
+	if err != nil {
+		return 0, err
+	}
+	status, err := os.ReadFile(filepath.Join("/proc", strings.TrimSpace(string(pid)), "status"))
+	if err != nil {
+		return 0, err
+	}
+	_, amount, _ := strings.Cut(string(status), "RssAnon:")
+	_, err = fmt.Sscan(amount, &bytes)
+	return bytes << 10, err
+}

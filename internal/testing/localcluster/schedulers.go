@@ -77,11 +77,12 @@ profiles:
 
 func (c *Cluster) startKubeScheduler(ctx context.Context, p program, profiles string, args ...string) (*Process, error) {
 	config := filepath.Join(c.supervisor.dir, p.name+".yaml")
+	qps, burst := c.rateLimit(50, 100)
 	content := fmt.Sprintf(`apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
-clientConnection: {kubeconfig: %q, qps: 200, burst: 400}
+clientConnection: {kubeconfig: %q, qps: %d, burst: %d}
 leaderElection: {leaderElect: false}
-%s`, c.Kubeconfig, profiles)
+%s`, c.Kubeconfig, qps, burst, profiles)
 	if err := os.WriteFile(config, []byte(content), 0o600); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,8 @@
 package localcluster
 
 import (
+	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"math/rand/v2"
@@ -34,12 +36,20 @@ func newService() (*service, error) {
 	return s, nil
 }
 
-func freePort() (int, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return 0, err
+// freePort stays below the ports that the kernel hands out, since a replica may not listen for some seconds.
+func (c *Cluster) freePort() (port int, err error) {
+	const first, count = 10_000, 20_000
+	for range 100 {
+		port = first + rand.IntN(count)
+		if _, isTaken := c.ports.LoadOrStore(port, true); isTaken {
+			continue
+		}
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+			return port, listener.Close()
+		}
 	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
+	return 0, errors.Join(errors.New("no port is free"), err)
 }
 
 func (s *service) port() int { return s.listener.Addr().(*net.TCPAddr).Port }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,6 +25,8 @@ type workloadController struct {
 	podLabel string
 	// probe is an object that its webhooks accept.
 	probe string
+	// settings are added to its configuration.
+	settings string
 }
 
 const probeTemplate = "{spec: {containers: [{name: a, image: a}]}}"
@@ -31,11 +34,11 @@ const probeTemplate = "{spec: {containers: [{name: a, image: a}]}}"
 var workloadControllers = map[string]workloadController{
 	"JobSet": {
 		jobSetController, "sigs.k8s.io/jobset", "config/components", "config.jobset.x-k8s.io/v1alpha1", "jobset.sigs.k8s.io/jobset-name",
-		"{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, spec: {replicatedJobs: [{name: a, template: {spec: {template: " + probeTemplate + "}}}]}}",
+		"{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, spec: {replicatedJobs: [{name: a, template: {spec: {template: " + probeTemplate + "}}}]}}", "",
 	},
 	"LeaderWorkerSet": {
 		leaderWorkerSetController, "sigs.k8s.io/lws", "config", "config.lws.x-k8s.io/v1alpha1", "leaderworkerset.sigs.k8s.io/name",
-		"{apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, spec: {leaderWorkerTemplate: {workerTemplate: " + probeTemplate + "}}}",
+		"{apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, spec: {leaderWorkerTemplate: {workerTemplate: " + probeTemplate + "}}}", "",
 	},
 }
 
@@ -46,7 +49,7 @@ webhook: {host: %s, port: %d, certDir: %q}
 metrics: {bindAddress: "0"}
 health: {healthProbeBindAddress: "0"}
 leaderElection: {leaderElect: false}
-internalCertManagement: {enable: false}
+%s
 `
 
 // startWorkloadController installs the CRDs and webhooks from the controller's own module.
@@ -64,10 +67,24 @@ func (c *Cluster) startWorkloadController(ctx context.Context, w workloadControl
 	if err != nil {
 		return err
 	}
-	if _, err := envtest.InstallCRDs(c.Config, envtest.CRDInstallOptions{Paths: []string{filepath.Join(dir, w.config, "crd", "bases")}, ErrorIfPathMissing: true, MaxTime: time.Minute}); err != nil {
+	w.settings = "internalCertManagement: {enable: false}\n"
+	if provider := c.options.LeaderWorkerSetProvider; provider != "" && w.program == leaderWorkerSetController {
+		w.settings += "gangSchedulingManagement: {schedulerProvider: " + provider + "}"
+	}
+	dir = filepath.Join(dir, w.config)
+	if _, err := c.installCRDsIn(dir); err != nil {
 		return err
 	}
-	webhooks := envtest.WebhookInstallOptions{Paths: []string{filepath.Join(dir, w.config, "webhook", "manifests.yaml")}}
+	return c.runWorkloadController(ctx, w, path, dir)
+}
+
+// installCRDsIn takes a directory in Kubebuilder's layout, as runWorkloadController does.
+func (c *Cluster) installCRDsIn(dir string) ([]*apiextensionsv1.CustomResourceDefinition, error) {
+	return envtest.InstallCRDs(c.Config, envtest.CRDInstallOptions{Paths: []string{filepath.Join(dir, "crd", "bases")}, ErrorIfPathMissing: true, MaxTime: time.Minute})
+}
+
+func (c *Cluster) runWorkloadController(ctx context.Context, w workloadController, path, dir string, args ...string) error {
+	webhooks := envtest.WebhookInstallOptions{Paths: []string{filepath.Join(dir, "webhook", "manifests.yaml")}}
 	server, err := c.registerWebhooks(ctx, webhooks, "-"+w.name, func(name string, objects **metav1.LabelSelector) {
 		if strings.Contains(name, "pod.") { // as their releases' patches do
 			*objects = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: w.podLabel, Operator: metav1.LabelSelectorOpExists}}}
@@ -77,10 +94,10 @@ func (c *Cluster) startWorkloadController(ctx context.Context, w workloadControl
 		return err
 	}
 	config := filepath.Join(c.supervisor.dir, w.name+".yaml")
-	if err := os.WriteFile(config, fmt.Appendf(nil, workloadControllerConfig, w.configVersion, server.Host, server.Port, server.CertDir), 0o600); err != nil {
+	if err := os.WriteFile(config, fmt.Appendf(nil, workloadControllerConfig, w.configVersion, server.Host, server.Port, server.CertDir, w.settings), 0o600); err != nil {
 		return err
 	}
-	if _, err := c.Run(w.name, path, "--config="+config, "--zap-devel=false"); err != nil {
+	if _, err := c.Run(w.name, path, append(args, "--config="+config, "--zap-devel=false")...); err != nil {
 		return err
 	}
 	return c.await(ctx, w.name+"'s webhook", func() error {
