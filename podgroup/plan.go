@@ -30,7 +30,7 @@ type Plan struct {
 // [Options.Lookups] is set. The owner needs its name, but need not exist yet; the group
 // then has no owner reference, and the default RunID is a stand-in.
 //
-// A Plan can decorate the templates of a suspended job on any backend.
+// With [Gang.Run], the group has the name of a new run's. A Plan can decorate the templates of a suspended job on any backend.
 func (m *Manager) Plan(ctx context.Context, owner client.Object, gang Gang, _ ...EnsureOption) (Plan, error) {
 	plan, err := m.dryRun(ctx, owner, gang, m.options.Lookups)
 	if err != nil || plan.decorator.group == nil {

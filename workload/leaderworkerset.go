@@ -12,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -149,23 +150,34 @@ func (s *leaderWorkerSet) planned(w *Workload) (gangs []podgroup.Gang, _ error) 
 	return gangs, nil
 }
 
-// members goes by the names of the StatefulSets: the leaders' has the set's own, and each of the others its leader's. A pod
-// has nothing of the set's UID. A set that is created again takes over the replicas whose leaders have not been deleted yet.
+// members goes by the names of the StatefulSets: the leaders' has the set's own, and each of the others its leader's.
+// A pod has nothing of the set's UID, or of its leader's.
 func (*leaderWorkerSet) members(w *Workload, children Children) func(*corev1.Pod) bool {
 	name := w.object.GetName()
 	created := w.object.GetCreationTimestamp()
-	takenOver := sets.New[string]()
+	leaders := map[string]*corev1.Pod{}
 	for i := range children.Pods {
-		if pod := &children.Pods[i]; pod.CreationTimestamp.Before(&created) && census.IsLive(pod) {
-			takenOver.Insert(pod.Name)
+		if pod := &children.Pods[i]; pod.Labels[workerIndexLabel] == "0" && census.IsLive(pod) {
+			leaders[pod.Name] = pod
 		}
 	}
 	return func(pod *corev1.Pod) bool {
 		controller := controllerName(pod, appsv1.GroupName, statefulSetKind)
-		isOlder := !pod.CreationTimestamp.IsZero() && pod.CreationTimestamp.Before(&created)
 		isWorker := controller == name+"-"+pod.Labels[groupIndexLabel]
-		return controller == name || (isWorker && (!isOlder || takenOver.Has(controller)))
+		return controller == name || (isWorker && !outlivesLeader(pod, leaders[controller], created))
 	}
+}
+
+// outlivesLeader finds a worker that awaits the garbage collector. leader is the live one of its name, or nil.
+func outlivesLeader(worker, leader *corev1.Pod, setCreated metav1.Time) bool {
+	isOlderThan := func(other metav1.Time) bool {
+		return !worker.CreationTimestamp.IsZero() && worker.CreationTimestamp.Before(&other)
+	}
+	// A set that is created again takes over the replicas whose leaders have not been deleted yet.
+	isTakenOver := leader != nil && leader.CreationTimestamp.Before(&setCreated)
+	// Only until the leader is bound, since a restore from a backup creates pods in any order.
+	hasNewLeader := leader != nil && leader.Spec.NodeName == "" && isOlderThan(leader.CreationTimestamp)
+	return hasNewLeader || (isOlderThan(setCreated) && !isTakenOver)
 }
 
 // current goes by the pods. The object has neither its revision nor the templates of older

@@ -245,7 +245,7 @@ func TestWorkersThatFollowTheirLeaderStartTogether(t *testing.T) {
 	s.wantMinimums(children, 4)
 }
 
-func TestRecreatedLeaderWorkerSetTakesOverOnlyReplicasWithALeader(t *testing.T) {
+func TestWorkerCountsOnlyWithItsOwnLeader(t *testing.T) {
 	s := store(t, "LeaderWorkerSet", "leaderWorkerTemplate: {size: 2, workerTemplate: POD}")
 	s.object.SetCreationTimestamp(metav1.Now())
 	leader := s.leaderOn("node").Pods[0]
@@ -259,6 +259,14 @@ func TestRecreatedLeaderWorkerSetTakesOverOnlyReplicasWithALeader(t *testing.T) 
 	state, err := read(t, s.object).Reconcile(t.Context(), s.gangs, workload.Children{Pods: []corev1.Pod{leader, worker}})
 	if must(t, err); state.Status.Reason != podgroup.ReasonScheduled {
 		t.Errorf("got %+v", state.Status)
+	}
+
+	s.object.SetCreationTimestamp(leader.CreationTimestamp)
+	leader.CreationTimestamp = metav1.Now()
+	leader.Spec.NodeName = ""
+	state, err = read(t, s.object).Reconcile(t.Context(), s.gangs, workload.Children{Pods: []corev1.Pod{leader, worker}})
+	if must(t, err); !state.HoldGate(&leader) {
+		t.Errorf("a new leader may start beside the last one's worker: %+v", state.Status)
 	}
 }
 
