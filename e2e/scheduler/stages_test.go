@@ -210,7 +210,7 @@ func TestRetiredExecutorKeepsItsRoom(t *testing.T) {
 	harness.Must(t, local.SetPodPhase(t.Context(), &j.awaitBound(4)[0], corev1.PodSucceeded))
 	j.reconcile()
 
-	other := *j
-	other.gang = podgroup.Gang{Name: "other", Roles: []podgroup.Role{harness.Role("other", 1, j.room)}}
-	other.awaitWaiting(podgroup.ReasonOverCapacity, 4)
+	other := newJob(t, "volcano", 1)
+	other.gang.Roles[0] = harness.Role("worker", 1, j.room)
+	other.awaitWaiting(podgroup.ReasonOverCapacity, 0)
 }
