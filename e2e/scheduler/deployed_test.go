@@ -42,7 +42,6 @@ func onEachScheduler(t *testing.T, test func(*deployed)) {
 }
 
 func onEachSchedulerAlone(t *testing.T, test func(*deployed)) {
-	t.Parallel()
 	for _, scheduler := range harness.Storing() {
 		t.Run(scheduler.Backend, func(t *testing.T) { test(newDeployed(t, scheduler.Backend)) })
 	}

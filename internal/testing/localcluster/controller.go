@@ -220,6 +220,10 @@ func (r *Controller) Remove(ctx context.Context) error {
 
 // Uninstall runs helm uninstall, and its hook. The cluster must run the Job controller.
 func (r *Controller) Uninstall(ctx context.Context) error {
+	// First, because a replica that outlives its permissions loses its lease and exits, which fails the cluster.
+	if err := r.Kill(); err != nil {
+		return err
+	}
 	uninstalled := make(chan error, 1)
 	go func() { uninstalled <- r.helm(ctx, "uninstall", r.Name) }()
 	var pods corev1.PodList
@@ -229,7 +233,7 @@ func (r *Controller) Uninstall(ctx context.Context) error {
 		}
 		return errors.New("there is none")
 	})
-	if err := errors.Join(err, r.Kill()); err != nil {
+	if err != nil {
 		return err
 	}
 	path, args, err := r.command(ctx, pods.Items[0].Spec)
