@@ -172,7 +172,8 @@ func (l Legacy) Manager(t testing.TB, config *rest.Config, owner client.Object, 
 }
 
 func (l Legacy) managerOptions() podgroup.Options {
-	options := podgroup.Options{Strict: true}
+	// Only Volcano reserves room for Spark's executors, so elsewhere Strict refuses them.
+	options := podgroup.Options{Strict: l.Operator != "spark-operator" || l.Backend == volcano.Name}
 	switch l.Operator {
 	case "training-operator":
 		options.SchedulerPolicy = decorate.KeepAny
