@@ -51,13 +51,7 @@ func TestJobSetGetsAReplacementAfterItsSucceededPodsAreDeleted(t *testing.T) {
 	onEachScheduler(t, func(d *deployed) {
 		d.addRoom(3)
 		d.submit(jobSets, "JobSet", "replicatedJobs: [{name: workers, template: {spec: {parallelism: 3, completions: 3, template: POD}}}]")
-		pods := d.runs(3, 1)
-		d.end(corev1.PodSucceeded, pods[0])
-		d.runs(2, 1)
-		harness.Must(d.t, admin.Delete(d.t.Context(), &pods[0]))
-		d.end(corev1.PodFailed, pods[1])
-		d.replaced(pods[:2])
-		d.runs(2, 1)
+		d.replacesAPodOnceASucceededOneIsGone()
 	})
 }
 
@@ -104,13 +98,7 @@ func TestJobSetGetsAReplacementAfterAJobWithNoCompletionsIsGone(t *testing.T) {
 		d.addRoom(3)
 		d.submit(jobSets, "JobSet", `replicatedJobs: [{name: setup, template: {spec: {template: POD}}},
 			{name: workers, template: {spec: {parallelism: 2, completions: 2, template: POD}}}]`)
-		pods := d.runs(3, 1)
-		d.end(corev1.PodSucceeded, pods[0])
-		d.runs(2, 1)
-		harness.Must(d.t, admin.Delete(d.t.Context(), &pods[0]))
-		d.end(corev1.PodFailed, pods[1])
-		d.replaced(pods[:2])
-		d.runs(2, 1)
+		d.replacesAPodOnceASucceededOneIsGone()
 	})
 }
 
@@ -152,4 +140,16 @@ func TestCanaryOfAStatefulSetIsBound(t *testing.T) {
 		d.replaced(old[:1])
 		d.runs(4, 1)
 	})
+}
+
+// replacesAPodOnceASucceededOneIsGone is for a gang of three pods.
+func (d *deployed) replacesAPodOnceASucceededOneIsGone() {
+	d.t.Helper()
+	pods := d.runs(3, 1)
+	d.end(corev1.PodSucceeded, pods[0])
+	d.runs(2, 1)
+	harness.Must(d.t, admin.Delete(d.t.Context(), &pods[0]))
+	d.end(corev1.PodFailed, pods[1])
+	d.replaced(pods[:2])
+	d.runs(2, 1)
 }
