@@ -27,6 +27,9 @@ type StartOptions struct {
 // manager. It picks the backend as [New] does, runs [podgroup.Manager.Check], and watches the
 // groups until ctx ends.
 //
+// Enqueue is not called for the creation of a group by this operator. If the controller's constructor makes the
+// queue, call Start after that, and before the workers run.
+//
 // Its informer logs through controller-runtime's global logger, so call that module's log.SetLogger first.
 func Start(ctx context.Context, config *rest.Config, value string, options StartOptions) (_ *podgroup.Manager, err error) {
 	switch {

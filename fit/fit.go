@@ -2,7 +2,8 @@
 //
 // It does arithmetic on requests, pod slots, node selectors, node affinity, taints, required
 // topology, queue limits and quotas. It proves only the two negative answers, [Never] and [NotNow].
-// [MayFit] promises no placement: [Report.NotConsidered] names what else a scheduler looks at.
+// [MayFit] promises no placement: [Report.NotConsidered] names what else a scheduler looks at. The answer
+// counts every stage of the gang. A node that is starting gives NotNow, also if it has yet to offer its devices.
 //
 // The package makes no request. The caller reads the nodes and pods, from a cache or page by page:
 //

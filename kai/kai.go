@@ -9,7 +9,8 @@
 // It also has a negative stalenessGracePeriod. Without that, KAI evicts a whole gang
 // that has been short of a pod for a minute, as when it grows or a replacement has to wait.
 // Before v0.17 KAI lacks the field, and a running gang's minimum then never rises above
-// its bound pods.
+// its bound pods. The same holds if the job or [Customize] sets a period of its own, and spare replicas
+// are then placed pod by pod. Such a gang is still evicted if a replacement waits too long.
 //
 // # Pods
 //
@@ -17,10 +18,34 @@
 // role's or the replica's, and an annotation that keeps KAI's pod-grouper away. Their creation is never
 // delayed: the scheduler looks at a group only through its pods.
 //
+// KAI v0.17 ties a new pod to a required domain only through bound pods of its own role or replica. So in
+// a gang of several roles, a Pod also gets the label gangkit.github.io/group and a pod affinity to it, if its
+// siblings have them. A template gets them only for listed replicas, whose level must then be a node label
+// and no alias. A level from KAI's own annotations gives a Pod an affinity only if it has a slash, since it may
+// be an alias. Replicas whose role has a required topology have an affinity only to each other, so if they lose
+// every pod, their replacements can leave the gang's domain.
+//
+// # KAI's own labels and annotations
+//
+// These are read from the job and its templates, as the pod-grouper would read them. All but the label
+// priorityClassName have the prefix kai.scheduler/.
+//
+//	Labels       queue, priorityClassName, preemptibility, node-pool
+//	Annotations  topology, topology-required-placement, topology-preferred-placement,
+//	             preemption-delay, staleness-grace-period
+//
+// The value semi-preemptible needs v0.18. The label project, and the annotations batch-min-member,
+// segment-size and segment-topology-required-placement, have no effect and are reported. In
+// [podgroup.ModeSchedulerOnly], pods carry all of the settings but the topology.
+//
 // # Limits
 //
-// It needs KAI v0.15 or later. Role names must be DNS labels. There is no
-// minResources and no schedule timeout, and a Gang's own topology needs [Options.Topology].
+// It needs KAI v0.15 or later, for the annotation that keeps the pod-grouper away. Role names must be DNS labels, and so
+// must a subgroup's name with a hyphen and a replica's index. Decorating a pod of a role that the group lacks is an
+// error, since KAI would never schedule it. There is no minResources and no schedule timeout, and a Gang's own
+// topology needs [Options.Topology].
+//
+// Before v0.17, KAI never clears a group's refusal, so Manager.Observe without the pods keeps giving the old cause.
 //
 // Before v0.18, KAI tells groups apart by name alone, and binds parts of both gangs if two
 // namespaces have a group of one name. There the backend refuses the second with
@@ -28,6 +53,9 @@
 // namespaces can share a name, put the namespace into the gang's:
 //
 //	Name: podgroup.GroupName(job.Namespace + "/" + job.Name)
+//
+// When names meet, one dry-run create in ten minutes tells whether the CRD is from v0.18 or later.
+// That version's source has been read, but it has not been run.
 package kai
 
 import (
@@ -74,7 +102,7 @@ type Options struct {
 	// fallback. It defaults to "default-queue", which the install creates.
 	DefaultQueue string
 	// Topology is the name of the KAI Topology object whose levels gangs name. Without it, a job
-	// can ask for a topology only in KAI's own annotations, which name that object too.
+	// can ask for a topology only in KAI's own annotations, which name that object too. With it, they may name no other.
 	Topology string
 }
 

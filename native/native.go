@@ -14,9 +14,15 @@
 // # Limits
 //
 // The API server, scheduler and controller manager need the GenericWorkload gate, and
-// topology needs TopologyAwareWorkloadScheduling. Only the minimum can change; any
-// other change is [podgroup.ErrImmutable]. A released group terminates until its pods
-// are gone. Before Kubernetes 1.38, the system priority classes are too high for a group.
+// topology needs TopologyAwareWorkloadScheduling. A server without that gate drops the topology, and the
+// gang is then refused. A server before 1.37 gives [podgroup.ErrNotInstalled].
+//
+// Only the minimum can change; any other change is [podgroup.ErrImmutable]. A released group terminates until
+// its pods are gone. If its job is created again, pods from a decorated template can bind under the
+// old minimum before the next reconcile.
+//
+// Two priority classes in one gang are invalid even if their values are equal, and so are two scheduler
+// names. Before Kubernetes 1.38, the system priority classes are too high for a group.
 package native
 
 import (

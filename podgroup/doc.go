@@ -1,6 +1,8 @@
 // Package podgroup gives a job operator gang scheduling on any scheduler: all of
 // a job's pods start, or none.
 //
+// # For an operator
+//
 // Describe a job as a [Gang] of roles. Pass that and the job's pods to [Manager.Reconcile] on
 // every reconcile. It creates, updates and deletes the job's PodGroup, and its [Result] says what to do next:
 //
@@ -13,20 +15,49 @@
 //	return ctrl.Result{RequeueAfter: state.RequeueAfter}, err
 //
 // Package backends makes the [Manager] from a flag's value. Add [Manager.Source] to the controller's
-// watches, so that a change of the PodGroup enqueues its job.
+// watches, so that a change of the PodGroup enqueues its job. Package fake is for unit tests.
 //
-// # Other needs
+// Most operators need no more than [Manager], [Options], [Gang], [Role], [PodsOf] and [Result].
+//
+// # An operator's other needs
+//
+// To describe a job:
+//
+//   - [Role.After], [Role.Deferred] and [Role.Late] are for pods that start later.
+//   - [Role.Subgroup] is for replicas of several pods, and [Gang.Run] for a job that runs again.
+//   - [Gang.Mode] opts one job out, and the backend [Off] all of them.
+//   - [Pods.WithRoles] is for pods that have no label for their role, and [CountsOf] for pods that the operator does not see.
+//   - A backend's Customize sets a native field, and its Object reads the native object.
+//
+// To keep groups in another way:
 //
 //   - [Manager.ReconcileSet] is for an owner with many gangs.
-//   - [Manager.Follow] is for a job whose pods join another object's PodGroup.
-//   - [Manager.Validate] and [Manager.Plan] are for admission webhooks.
+//   - [Manager.Follow] and [Manager.MappedSource] are for a job whose pods join another object's group. If followers
+//     are resized, the owner sets [Gang.OmitRoleMinimums].
 //   - [Manager.Observe] reads any group, and [Manager.Release] deletes an owner's groups at once.
+//   - [Manager.Plan] and [Plan.Objects] are for an operator that applies the native objects itself.
+//   - [WithoutDelay] and [Gang.OmitResources] let a node autoscaler see pending pods.
+//   - [CreateOnly], [KeepQueueAndPriority] and [Options.Conventions] keep what an operator did before it used gangkit.
+//   - [ClaimOrphan] takes a group back after a restore from a backup.
+//   - Where each job chooses its scheduler, make one Manager for each. Reconcile the job on all of them, with
+//     [ModeOff] on those that it has not chosen, so that a job which changes its choice leaves no group behind.
 //
-// # Names for backend authors
+// In a webhook:
 //
-// Outside its tests, an operator needs none of these: [Backend] and the optional interfaces that it lists,
-// [Description], [Spec], [RoleSpec], [SubgroupSpec], [Settings], [GetRequest], [ListRequest],
-// [DeleteRequest], [InterpretRequest], [WriteResult], [UnkeptField], [Objectless], [AdmittedStatus] and [ScheduledStatus].
+//   - [Manager.Validate] rejects a bad job.
+//   - [Manager.DecoratePod] and [MemberOf] decorate a pod by names alone, and [Plan.Decorate] a template.
+//   - [Manager.AdmitPod] and [Result.HoldGates] decorate a pod and keep it waiting with a scheduling gate.
 //
-// The backends are the packages volcano, schedulerplugins, native, kai, yunikorn and, for unit tests, fake.
+// # For a backend's author
+//
+// An operator implements none of the following, and names them at most in its tests.
+//
+// A backend implements [Backend], and any of the optional interfaces that its comment lists. It states its features in a
+// [Description]. One that stores no group embeds [Objectless].
+//
+// It receives a [PodGroup], whose [Spec] is a Gang with every default resolved into [RoleSpec] and [SubgroupSpec] values. Its
+// methods take [GetRequest], [ListRequest], [DeleteRequest], [InterpretRequest] and [Settings]. It answers with [WriteResult],
+// [UnkeptField], [RefusedError], [AdmittedStatus] and [ScheduledStatus].
+//
+// Package conformance gives the steps for writing a backend, and checks the result.
 package podgroup

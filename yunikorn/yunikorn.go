@@ -10,13 +10,46 @@
 //
 // Pods get the scheduler name, labels with the application id and the queue, and
 // annotations with their role, all roles and the gang style. The id is the gang's
-// RunID. Their creation is never delayed.
+// RunID. Their creation is delayed only for 10 seconds after YuniKorn has failed a run. Decorating a pod
+// needs a Result or a Plan, and there is no group to observe.
+//
+// A task group has its role's minimum, per-pod resources, node selector, tolerations, affinity and spread
+// constraints. A role with a minimum of zero has none. Placeholders get none of the pods' labels, or they would
+// keep their own pods off their nodes. Affinities within the gang go by stand-in labels,
+// gangkit.github.io/selected-*, and anti-affinity needs Kubernetes 1.31.
+//
+// # YuniKorn's own labels and annotations
+//
+// These have the prefix yunikorn.apache.org/. The queue comes from the label or annotation queue, or from a
+// template's label queue without the prefix. The id comes from the job's label or annotation app-id, or from
+// a template's annotation app-id or label applicationId. The gangs of a set do not use that id.
+//
+// The annotations task-groups and schedulingPolicyParameters outrank what the gang says. A template's
+// allow-preemption also goes to its placeholders. In [podgroup.ModeSchedulerOnly], pods carry the queue and the id.
+//
+// # Runs
+//
+// A gang cannot change once it has a pod, so a job that is resumed, or whose gang has failed, needs a new id.
+// Given the pods, Manager.Reconcile keeps the id of the live ones and otherwise makes a new one. It cannot renew
+// an id that the job or the operator chose, nor that of a gang in a set or of a decorated workload. A workload's
+// templates do not follow its scaling either. With no stored group to go by, an invalid edit delays replacements too.
+//
+// The gang style is Hard, so the schedule timeout is a deadline: when it passes, by default 15 minutes after the
+// first placeholder, YuniKorn fails the pods. A late role's room is reserved only until then. A late pod that comes
+// over 30 seconds after the others have ended starts a new application, which reserves the whole gang again.
 //
 // # Limits
 //
-// A gang cannot change once it has a pod. A job that is resumed, or whose gang has failed, needs
-// a new RunID, which Manager.Reconcile makes. Role names and the id become parts of pod names.
-// The schedule timeout is a deadline: when it passes, YuniKorn fails the pods.
+// Before v1.6 it needs [Options.LegacyLabels], or YuniKorn puts all of a namespace's pods into one application.
+// The default configuration places an application by its namespace, and ignores its queue.
+//
+// The queue and the id must be label values. Role names and the id become parts of pod names, so they
+// can have no underscore, and the id no capital. A pod's annotations, with the task groups, may take 256 KiB.
+//
+// YuniKorn gives the room up if a pod is larger than its placeholder, so state injected sidecars in
+// Role.ExtraResources. A RuntimeClass without the Manager's Options.Lookups gets a warning, as do resource claims, which
+// are not reserved. If a placeholder cannot be created, pods are placed singly. That happens under a ResourceQuota
+// below twice the gang, or a LimitRange whose maximum for a container is below a pod's sum.
 package yunikorn
 
 import (

@@ -1,7 +1,8 @@
 // Package koordinator is a complete small backend, written against gangkit's public API
-// alone. It is the example for docs/conformance.md, and has not met a running Koordinator.
+// alone. It follows the steps in package conformance, and has not met a running Koordinator.
 //
-// Koordinator can read a gang from pod annotations, so there is no object to store.
+// Koordinator can read a gang from pod annotations, so there is no object to store. Its v1.8 reads PodGroups
+// only from the older API group scheduling.sigs.k8s.io, and so does not see those of the scheduler-plugins backend.
 package koordinator
 
 import (

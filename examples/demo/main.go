@@ -1,5 +1,11 @@
 // Command demo gang-schedules one Kubeflow job or workload on a local cluster that is one node
 // short, with the example operator or the controller, and a real scheduler. It checks what it shows.
+//
+//	make demo [BACKEND=scheduler-plugins|native|volcano|kai] [JOB=file]
+//
+// It submits the file's first job, which may have up to 100 pods, and shows that none is bound and why. It then
+// adds nodes until all are, ends the job, and shows its groups released. It fails if any of that does not happen.
+// Volcano and KAI need the programs that CONTRIBUTING.md names, and Volcano needs a job with requests.
 package main
 
 import (

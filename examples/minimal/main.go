@@ -1,5 +1,6 @@
 // Command minimal is the smallest operator that embeds gangkit. gang.go is the code in
 // the README; the other files are what any operator has. examples/operator is a fuller one.
+// It serves the CRD in crd.yaml, and takes the flags -backend and -namespace.
 package main
 
 import (

@@ -3,8 +3,16 @@
 //
 //	go run ./examples/plan -backend NAME [-o yaml|json] FILE...
 //
-// A FILE of - is standard input. The exit status is 1 if a job or file is bad, after
-// the good jobs are printed, and 2 for a wrong command line.
+// A FILE of - is standard input. It reads YAML and JSON, several documents and Lists, and skips what is not
+// a job. A workload needs no label. Its JSON is one v1 List. A job without a UID gives objects without an owner
+// reference, and in a LeaderWorkerSet's names the word "revision" stands for the revision's hash.
+//
+// Warnings go to standard error: of dropped settings, unknown fields and repeated keys, and of a suspended job,
+// for which nothing is printed. The exit status is 1 if a job or file is bad, after the good jobs are printed, and
+// 2 for a wrong command line.
+//
+// A file is limited to 16 MiB, to 16 MiB more through YAML aliases, and to 100 levels of nesting. A quantity is
+// limited to 64 characters and an exponent of two digits.
 package main
 
 import (
