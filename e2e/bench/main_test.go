@@ -1,5 +1,5 @@
 // Package bench_test holds the benchmarks, which run against a real API server and
-// informer cache. docs/performance.md says how to read them.
+// informer cache. docs/design.md says how to read them.
 package bench_test
 
 import (

@@ -37,7 +37,7 @@ type Legacy struct {
 	TaskNames bool
 }
 
-// Legacies returns the wire contracts of the operators in docs/migrating.md.
+// Legacies returns the wire contracts of the operators in docs/recipes.
 func Legacies() []Legacy {
 	const total = `minResources: {cpu: "3"}`
 	return []Legacy{
