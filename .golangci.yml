@@ -29,10 +29,10 @@ linters:
           files: ["**/decorate/*.go", "!$test"]
           list-mode: strict
           allow: [$gostd, k8s.io/api/]
-        # The rows of docs/architecture.md. Each rule keeps one row from all the rows above it.
+        # The rows of CONTRIBUTING.md. Each rule keeps one row from all the rows above it.
         row-2:
           files:
-            - &row1 "**/{decorate,internal/ability,internal/cause,internal/census,internal/decode,internal/expiring,internal/keys,internal/memory,internal/names,internal/patch,internal/podsize,internal/report}/**"
+            - &row1 "**/{decorate,internal/ability,internal/cause,internal/census,internal/decode,internal/expiring,internal/keys,internal/memory,internal/names,internal/patch,internal/podsize,internal/report,internal/stall}/**"
             - "!$test"
           deny:
             - {pkg: github.com/gangkit/gangkit/podgroup, desc: it is in row 2}

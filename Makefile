@@ -94,11 +94,12 @@ e2e-kind: ## Run the scheduler tier on a new kind cluster with Volcano
 	@e2e/kind.sh
 
 .PHONY: soak
-soak: programs ## Run the fault model, the sizing oracle, the crash and random tests and the fuzzers at length
+soak: programs ## Run the fault model, the sizing oracle, the crash, random and crowd tests and the fuzzers at length
 	GANGKIT_TIER=apiserver $(GO_TEST) -v -run 'TestLifecycleSurvivesFaults|TestSizesMatch' ./e2e/apiserver -fault-steps 100000 -oracle-pods 5000
 	GANGKIT_TIER=scheduler E2E_KUBECONFIG= $(GO_TEST) -v -run TestJobsSurviveCrashes ./e2e/scheduler -crash-jobs 200
 	GANGKIT_TIER=scheduler E2E_KUBECONFIG= $(GO_TEST) -v -run TestRandomLives ./e2e/scheduler -random-steps 1000
 	GANGKIT_TIER=scheduler E2E_KUBECONFIG= $(GO_TEST) -v -run TestRandomWorkloads ./e2e/scheduler -workload-steps 1000
+	GANGKIT_TIER=scheduler E2E_KUBECONFIG= $(GO_TEST) -v -parallel 4 -run TestCrowdedCluster ./e2e/scheduler -crowd 50
 	go test -run '^$$' -fuzz FuzzPlan -fuzztime 30s -fuzzminimizetime 1s ./podgroup
 	go test -run '^$$' -fuzz FuzzGroupName -fuzztime 10s -fuzzminimizetime 1s ./podgroup
 	go test -run '^$$' -fuzz FuzzRead -fuzztime 30s -fuzzminimizetime 1s ./internal/kubeflow

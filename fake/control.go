@@ -133,7 +133,8 @@ func (b *Backend) transact(key types.NamespacedName, change func(stored *entry) 
 		return err
 	}
 	for _, w := range watchers {
-		w.handle(podgroup.Event{Key: key, Owners: ownersOf(after, before), Deleted: after == nil, Echo: before == nil && err == nil})
+		isOrphaned := after != nil && len(ownersOf(after, nil)) == 0
+		w.handle(podgroup.Event{Key: key, Owners: ownersOf(after, before), Deleted: after == nil, Orphaned: isOrphaned, Echo: before == nil && err == nil})
 	}
 	return err
 }

@@ -2,6 +2,8 @@ package fake
 
 import (
 	"github.com/gangkit/gangkit/internal/ability"
+	"github.com/gangkit/gangkit/internal/backend/contract"
+	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -67,7 +69,7 @@ func (b *Backend) read(stored *entry, brief bool) *podgroup.PodGroup {
 	if brief {
 		group.Spec = podgroup.Spec{Inherited: group.Spec.Inherited}
 		group.Labels = nil
-		group.Annotations = nil
+		group.Annotations = contract.BriefAnnotations(group.Annotations[keys.Recovery])
 		group.Finalizers = nil
 	}
 	return group

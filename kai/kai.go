@@ -65,6 +65,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -141,6 +142,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 		Description: podgroup.Description{
 			Name: Name, SchedulerName: options.SchedulerName, Features: features,
 			PreemptionNeeds: "those must be preemptible, and a gang that is not preemptible itself must be within its queue's quota",
+			Rules:           []rbacv1.PolicyRule{{APIGroups: []string{corev1.GroupName}, Resources: []string{"events"}, Verbs: []string{"list"}}},
 		},
 		Version: version,
 		Fields: map[string]podgroup.Feature{

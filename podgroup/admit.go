@@ -5,7 +5,10 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gangkit/gangkit/internal/keys"
 )
 
 // AdmitPod is for a pod webhook. It decorates a new pod as the Result of [Manager.Reconcile] would: for the
@@ -14,6 +17,9 @@ import (
 //
 // It reports whether the pod needs a scheduling gate, which it must then keep for as long as [Result.HoldGates].
 // Pass the options that Reconcile gets.
+//
+// While the gang gives way or backs off, the pod gets the annotation gangkit.github.io/held-back, and [Result.GiveWay]
+// does not wait for its end. It would use quota all the same, so refuse it if its controller can take that.
 func (m *Manager) AdmitPod(ctx context.Context, owner client.Object, gang Gang, pods Pods, pod *corev1.Pod, role string, options ...EnsureOption) (needsGate bool, _ error) {
 	// The pod is newer than what the caller knows of its job.
 	gang.Suspended = false
@@ -32,5 +38,9 @@ func (m *Manager) AdmitPod(ctx context.Context, owner client.Object, gang Gang, 
 	}
 	all.own.yieldsClass = true // the API server gives a pod the default class, which its template does not name
 	err := m.decoratorFor(w, all, cmp.Or(all.own.group, w.group)).decorateObject(pod, role)
+	if err == nil && w.canStall(f) && f.history.HoldsPods(f.now) {
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, keys.HeldBack, f.history.Mark())
+		return true, nil
+	}
 	return !w.keepsReservation(m.description, f.own()), err
 }

@@ -97,7 +97,8 @@ type Description struct {
 type GetRequest struct {
 	Key types.NamespacedName
 	// Brief allows the backend to fill in only the group's name, namespace, UID,
-	// creation and deletion times, owners, Status, Started, EvictsPartial, MadeByScheduler and Spec.Inherited.
+	// creation and deletion times, owners, Status, Started, EvictsPartial, MadeByScheduler, Spec.Inherited
+	// and the annotation gangkit.github.io/recovery.
 	Brief bool
 	// Stale allows an answer that lags behind the backend's own writes. It asks that no
 	// request be made.

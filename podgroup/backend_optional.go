@@ -52,7 +52,8 @@ type InterpretRequest struct {
 type Nudger interface {
 	// Nudge makes the scheduler try the group's pods again, unless it did so
 	// recently, and returns the time until the next nudge is due. It is called on every
-	// reconcile of every job whose pods are refused.
+	// reconcile of every job whose pods are refused. The group's Spec.MinMember is the
+	// number of pods that wait, and it is Started if others are bound.
 	Nudge(ctx context.Context, group *PodGroup) (time.Duration, error)
 }
 

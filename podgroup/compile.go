@@ -33,7 +33,8 @@ type wanted struct {
 	// earlierRuns are the owner's other groups of that name.
 	earlierRuns []*PodGroup
 	// roles are the caller's own.
-	roles []Role
+	roles    []Role
+	recovery Recovery
 	// stopped is set for a gang that is suspended or finished.
 	stopped Status
 	// runIDInSet is set for a gang of a set, on a backend that stores no group.
@@ -86,7 +87,7 @@ func (m *Manager) compile(ctx context.Context, r request) *job {
 	j.gangs = make([]*wanted, len(r.gangs))
 	for i := range r.gangs {
 		gang := &r.gangs[i]
-		w := &wanted{job: j, roles: gang.Roles, stopped: gang.stopped(), err: ownerErr}
+		w := &wanted{job: j, roles: gang.Roles, recovery: gang.Recovery, stopped: gang.stopped(), err: ownerErr}
 		if ownerErr == nil {
 			w.name = m.groupName(r, gang)
 			w.key.Namespace = j.namespace

@@ -84,6 +84,7 @@ func (v *validator) settings(gang *Gang) {
 		v.add(field.Invalid(field.NewPath("scheduleTimeout"), timeout.String(),
 			fmt.Sprintf("must be between 0 and %d seconds", math.MaxInt32)))
 	}
+	v.recovery(gang.Recovery)
 	v.topology(nil, "topology", gang.Topology)
 	if mode := gang.DisruptionMode; mode != "" && mode != DisruptSingle && mode != DisruptAll {
 		v.add(field.NotSupported(field.NewPath("disruptionMode"), string(mode), []DisruptionMode{DisruptSingle, DisruptAll}))

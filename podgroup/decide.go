@@ -58,13 +58,15 @@ const (
 	verbUpdate verb = "update"
 	verbResize verb = "resize"
 	verbDelete verb = "delete"
+	// verbRenew deletes the group and creates it again.
+	verbRenew verb = "renew"
 )
 
 // decide does no I/O and reads no clock.
 func (m *Manager) decide(w *wanted, f facts) decisions {
 	switch {
 	case w.stopped.Reason != "":
-		return m.decideWithoutGroups(w, f, func(g groupFacts) decision { return decideRelease(w.job, g, w.stopped) })
+		return m.decideWithoutGroups(w, f, func(g groupFacts) decision { return m.decideRelease(w.job, g, w.stopped) })
 	case w.err != nil:
 		return failed(w.err)
 	case w.startErr != nil && f.err == nil && !f.hasStarted():
@@ -72,7 +74,7 @@ func (m *Manager) decide(w *wanted, f facts) decisions {
 	case w.mode != ModeGang:
 		return m.decideWithoutGroups(w, f, func(g groupFacts) decision { return m.decideOptOut(w, f, g) })
 	case w.group != nil && w.quorum.Size == 0:
-		return m.decideWithoutGroups(w, f, func(g groupFacts) decision { return decideRelease(w.job, g, notRequired("the job has no pods")) })
+		return m.decideWithoutGroups(w, f, func(g groupFacts) decision { return m.decideRelease(w.job, g, notRequired("the job has no pods")) })
 	case w.job.isDeleted:
 		return decisions{own: delay(ReasonOwnerDeleted, "the job is being deleted")}
 	case f.err != nil:
@@ -80,6 +82,7 @@ func (m *Manager) decide(w *wanted, f facts) decisions {
 	}
 
 	all := m.decideToRun(w, f)
+	all.own = m.withStall(all.own, f.stall)
 	if all.own.group == nil {
 		return all
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gangkit/gangkit/internal/census"
+	"github.com/gangkit/gangkit/internal/stall"
 )
 
 func notRequired(message string) Status {
@@ -24,13 +25,29 @@ func (m *Manager) decideWithoutGroups(w *wanted, f facts, rule func(groupFacts) 
 }
 
 // decideLeftover is for a group that no gang wants any more.
-func decideLeftover(j *job, g groupFacts) decision {
-	return decideRelease(j, g, Status{State: StatePending, Reason: ReasonFinished})
+func (m *Manager) decideLeftover(j *job, g groupFacts) decision {
+	if wait := g.restOfBackOff(); wait > 0 && j.isSet { // a gang that follows from its pods has none for a moment
+		return decision{retryRelease: wait}
+	}
+	return m.decideRelease(j, g, Status{State: StatePending, Reason: ReasonFinished})
+}
+
+// restOfBackOff is how long a group is kept for its record alone. It reserves nothing meanwhile.
+func (g groupFacts) restOfBackOff() time.Duration {
+	record, _ := recordOn(g.stored)
+	switch {
+	case !record.HasGivenWay():
+		return 0
+	case record.Retry.IsZero():
+		return record.GaveWay.Add(stall.LongestBackOff).Sub(g.now)
+	default:
+		return record.Retry.Sub(g.now)
+	}
 }
 
 // decideRelease keeps a group while an unfinished pod names it: without it, an unbound
 // pod is never scheduled, and a bound one leaves its queue's accounts.
-func decideRelease(j *job, g groupFacts, status Status) decision {
+func (m *Manager) decideRelease(j *job, g groupFacts, status Status) decision {
 	isLeftAlone := j.follows || (j.option.createOnly && status.Reason == ReasonNotRequired)
 	switch {
 	case isLeftAlone || errors.Is(g.err, ErrNotInstalled):
@@ -41,10 +58,29 @@ func decideRelease(j *job, g groupFacts, status Status) decision {
 		return decision{status: status}
 	case g.pods.All.Members()+g.pods.All.Terminating+g.pods.All.Foreign > 0:
 		status.Message += "; its pod group is kept until the pods in it are gone"
-		return decision{status: status, retryRelease: retryOfRelease(status.Reason, g.pods.All)}
+		d := decision{status: status, retryRelease: retryOfRelease(status.Reason, g.pods.All)}
+		if m.reserves(g.stored) && podsLinger(status.Reason, g) {
+			d.resize(g.stored, withoutReservation(*g.stored))
+		}
+		return d
+	case status.Reason == ReasonSuspended && g.restOfBackOff() > 0:
+		return decision{status: status, retryRelease: g.restOfBackOff()}
 	default:
 		return decision{status: status, verb: verbDelete, part: part{group: g.stored}}
 	}
+}
+
+// podsLinger is false for pods that are about to go. Their gang may return, and should then find its room.
+func podsLinger(why Reason, g groupFacts) bool {
+	if g.pods.All.Members() > 0 {
+		return why != ReasonSuspended
+	}
+	return g.pods.Source == census.FromPods && !podsAreLeaving(g.pods, g.now)
+}
+
+func withoutReservation(group PodGroup) *PodGroup {
+	group.Spec.MinResources = nil
+	return &group
 }
 
 // retryOfRelease is needed because an owner of other objects' pods does not watch them.
@@ -68,7 +104,7 @@ func (m *Manager) decideOptOut(w *wanted, f facts, g groupFacts) decision {
 			status.Message += "; " + warning.String()
 		}
 	}
-	d := decideRelease(w.job, g, status)
+	d := m.decideRelease(w.job, g, status)
 	if !m.stores || g.pods.All.Members() == 0 || g.err != nil || w.job.follows || w.job.isDeleted {
 		return d
 	}

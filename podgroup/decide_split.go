@@ -230,7 +230,7 @@ func (m *Manager) decideSpares(w *wanted, f facts, s split) (spares []decision) 
 		spares = append(spares, d)
 	}
 	for _, name := range slices.Sorted(maps.Keys(unwanted)) {
-		spares = append(spares, decideLeftover(w.job, f.spare(name)))
+		spares = append(spares, m.decideLeftover(w.job, f.spare(name)))
 	}
 	return spares
 }

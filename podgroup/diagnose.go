@@ -148,7 +148,10 @@ func (m *Manager) nudge(ctx context.Context, w *wanted, e evidence) (time.Durati
 	if e.pods.Source == census.FromPods && len(e.pods.Refusals) == 0 {
 		return schedulerPatience / 3, nil
 	}
-	next, err := nudger.Nudge(ctx, e.group)
+	waiting := *e.group
+	waiting.Spec.MinMember = max(e.pods.All.Live-e.pods.All.Bound, 1)
+	waiting.Started = e.pods.All.Bound > 0
+	next, err := nudger.Nudge(ctx, &waiting)
 	m.count("nudge", OperationNone, err)
 	return next, err
 }

@@ -16,7 +16,7 @@ type Gang struct {
 	// Mode opts one job out of gang scheduling.
 	Mode Mode
 	// Suspended and Finished delay pod creation. The PodGroup is deleted once all of its pods
-	// have finished or are gone. The operator must delete the pods itself.
+	// have finished or are gone. The operator must delete the pods itself. A pod that lingers keeps no room for others.
 	Suspended, Finished bool
 	// Name is the group's name, used as given. The default is [GroupName] of the
 	// owner's name. An owner with several groups gives each its own name.
@@ -59,6 +59,8 @@ type Gang struct {
 	// gang, rounded up to seconds. Zero means the scheduler's default. Coscheduling
 	// then tries again, but YuniKorn fails the pods.
 	ScheduleTimeout time.Duration
+	// Recovery says when a stalled gang gives way. By default it never does.
+	Recovery Recovery
 	// Topology keeps all of the pods close together.
 	Topology *Topology
 	// RunID is YuniKorn's application id. Backends that store a PodGroup ignore it.

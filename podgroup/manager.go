@@ -22,6 +22,7 @@ import (
 	"github.com/gangkit/gangkit/internal/ability"
 	"github.com/gangkit/gangkit/internal/memory"
 	"github.com/gangkit/gangkit/internal/report"
+	"github.com/gangkit/gangkit/internal/stall"
 )
 
 // Options configure a [Manager]. The zero value suits a controller-runtime operator.
@@ -48,7 +49,7 @@ type Options struct {
 	OwnerKind schema.GroupVersionKind
 	// Scheme defaults to that of the backend's cluster.
 	Scheme *runtime.Scheme
-	// Recorder gets one event on the owner each time a gang's warnings change. It
+	// Recorder gets one event on the owner each time a gang's warnings change, it stalls or it gives way. It
 	// defaults to one from the backend's cluster, if that is a recorder.Provider, as a
 	// manager and the result of [Connect] are.
 	Recorder events.EventRecorder
@@ -74,16 +75,19 @@ type Manager struct {
 	splitsReplicas bool
 	lacking        []featureNeed
 
-	memories *memory.Bank
-	events   *report.Events
-	messages *report.Messages
-	metrics  *report.Metrics
+	memories    *memory.Bank
+	events      *report.Events
+	stallEvents *report.Events
+	messages    *report.Messages
+	metrics     *report.Metrics
 	// blocked has the job that was last refused each group's name. No reference of the group leads to it.
 	blocked *memory.Memory[metav1.OwnerReference]
 	// updated has when the group of a gang with gated pods was last written.
 	updated *memory.Memory[time.Time]
 	// endedRuns is for a backend that stores no group.
 	endedRuns *memory.Memory[endedRun]
+	histories *memory.Memory[history]
+	rivals    *memory.Memory[stall.Rival]
 }
 
 // NewManager returns a Manager on a backend. It makes no request.
@@ -104,6 +108,9 @@ func NewManager(backend Backend, options Options) (*Manager, error) {
 	m.blocked = memory.New[metav1.OwnerReference](m.memories, memory.EventLease)
 	m.updated = memory.New[time.Time](m.memories, memory.WaitLease)
 	m.endedRuns = memory.New[endedRun](m.memories, memory.WaitLease)
+	m.histories = memory.New[history](m.memories, memory.WaitLease)
+	m.rivals = memory.New[stall.Rival](m.memories, memory.WaitLease)
+	m.stallEvents = report.NewEvents(m.memories, m.options.Recorder)
 	metrics, err := report.NewMetrics(m.memories, options.Metrics, name)
 	if err != nil {
 		return nil, fmt.Errorf("options.Metrics: %w", err)

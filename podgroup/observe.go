@@ -37,7 +37,12 @@ type facts struct {
 	// deleted is the last version of a group that is lost, if the backend remembers it.
 	deleted *PodGroup
 	// ended is the gang's last run, on a backend that stores no group.
-	ended endedRun
+	ended   endedRun
+	history history
+	// heldBack is the number of live pods that were created after the gang gave way.
+	heldBack int32
+	// stall is what the step before decide has made of all this.
+	stall stallVerdict
 	now   time.Time
 }
 
@@ -77,6 +82,9 @@ func (m *Manager) observe(ctx context.Context, j *job) observed {
 		o.gangs[i] = m.observeGroups(ctx, w, listed[i], now)
 	}
 	o.hasOutsiders = m.countPods(j, directory, o)
+	for i, g := range o.leftovers {
+		o.leftovers[i] = m.withReservation(ctx, g)
+	}
 	for i, w := range j.gangs {
 		f := &o.gangs[i]
 		if m.stores {
@@ -99,6 +107,7 @@ func (m *Manager) observeGroups(ctx context.Context, w *wanted, listed *PodGroup
 		f.sparePrefix = ""
 	}
 	f.pods = m.newCensus(w, f.sparePrefix)
+	f.history = m.observeHistory(w, f)
 	return f
 }
 
@@ -113,7 +122,7 @@ func (m *Manager) observeAgain(ctx context.Context, w *wanted, f facts) facts {
 // then saves decoding it.
 func (w *wanted) needsStoredSpec() bool {
 	option := w.job.option
-	return w.group == nil || w.job.follows || option.createOnly || option.keepQueueAndPriority || w.stages != nil ||
+	return w.group == nil || w.stopped.Reason != "" || w.job.follows || option.createOnly || option.keepQueueAndPriority || w.stages != nil ||
 		len(w.inherited) > 0 || slices.ContainsFunc(w.group.Spec.Roles, RoleSpec.isNested)
 }
 
@@ -197,6 +206,19 @@ func (m *Manager) observeSet(ctx context.Context, j *job, gangs directory, liste
 // leftover has no pods yet.
 func leftover(group *PodGroup, now time.Time) groupFacts {
 	return groupFacts{stored: group, pods: &census.Census{Source: census.FromPods}, now: now}
+}
+
+// withReservation reads a leftover group whole if it is kept for its pods, and may reserve for more.
+func (m *Manager) withReservation(ctx context.Context, g groupFacts) groupFacts {
+	if !m.description.Has(FeatureAdmission) || g.pods.All.Members()+g.pods.All.Terminating == 0 {
+		return g
+	}
+	whole, err := m.backend.Get(ctx, GetRequest{Key: g.stored.Key()})
+	if err == nil {
+		g.stored = whole
+	}
+	g.err = client.IgnoreNotFound(err)
+	return g
 }
 
 // ownGroups returns the owner's groups that are the operator's to keep or delete.

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gangkit/gangkit/internal/census"
+	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/internal/names"
 )
 
@@ -67,11 +68,18 @@ func (m *Manager) countPods(j *job, gangs directory, o observed) (hasOutsiders b
 			read.IsForeign = read.IsForeign || j.gangs[i].hasOutlived(read)
 			read.Role = j.pods.roleOf(pod, j.gangs[i].roles)
 			o.gangs[i].pods.Add(read)
+			if o.gangs[i].isHeldBack(read) {
+				o.gangs[i].heldBack++
+			}
 		case read.Group == "" && census.IsLive(pod) && !read.IsForeign:
 			hasOutsiders = true
 		}
 	}
 	return hasOutsiders
+}
+
+func (f *facts) isHeldBack(pod census.Pod) bool {
+	return f.history.HasGivenWay() && !pod.IsForeign && census.IsLive(pod.Pod) && pod.Annotations[keys.HeldBack] == f.history.Mark()
 }
 
 // isMember is also false for a predecessor's pod that awaits the garbage collector, which a selector by name still lists.

@@ -37,14 +37,18 @@ func (m *Manager) reconcile(ctx context.Context, r request) (SetResult, error) {
 	var errs []error
 	for i, w := range job.gangs {
 		w := m.atStage(w, &observed.gangs[i].pods.Whole)
-		f, done := m.decideAndWrite(ctx, w, observed.gangs[i])
+		f := observed.gangs[i]
+		f.stall = m.judgeStall(w, f)
+		f, done := m.decideAndWrite(ctx, w, f)
+		f.stall = m.remember(w, f, done.own)
 		result, err := m.diagnose(ctx, w, f, done)
+		result = m.diagnoseStall(w, f.stall, result)
 		m.report(w, f, result, err)
 		set.Results[i], err = settle(result, err)
 		errs = append(errs, err)
 	}
 	for _, leftover := range observed.leftovers {
-		done := m.writeGroup(ctx, decideLeftover(job, leftover))
+		done := m.writeGroup(ctx, m.decideLeftover(job, leftover))
 		m.reportLeftover(job, leftover.stored, done)
 		set.RequeueAfter = sooner(set.RequeueAfter, done.decided.retryRelease)
 		errs = append(errs, done.err)

@@ -38,6 +38,7 @@ func (m *Manager) report(w *wanted, f facts, result Result, err error) {
 		return
 	}
 	m.blocked.Forget(gang)
+	m.reportStall(w.inMemory(m.stores && f.stored != nil), f.history, f.stall)
 	if err == nil || isWait(err) {
 		m.metrics.Note(gang, progressOf(result, f))
 	}

@@ -49,7 +49,7 @@ func TestMetrics(t *testing.T) {
 gangkit_groups_waiting{backend="fake",reason="AwaitingAdmission"} 1
 gangkit_groups_waiting{backend="fake",reason="AwaitingPods"} 1
 gangkit_groups_waiting{backend="fake",reason="OverCapacity"} 1
-# HELP gangkit_operations_total Calls of ensure, release and nudge, by what they did or why they failed.
+# HELP gangkit_operations_total Calls of ensure, release and nudge, and each give-way, by what they did or why they failed.
 # TYPE gangkit_operations_total counter
 gangkit_operations_total{backend="fake",operation="ensure",outcome="Created"} 5
 gangkit_operations_total{backend="fake",operation="ensure",outcome="Invalid"} 1

@@ -6,6 +6,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gangkit/gangkit/internal/census"
+	"github.com/gangkit/gangkit/internal/keys"
 )
 
 // A Result is the state of a gang in one reconcile. It is usable even if it came with an
@@ -19,6 +22,7 @@ type Result struct {
 	Operation Operation
 	Status    Status
 	Warnings  []Warning
+	Stall     Stall
 
 	// RequeueAfter is when to reconcile the job again, because no event may end its wait. It
 	// is zero if there is no need, or there is an error.
@@ -31,8 +35,11 @@ type Result struct {
 	decorator  decorator
 	goAhead    bool
 	liftsGates bool
-	groupName  string
-	generation int64
+	// heldBackMark is empty unless the gang gives way.
+	heldBackMark string
+	retriesPods  bool
+	groupName    string
+	generation   int64
 }
 
 // An Operation is what a call did to the stored group.
@@ -49,6 +56,21 @@ const (
 // DelayPodCreation reports whether the operator must not create pods now. Only
 // creation waits: clean-up and status updates should go on.
 func (r Result) DelayPodCreation() bool { return !r.goAhead }
+
+// GiveWay reports whether the operator must delete the gang's unfinished pods now, because it has been stalled for
+// longer than [Gang.Recovery] allows. That is no failure of the job. It stays true until they are all
+// deleted, whatever else happens meanwhile. Do not delete them by force: their processes may still run.
+func (r Result) GiveWay() bool { return r.heldBackMark != "" }
+
+// MustEnd is GiveWay for one of the gang's pods. It is false for one that has finished or terminates, and
+// for one that [Manager.AdmitPod] has held back for the next attempt.
+func (r Result) MustEnd(pod *corev1.Pod) bool {
+	return r.GiveWay() && census.IsLive(pod) && pod.Annotations[keys.HeldBack] != r.heldBackMark
+}
+
+// RetryPodCreation is for pods that another controller creates, such as a Job's. Those wait ever longer after a pod has been
+// refused. It reports whether to wake that controller: a back-off has just ended, or the gang will give way unless it gets its pods.
+func (r Result) RetryPodCreation() bool { return r.retriesPods }
 
 // HoldGates is for pods that were created with a scheduling gate, in place of a delay. It reports
 // whether they must keep it: their group is not right yet, or some of its minimum do not exist.

@@ -25,7 +25,7 @@ type SetResult struct {
 	// Results has one entry for each gang, in their order.
 	Results []Result
 	// Status sums up the gangs that are neither suspended nor finished. It is that of the first
-	// that is refused, or else of the first that waits.
+	// that is refused, or else of the first that is stalled, or that waits.
 	Status Status
 	// RequeueAfter is the shortest of the gangs'. Refusal is the first, or is the set's own.
 	RequeueAfter time.Duration
@@ -139,6 +139,7 @@ const (
 	isAdmitted
 	isWaiting
 	isTurnedDown
+	isStalled
 	isRefused
 )
 
@@ -152,6 +153,8 @@ func (r Result) urgency() urgency {
 		return isScheduled
 	case status.Reason == ReasonAdmitted:
 		return isAdmitted
+	case status.Reason == ReasonStalled:
+		return isStalled
 	case !status.waits():
 		return isStopped
 	case status.Reason == ReasonAwaitingPods || status.Reason == ReasonAwaitingScheduler:

@@ -92,6 +92,12 @@ const (
 	ReasonUnschedulable Reason = "Unschedulable"
 	// ReasonSchedulerError means that the scheduler could not try the pods.
 	ReasonSchedulerError Reason = "SchedulerError"
+	// ReasonStalled means that the gang holds room and cannot use it; see [Recovery].
+	ReasonStalled Reason = "Stalled"
+	// ReasonGivingWay means that the gang was stalled for too long, and that its pods are being ended.
+	ReasonGivingWay Reason = "GivingWay"
+	// ReasonBackingOff means that the gang has given way, and waits before it starts again.
+	ReasonBackingOff Reason = "BackingOff"
 	// ReasonGroupTerminating means that the group is being deleted, and will be made anew.
 	ReasonGroupTerminating Reason = "GroupTerminating"
 	// ReasonPodsTerminating means that the job's earlier pods have yet to leave their nodes.

@@ -19,6 +19,8 @@ type Event struct {
 	// job that was refused the group's name.
 	Owners  []metav1.OwnerReference
 	Deleted bool
+	// Orphaned is set if the group exists and has no owner.
+	Orphaned bool
 	// Unchanged is set if nothing has happened to the group: the event is from the informer's
 	// first list, or the backend has learnt why the group waits. It can have a low priority.
 	Unchanged bool
@@ -29,11 +31,16 @@ type Event struct {
 // Watch returns at once, and calls handler until ctx ends whenever a group of any
 // owner is admitted, changed or deleted. A status write that changes only pod
 // counts is left out. The handler must not block.
+//
+// Meanwhile it takes the reservation off each of gangkit's groups that has had no owner for a minute, as after an
+// orphaning delete. The group stays, for its pods and for [ClaimOrphan].
 func (m *Manager) Watch(ctx context.Context, handler func(Event)) error {
 	if handler == nil {
 		return invalid(field.Required(field.NewPath("handler"), ""))
 	}
+	orphans := &orphanWatch{manager: m}
 	return m.backend.Watch(ctx, func(event Event) {
+		orphans.note(ctx, event)
 		if event.Deleted {
 			for _, owner := range event.Owners {
 				m.memories.Forget(event.Key, owner.UID)

@@ -69,7 +69,7 @@ func (o outcome) followedBy(next outcome) outcome {
 	return next
 }
 
-// writeGroup makes one call of the backend, or none. Claiming a group takes one more.
+// writeGroup makes one call of the backend, or none. To claim or renew a group takes one more.
 func (m *Manager) writeGroup(ctx context.Context, d decision) written {
 	if err := m.claim(ctx, d); err != nil {
 		return written{decided: d, err: err}
@@ -101,6 +101,13 @@ func (m *Manager) call(ctx context.Context, d decision) written {
 		group.CreationTimestamp = metav1.Now()
 		reply, err := m.backend.Create(ctx, &group)
 		return afterWrite(group, reply, OperationCreated, err)
+	case verbRenew:
+		if _, err := m.delete(ctx, d.group); err != nil {
+			return written{err: err}
+		}
+		group := *d.group
+		group.UID = ""
+		return m.call(ctx, decision{verb: verbCreate, part: part{group: &group}})
 	case verbUpdate:
 		reply, err := m.backend.Update(ctx, d.group)
 		return afterWrite(*d.group, reply, OperationUpdated, err)

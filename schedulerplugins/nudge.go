@@ -32,9 +32,26 @@ type pacer struct {
 	waiting  map[types.NamespacedName]waiter
 	pods     int64
 	prunedAt time.Time
+	// seesCapacity is set while all new capacity leads to a nudge.
+	seesCapacity bool
+	// backlog is signalled while the timer is too slow, and capacity when a nudge could place pods.
+	backlog, capacity signal
+}
+
+func newPacer() *pacer { return &pacer{backlog: make(signal, 1), capacity: make(signal, 1)} }
+
+// A signal holds one pending notice.
+type signal chan struct{}
+
+func (s signal) send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
 }
 
 type waiter struct {
+	uid     types.UID
 	pods    int32
 	askedAt time.Time
 }
@@ -45,11 +62,19 @@ func (p *pacer) takeTurn(group *podgroup.PodGroup) (next time.Duration, due bool
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
+	// The plugin does not wake the siblings of a running gang's new pods.
+	if _, isKnown := p.waiting[group.Key()]; !isKnown && group.Started {
+		p.capacity.send()
+	}
 	p.remove(group.Key())
 	if p.waiting == nil {
 		p.waiting = map[types.NamespacedName]waiter{}
 	}
-	p.waiting[group.Key()], p.pods = waiter{group.Spec.MinMember, now}, p.pods+int64(group.Spec.MinMember)
+	p.waiting[group.Key()] = waiter{group.UID, group.Spec.MinMember, now}
+	p.pods += int64(group.Spec.MinMember)
+	if p.hasBacklog() {
+		p.backlog.send()
+	}
 	if now.Sub(p.prunedAt) >= minNudgeInterval {
 		p.prunedAt = now
 		p.prune(now.Add(-longestSilence))
@@ -71,7 +96,12 @@ func (p *pacer) prune(askedBefore time.Time) {
 	}
 }
 
+func (p *pacer) hasBacklog() bool { return p.pods > int64(minNudgeInterval/nudgeIntervalPerPod) }
+
 func (p *pacer) interval() time.Duration {
+	if p.seesCapacity && p.hasBacklog() {
+		return maxNudgeInterval
+	}
 	return max(minNudgeInterval, time.Duration(min(p.pods, int64(maxNudgeInterval/nudgeIntervalPerPod)))*nudgeIntervalPerPod)
 }
 

@@ -26,7 +26,7 @@ func nudgesIn(p *pacer, gangs int, duration time.Duration) (nudges int) {
 func TestOneNudgeServesEveryGangAndALargerBacklogGetsFewer(t *testing.T) {
 	for gangs, want := range map[int]int{1: 60, 50: 60, 1000: 4, 10_000: 1} {
 		synctest.Test(t, func(t *testing.T) {
-			if got := nudgesIn(&pacer{}, gangs, 10*time.Minute); got != want {
+			if got := nudgesIn(newPacer(), gangs, 10*time.Minute); got != want {
 				t.Errorf("%d gangs: got %d nudges in ten minutes, want %d", gangs, got, want)
 			}
 		})
@@ -35,7 +35,7 @@ func TestOneNudgeServesEveryGangAndALargerBacklogGetsFewer(t *testing.T) {
 
 func TestPaceRecoversWhenTheBacklogHasGone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := &pacer{}
+		p := newPacer()
 		nudgesIn(p, 4000, time.Minute)
 		nudgesIn(p, 1, 3*time.Minute)
 		if got := nudgesIn(p, 1, time.Minute); got != 6 || len(p.waiting) != 1 {
@@ -46,7 +46,7 @@ func TestPaceRecoversWhenTheBacklogHasGone(t *testing.T) {
 
 func TestAnyWriteOfAGroupCountsAsANudge(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := &pacer{}
+		p := newPacer()
 		_, _ = p.wrote(podgroup.WriteResult{Changed: true}, nil)
 		if got := nudgesIn(p, 1, time.Second); got != 0 {
 			t.Errorf("got %d nudges", got)

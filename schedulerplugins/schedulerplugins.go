@@ -14,11 +14,16 @@
 //
 // There are no queues, group priorities, per-role minimums or topologies. The plugin
 // does not notice new nodes or freed capacity for up to five minutes, so
-// Manager.Reconcile nudges it with a write to a waiting group.
+// Manager.Reconcile nudges it every ten seconds with a write to a waiting group.
+//
+// Each nudge makes it try every waiting pod. So beyond 133 of those the timer slows down, by 75 ms for each, and
+// the backend nudges when a node changes or a bound pod ends. That needs a watch on groups, a cluster with a GetConfig
+// method, and the optional permissions to watch nodes and to list and watch pods in all namespaces. It caches neither.
 package schedulerplugins
 
 import (
 	"cmp"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -52,6 +57,8 @@ type backend struct {
 	*store.Store[v1alpha1.PodGroupSpec, v1alpha1.PodGroupStatus]
 	schedulerName string
 	pacer         *pacer
+	// watching is held by the one call of Watch that looks out for capacity.
+	watching sync.Mutex
 }
 
 var _ interface {
@@ -68,7 +75,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 	if err := names.Option("SchedulerName", schedulerName); err != nil {
 		return nil, err
 	}
-	pacer := &pacer{}
+	pacer := newPacer()
 	return &backend{schedulerName: schedulerName, pacer: pacer, Store: store.New(cluster, store.Kind[v1alpha1.PodGroupSpec, v1alpha1.PodGroupStatus]{
 		Description: podgroup.Description{
 			Name:          Name,

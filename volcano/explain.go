@@ -37,7 +37,7 @@ func (b *backend) Explain(ctx context.Context, group *podgroup.PodGroup) (podgro
 		}})
 	}
 	if found.reason == "" && group.Status.Reason == podgroup.ReasonAwaitingAdmission && queueErr == nil && err == nil {
-		found = finding{podgroup.ReasonAwaitingAdmission, cause.QueueSilent(queue)}
+		found = cmp.Or(b.suspectQueue(ctx, queue, group), finding{podgroup.ReasonAwaitingAdmission, cause.QueueSilent(queue)})
 	}
 	if found.reason == "" {
 		return podgroup.Status{}, cmp.Or(queueErr, err)
@@ -61,10 +61,14 @@ func queueMaxAge(known finding) time.Duration {
 }
 
 func (b *backend) read(ctx context.Context, t topic) (findings, error) {
-	if t.queue != "" {
+	switch {
+	case t.queue != "":
 		return b.readQueue(ctx, t.queue)
+	case t.childrenOf != "":
+		return b.readChildren(ctx, t.childrenOf)
+	default:
+		return b.readRefusals(ctx, t.eventsIn)
 	}
-	return b.readRefusals(ctx, t.eventsIn)
 }
 
 func (b *backend) readQueue(ctx context.Context, name string) (findings, error) {

@@ -33,7 +33,7 @@ const (
 var errNotReadYet = errors.New("it has not been read yet")
 
 // A topic is one request that answers for many gangs. It has one of its fields set.
-type topic struct{ queue, eventsIn string }
+type topic struct{ queue, childrenOf, eventsIn string }
 
 // findings are a topic's answers by the group's UID, or under "" for every group.
 type findings map[types.UID]finding
@@ -109,6 +109,16 @@ func (l *lookups) ask(ctx, background context.Context, q question) (finding, err
 		return known, nil
 	}
 	return finding{}, r.err
+}
+
+// last returns what is known of a topic for every group, and reads nothing.
+func (l *lookups) last(t topic) finding {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if r, found := l.readings.Get(t); found {
+		return r.findings[""]
+	}
+	return finding{}
 }
 
 // refresh returns a channel to wait for, if it has started a read.

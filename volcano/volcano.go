@@ -17,11 +17,15 @@
 // Volcano has no schedule timeout. It does not gang-schedule pods without requests.
 // Topology needs its network-topology-aware plugin, quota keys its resourcequota
 // plugin, and subgroups or a tier's name v1.14 or later.
+//
+// With hierarchical queues, one group in a parent queue stops Volcano for all. The backend deletes
+// a group that has waited there for ten seconds with no cause given, and refuses further ones.
 package volcano
 
 import (
 	"cmp"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
@@ -58,6 +62,8 @@ type backend struct {
 	*store.Store[v1beta1.PodGroupSpec, v1beta1.PodGroupStatus]
 	options Options
 	lookups lookups
+	// hasMetParent spares every write the look for a parent queue, until there has been one.
+	hasMetParent atomic.Bool
 }
 
 var _ interface {
@@ -94,7 +100,7 @@ func New(cluster podgroup.Cluster, options Options) (podgroup.Backend, error) {
 			ReservesOnlyAtMinimum: true,
 			PreemptionNeeds:       "the actions in Volcano's configuration must include gangpreempt or preempt, which the default lacks",
 			Rules: []rbacv1.PolicyRule{
-				{APIGroups: []string{v1beta1.GroupName}, Resources: []string{"queues"}, Verbs: []string{"get"}},
+				{APIGroups: []string{v1beta1.GroupName}, Resources: []string{"queues"}, Verbs: []string{"get", "list"}},
 				{APIGroups: []string{corev1.GroupName}, Resources: []string{"events"}, Verbs: []string{"list"}},
 			},
 		},

@@ -41,7 +41,7 @@ func (w *Workload) Decorate(ctx context.Context, gangs *podgroup.Manager) (warni
 		return nil, contract.Invalid(field.Required(field.NewPath("metadata"), "a group is named after the workload's name and namespace"))
 	}
 	wanted, err := w.sampleGangs()
-	if err != nil {
+	if err != nil || w.ManagedElsewhere() {
 		return nil, err
 	}
 	_, differsByReplica := w.kind.(*leaderWorkerSet)

@@ -34,7 +34,7 @@ func (w *Workload) validate(ctx context.Context, gangs *podgroup.Manager) (warni
 // the templates of the object that was read. That does nothing by itself: it lets a webhook select the
 // workload's pods for [Workload.AdmitPod]. One that has opted in gets the warnings, or the refusal, of a new workload.
 func (w *Workload) Enroll(ctx context.Context, gangs *podgroup.Manager) (warnings []podgroup.Warning, err error) {
-	if w.OptedIn() {
+	if w.OptedIn() && !w.ManagedElsewhere() {
 		if warnings, err = w.validate(ctx, gangs); err != nil {
 			return nil, err
 		}
@@ -64,13 +64,16 @@ func (w *Workload) Enrolled() bool {
 }
 
 // hasGang reports whether the workload's new pods join a group.
-func (w *Workload) hasGang() bool { return w.Decorated() || (w.OptedIn() && w.Enrolled()) }
+func (w *Workload) hasGang() bool {
+	return (w.Decorated() || (w.OptedIn() && w.Enrolled())) && !w.ManagedElsewhere()
+}
 
 // AdmitPod is [podgroup.Manager.AdmitPod] for a new pod of an enrolled workload. It gives no group to
-// a pod that is not the workload's, that has one from elsewhere, or whose siblings have.
+// a pod that is not the workload's, that has one from elsewhere, or whose siblings have. It refuses the pod of a gang that gives way
+// or backs off, since even a gated pod would use quota.
 func (w *Workload) AdmitPod(ctx context.Context, gangs *podgroup.Manager, children Children, pod *corev1.Pod) (needsGate bool, _ error) {
 	isMember := w.kind.members(w, children)
-	if !isMember(pod) {
+	if !isMember(pod) || w.ManagedElsewhere() {
 		return false, nil
 	}
 	admitted := pod.DeepCopy()
@@ -99,6 +102,9 @@ func (w *Workload) AdmitPod(ctx context.Context, gangs *podgroup.Manager, childr
 	needsGate, err := gangs.AdmitPod(ctx, w.object, wanted[i], podgroup.PodsOf(siblings, roleLabel), admitted, role, w.withOwnOptions(gangs, nil)...)
 	if err != nil {
 		return false, w.locateError(wanted[i], err)
+	}
+	if admitted.Annotations[keys.HeldBack] != pod.Annotations[keys.HeldBack] && !w.isLeader(pod) {
+		return false, errHeldBack
 	}
 	*pod = *admitted
 	return needsGate, nil

@@ -37,7 +37,7 @@ func validateJob(path string, spec *batchv1.JobSpec) error {
 
 func (j *job) gang(w *Workload, pods int32) podgroup.Gang {
 	gang := w.newGang("", podgroup.Role{Name: "worker", Replicas: pods, Remaining: &pods, Template: w.templates[0].without})
-	gang.Suspended = ptr.Deref(j.spec.Suspend, false) && !w.isDelayed()
+	gang.Suspended = ptr.Deref(j.spec.Suspend, false) && !w.isDelayed() && !w.isGivingWay()
 	return gang
 }
 

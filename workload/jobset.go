@@ -297,7 +297,7 @@ func (s *jobSet) gangs(w *Workload, children []map[string]*child, isDue []bool) 
 	}
 	for _, part := range parts {
 		gang := w.newGang(part, roles[part]...)
-		gang.Suspended = s.Suspend || !hasDueRole[part]
+		gang.Suspended = (s.Suspend && !w.isGivingWay()) || !hasDueRole[part]
 		gangs = append(gangs, gang)
 	}
 	return gangs

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gangkit/gangkit/internal/decode"
 	"github.com/gangkit/gangkit/internal/keys"
@@ -40,6 +39,8 @@ func (w *Workload) Reconcile(ctx context.Context, gangs *podgroup.Manager, child
 		set.sizeForRollout(ctx, w, gangs, &wanted[0], members)
 	}
 
+	w.setRecovery(wanted, members)
+
 	pods := podgroup.PodsOf(children.Pods, roleLabel).WithMembers(isMember)
 	options = w.withOwnOptions(gangs, options)
 	state := Result{generation: w.object.GetGeneration(), goAhead: true}
@@ -64,6 +65,8 @@ func (w *Workload) Reconcile(ctx context.Context, gangs *podgroup.Manager, child
 	}
 
 	state.holdsGate = w.gateHolder(wanted, results, isMember)
+	state.ToEnd = w.podsToEnd(wanted, results, members)
+	state.ToRetry = w.creatorsToRetry(wanted, results, members, children.Jobs)
 	if i := slices.IndexFunc(results, func(result podgroup.Result) bool { return result.Refusal != nil }); i >= 0 {
 		fault = w.locateError(wanted[i], results[i].Refusal)
 		state.Refusal = fault
@@ -102,14 +105,13 @@ func (w *Workload) withOwnOptions(gangs *podgroup.Manager, options []podgroup.En
 
 // gateHolder takes no results for a workload that has no groups.
 func (w *Workload) gateHolder(wanted []podgroup.Gang, results []podgroup.Result, isMember func(*corev1.Pod) bool) func(*corev1.Pod) bool {
-	held := sets.New[string]()
-	for i, result := range results {
-		if result.HoldGates() {
-			held.Insert(wanted[i].Name)
-		}
-	}
+	held := resultsWhere(wanted, results, podgroup.Result.HoldGates)
 	return func(pod *corev1.Pod) bool {
-		return held.Len() > 0 && isMember(pod) && held.Has(w.groupName(w.kind.partOf(pod)))
+		if len(held) == 0 || !isMember(pod) {
+			return false
+		}
+		_, isHeld := held[w.gangOf(pod)]
+		return isHeld
 	}
 }
 
@@ -134,7 +136,7 @@ func (w *Workload) hasHadGangs(pods []*corev1.Pod) bool {
 // statusInPlaceOf returns what only the workload can tell, or the zero Status.
 func (w *Workload) statusInPlaceOf(gangs podgroup.Status, fault error, strays map[string]*corev1.Pod) podgroup.Status {
 	switch astray := w.statusOfStrays(strays); {
-	case !w.hasGang() && w.OptedIn():
+	case !w.hasGang() && w.OptedIn() && !w.ManagedElsewhere():
 		return withoutGang
 	case !w.hasGang():
 		return podgroup.Status{}

@@ -17,6 +17,11 @@ type Result struct {
 	// RequeueAfter and Refusal are as in [podgroup.Result]. An invalid field is named by its path in the workload.
 	RequeueAfter time.Duration
 	Refusal      error
+	// ToEnd are the pods that [podgroup.Result.GiveWay] asks for. Of a LeaderWorkerSet's replica that is the leader, which
+	// takes its workers with it. Only an enrolled workload gives way.
+	ToEnd []*corev1.Pod
+	// ToRetry are the Jobs and StatefulSets that [podgroup.Result.RetryPodCreation] is about.
+	ToRetry []corev1.ObjectReference
 
 	goAhead    bool
 	holdsGate  func(*corev1.Pod) bool

@@ -179,6 +179,17 @@ func (w *Workload) OptedIn() bool {
 	return w.object.GetLabels()[keys.Gang] == "true" && !isPart
 }
 
+// ManagedElsewhere reports whether spec.managedBy names another controller than the kind's own, as under MultiKueue.
+// The pods then run in another cluster, so the workload gets no group here. Leave its status to that controller.
+func (w *Workload) ManagedElsewhere() bool {
+	manager, _, _ := unstructured.NestedString(w.object.Object, "spec", "managedBy")
+	own := batchv1.JobControllerName
+	if w.object.GetKind() == jobSetKind {
+		own = "jobset.sigs.k8s.io/jobset-controller"
+	}
+	return manager != "" && manager != own
+}
+
 // Gangs returns every gang that the workload will need, as it starts. For a LeaderWorkerSet, the
 // word "revision" stands in for the revision in their names.
 func (w *Workload) Gangs() ([]podgroup.Gang, error) {
@@ -190,6 +201,10 @@ func (w *Workload) Gangs() ([]podgroup.Gang, error) {
 func (w *Workload) newGang(part string, roles ...podgroup.Role) podgroup.Gang {
 	name := w.groupName(part)
 	gang := podgroup.Gang{Name: name, RunID: name, Roles: roles}
+	if w.ManagedElsewhere() {
+		gang.Mode = podgroup.ModeOff
+		return gang
+	}
 	w.settings.Apply(&gang)
 	return gang
 }

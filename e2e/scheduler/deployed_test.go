@@ -2,6 +2,7 @@ package scheduler_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -62,6 +63,17 @@ func (d *deployed) install(values ...string) {
 			d.t.Logf("the controller's log ends:\n%s", release.Log())
 		}
 		harness.Must(d.t, release.Remove(context.Background()))
+	})
+}
+
+// awaitLeader is for a release of one replica.
+func (d *deployed) awaitLeader() {
+	d.t.Helper()
+	harness.Eventually(d.t, func() error {
+		time.Sleep(300 * time.Millisecond)
+		metrics, err := d.release.Get(d.t.Context(), 0, "metrics", "/metrics")
+		leads := strings.Contains(metrics, fmt.Sprintf("leader_election_master_status{name=%q} 1", d.release.Name))
+		return errors.Join(err, harness.Unless(leads, "the new replica does not lead"))
 	})
 }
 
@@ -231,6 +243,11 @@ func (d *deployed) settles(running, groups int, reasons ...podgroup.Reason) (pod
 func (d *deployed) waits(running, groups int) {
 	d.t.Helper()
 	d.settles(running, groups, podgroup.ReasonUnschedulable, podgroup.ReasonOverCapacity)
+}
+
+func (d *deployed) stalls(running, groups int) []corev1.Pod {
+	d.t.Helper()
+	return d.settles(running, groups, podgroup.ReasonStalled)
 }
 
 func (d *deployed) runs(running, groups int) []corev1.Pod {

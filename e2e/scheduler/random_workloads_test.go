@@ -91,12 +91,7 @@ func (c *course) killController(after time.Duration) {
 	time.Sleep(after)
 	c.log("kill the controller")
 	harness.Must(c.t, errors.Join(c.release.Kill(), c.release.Start(c.t.Context(), 0)))
-	harness.Eventually(c.t, func() error {
-		time.Sleep(300 * time.Millisecond)
-		metrics, err := c.release.Get(c.t.Context(), 0, "metrics", "/metrics")
-		leads := strings.Contains(metrics, fmt.Sprintf("leader_election_master_status{name=%q} 1", c.release.Name))
-		return errors.Join(err, harness.Unless(leads, "the new replica does not lead"))
-	})
+	c.awaitLeader()
 }
 
 func (c *course) setCapacity(pods int) {
@@ -163,7 +158,7 @@ func isLoading(pod corev1.Pod) bool {
 
 var lastingReasons = []podgroup.Reason{
 	podgroup.ReasonScheduled, podgroup.ReasonUnschedulable, podgroup.ReasonOverCapacity, podgroup.ReasonAwaitingAdmission,
-	podgroup.ReasonFinished, podgroup.ReasonSuspended, podgroup.ReasonNotRequired,
+	podgroup.ReasonFinished, podgroup.ReasonSuspended, podgroup.ReasonNotRequired, podgroup.ReasonStalled,
 }
 
 // isQuiet never holds for a minimum that is too high: the gang then waits for pods that do not come.

@@ -3,8 +3,12 @@ package annotation
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
+	"strings"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gangkit/gangkit/internal/keys"
@@ -20,6 +24,8 @@ const (
 	PreferredTopology = keys.Prefix + "preferred-topology"
 	// OmitResources is [podgroup.Gang.OmitResources], which a gang needs in order to preempt.
 	OmitResources = keys.Prefix + "omit-resources"
+	// RecoveryTimeout is one time for all of [podgroup.Recovery].
+	RecoveryTimeout = keys.Prefix + "recovery-timeout"
 )
 
 // Settings are what gangkit's own annotations ask for.
@@ -28,6 +34,8 @@ type Settings struct {
 	MinMember     int32
 	Topology      *podgroup.Topology
 	OmitResources bool
+	// RecoveryTimeout is nil for the default.
+	RecoveryTimeout *time.Duration
 }
 
 // Read matches [podgroup.ErrInvalid] for a wrong value, and names its annotation. It
@@ -49,6 +57,14 @@ func Read(annotations map[string]string) (Settings, error) {
 		refuse(OmitResources, `must be "true" or "false"`)
 	}
 	s.OmitResources = annotations[OmitResources] == "true"
+	if text, found := annotations[RecoveryTimeout]; found {
+		timeout, err := time.ParseDuration(text)
+		if err != nil || timeout < 0 {
+			refuse(RecoveryTimeout, `must be a duration such as "15s" or "10m", or "0s" for no recovery`)
+			timeout = 0 // a mistake must end no pod
+		}
+		s.RecoveryTimeout = &timeout
+	}
 
 	required, isRequired := annotations[RequiredTopology]
 	preferred, isPreferred := annotations[PreferredTopology]
@@ -90,6 +106,28 @@ func (s Settings) Apply(gang *podgroup.Gang) {
 			left -= *role.MinMember
 		}
 	}
+}
+
+// Recovery is off for what Kueue manages, which has a timer of its own. objects are the workload and its templates, or a pod.
+func (s Settings) Recovery(byDefault podgroup.Recovery, objects ...metav1.Object) podgroup.Recovery {
+	switch {
+	case slices.ContainsFunc(objects, isKueues):
+		return podgroup.Recovery{}
+	case s.RecoveryTimeout != nil:
+		return podgroup.RecoveryAfter(*s.RecoveryTimeout)
+	default:
+		return byDefault
+	}
+}
+
+// isKueues also finds a job that names no queue, whose templates Kueue marks when it admits it.
+func isKueues(object metav1.Object) bool {
+	for key := range object.GetLabels() {
+		if strings.HasPrefix(key, "kueue.x-k8s.io/") {
+			return true
+		}
+	}
+	return object.GetAnnotations()["kueue.x-k8s.io/workload"] != ""
 }
 
 // Locate returns the path of the annotation that a field of a gang is from, or "".

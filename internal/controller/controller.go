@@ -75,7 +75,7 @@ func (c *Controller) Setup(ctx context.Context, mgr ctrl.Manager, server webhook
 	if err != nil {
 		return err
 	}
-	return errors.Join(c.caches.watchWith(reconciler), reconciler.Watch(source.TypedFunc[owner](c.watchGroups)))
+	return errors.Join(c.caches.watchWith(reconciler), reconciler.Watch(source.TypedFunc[owner](c.watchGroups)), c.setUpOrphans(mgr))
 }
 
 func (c *Controller) watchGroups(ctx context.Context, queue workQueue) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -27,8 +28,10 @@ func (c *Controller) keepPods(ctx context.Context, o owner, n *note) (pass, erro
 		return pass{pods: children.Pods}, err
 	}
 	gang, missing := c.gangOfPods(o, children.Pods)
-	// Until they can start, the pods reserve nothing.
-	gang.Suspended = missing > 0 && !slices.ContainsFunc(children.Pods, func(pod corev1.Pod) bool { return census.IsLive(&pod) && !isGated(&pod) })
+	hasPods := len(gang.Roles) > 0
+	// Until they can start, the pods reserve nothing. If they can give way, they need a group for their clock.
+	areTooFew := missing > 0 && !slices.ContainsFunc(children.Pods, func(pod corev1.Pod) bool { return census.IsLive(&pod) && !isGated(&pod) })
+	gang.Suspended = !hasPods || (areTooFew && gang.Recovery == podgroup.Recovery{})
 
 	state, err := c.gangs.Reconcile(ctx, o.object(), gang, podsByShape(children.Pods), podgroup.WithoutDelay(), podgroup.ClaimOrphan())
 	p := pass{pods: children.Pods, requeueAfter: state.RequeueAfter}
@@ -36,17 +39,23 @@ func (c *Controller) keepPods(ctx context.Context, o owner, n *note) (pass, erro
 		p.holdsGate = func(*corev1.Pod) bool { return true }
 	}
 	condition := state.Condition()
-	if gang.Suspended {
+	if gang.Suspended && hasPods {
 		condition.Reason = "TooFewPods"
 		condition.Message = fmt.Sprintf("The pods stay gated until there are as many as %s says.", annotation.MinMember)
 	}
-	if !gang.Finished {
+	if hasPods {
 		p.report = func(context.Context) error { c.announce(o.object(), condition, n); return nil }
 	}
-	return p, err
+	var toEnd []*corev1.Pod
+	for i := range children.Pods {
+		if state.MustEnd(&children.Pods[i]) {
+			toEnd = append(toEnd, &children.Pods[i])
+		}
+	}
+	return p, errors.Join(err, c.giveWay(ctx, o.object(), toEnd))
 }
 
-// gangOfPods also returns how many pods its minimum lacks. Any pods make up that minimum. The newest
+// gangOfPods has no roles if no pod is live. It also returns how many pods its minimum lacks. Any pods make up that minimum. The newest
 // has the settings, and the oldest come first in minResources.
 func (c *Controller) gangOfPods(o owner, pods []corev1.Pod) (_ podgroup.Gang, missing int32) {
 	gang := podgroup.Gang{Name: o.groupName(), RunID: o.groupName(), OmitRoleMinimums: true}
@@ -57,7 +66,6 @@ func (c *Controller) gangOfPods(o owner, pods []corev1.Pod) (_ podgroup.Gang, mi
 		}
 	}
 	if !slices.ContainsFunc(counted, census.IsLive) {
-		gang.Finished = true
 		return gang, 0
 	}
 	slices.SortFunc(counted, func(a, b *corev1.Pod) int {
@@ -73,7 +81,8 @@ func (c *Controller) gangOfPods(o owner, pods []corev1.Pod) (_ podgroup.Gang, mi
 		gang.Roles[i].Replicas++
 	}
 
-	annotations := counted[len(counted)-1].Annotations
+	newest := counted[len(counted)-1]
+	annotations := newest.Annotations
 	if c.isUninstalling {
 		annotations = labels.Merge(annotations, relaxed)
 	}
@@ -84,6 +93,7 @@ func (c *Controller) gangOfPods(o owner, pods []corev1.Pod) (_ podgroup.Gang, mi
 	}
 	gang.Roles[0].Replicas += missing
 	settings.Apply(&gang)
+	gang.Recovery = settings.Recovery(podgroup.Recovery{}, newest)
 	return gang, missing
 }
 

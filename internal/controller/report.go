@@ -70,8 +70,9 @@ func (c *Controller) report(ctx context.Context, object *unstructured.Unstructur
 	return client.IgnoreNotFound(err)
 }
 
-// passingReasons are those that every start and every replacement goes through.
-var passingReasons = []podgroup.Reason{
+// quietReasons are those that every start and every replacement goes through, and those for which the library sends a warning.
+var quietReasons = []podgroup.Reason{
+	podgroup.ReasonStalled, podgroup.ReasonGivingWay,
 	podgroup.ReasonAdmitted, podgroup.ReasonAwaitingAdmission, podgroup.ReasonAwaitingPods,
 	podgroup.ReasonAwaitingScheduler, podgroup.ReasonPodsTerminating, podgroup.ReasonSchedulingGated,
 }
@@ -79,7 +80,7 @@ var passingReasons = []podgroup.Reason{
 // announce sends an event for each real change. It does not go by the stored condition, which the
 // StatefulSet controller drops whenever it writes the status.
 func (c *Controller) announce(object client.Object, condition metav1.Condition, n *note) {
-	if condition.Reason == n.announced || slices.Contains(passingReasons, podgroup.Reason(condition.Reason)) {
+	if condition.Reason == n.announced || slices.Contains(quietReasons, podgroup.Reason(condition.Reason)) {
 		return
 	}
 	n.announced = condition.Reason

@@ -22,7 +22,7 @@ import (
 const webhookTimeout = 10 * time.Second
 
 // relaxed are the settings of a group that no later pod will join, and that must wait for none.
-var relaxed = labels.Set{annotation.MinMember: "1", annotation.OmitResources: "true"}
+var relaxed = labels.Set{annotation.MinMember: "1", annotation.OmitResources: "true", annotation.RecoveryTimeout: "0s"}
 
 // Uninstall leaves the workloads to their schedulers: each group gets a minimum of one and no reservation, and
 // no pod keeps its gate. Call it in place of Setup, once the caches run and the webhooks are gone.

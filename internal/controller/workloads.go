@@ -89,10 +89,10 @@ func (c *Controller) keepWorkload(ctx context.Context, o owner, n *note) (pass, 
 	// Pods wait as Unschedulable, where an autoscaler sees them, and not for the group's admission.
 	state, err := s.Reconcile(ctx, c.gangs, children, podgroup.WithoutDelay())
 	p := pass{pods: children.Pods, holdsGate: state.HoldGate, requeueAfter: state.RequeueAfter}
-	if s.OptedIn() || Condition(s.object) != nil {
+	if (s.OptedIn() || Condition(s.object) != nil) && !s.ManagedElsewhere() {
 		p.report = func(ctx context.Context) error { return c.report(ctx, s.object, state.Condition(), n) }
 	}
-	return p, errors.Join(err, c.resume(ctx, s, state))
+	return p, errors.Join(err, c.resume(ctx, s, state), c.giveWay(ctx, s.object, state.ToEnd), c.retry(ctx, state.ToRetry, n))
 }
 
 // look returns a workload that is at least as new as its gated pods, and as the last one. Otherwise the pods of a

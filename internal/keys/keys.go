@@ -20,6 +20,14 @@ const (
 	Workload = Prefix + "workload"
 	// Run is the annotation of a group that says which run of which owner it is for.
 	Run = Prefix + "run"
+	// Recovery is the annotation of a group that says whether its gang was whole, is stalled or has given way.
+	Recovery = Prefix + "recovery"
+	// HeldBack is the annotation of a pod that was created while its gang gave way or backed off.
+	HeldBack = Prefix + "held-back"
+	// GivingWay is the annotation of a Job or a JobSet that the controller has suspended in order to end its pods.
+	GivingWay = Prefix + "giving-way"
+	// RetriedAt is the annotation that is rewritten to make a Job or a StatefulSet try again to create its pods.
+	RetriedAt = Prefix + "retried-at"
 	// Settings is the annotation of a pod that has the inherited settings of its group.
 	Settings = Prefix + "settings"
 )

@@ -144,6 +144,16 @@ func (m *Memory[T]) Get(key Key) T {
 	return held.value
 }
 
+// Of returns a gang's value, and not that of an earlier owner of the group's name.
+func (m *Memory[T]) Of(gang Gang) (value T) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if held, _ := m.entries.Get(gang.Key); held.owner == gang.Owner.UID {
+		return held.value
+	}
+	return value
+}
+
 // Forget removes a gang's value, and leaves that of another owner.
 func (m *Memory[T]) Forget(gang Gang) { m.forget(gang.Key, gang.Owner.UID) }
 

@@ -94,7 +94,7 @@ func newCollector(backend string) *collector {
 	return &collector{
 		operations: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name:        "gangkit_operations_total",
-			Help:        "Calls of ensure, release and nudge, by what they did or why they failed.",
+			Help:        "Calls of ensure, release and nudge, and each give-way, by what they did or why they failed.",
 			ConstLabels: labels,
 		}, []string{"operation", "outcome"}),
 		admission: prometheus.NewHistogram(prometheus.HistogramOpts{

@@ -45,16 +45,16 @@ args:
 {{- define "gangkit.rules" -}}
 - apiGroups: [""]
   resources: [pods]
-  verbs: [list, watch, patch]
+  verbs: [list, watch, patch, delete]
 - apiGroups: [batch, apps, jobset.x-k8s.io, leaderworkerset.x-k8s.io]
   resources: [jobs, statefulsets, jobsets, leaderworkersets]
   verbs: [get, list, watch]
 - apiGroups: [batch, apps, jobset.x-k8s.io, leaderworkerset.x-k8s.io]
   resources: [jobs/status, statefulsets/status, jobsets/status, leaderworkersets/status]
   verbs: [patch]
-# To resume a decorated Job that has the annotation gangkit.github.io/delayed.
-- apiGroups: [batch]
-  resources: [jobs]
+# To suspend one while it gives way, and to resume a decorated Job that has the annotation gangkit.github.io/delayed.
+- apiGroups: [batch, jobset.x-k8s.io]
+  resources: [jobs, jobsets]
   verbs: [patch]
 # For blockOwnerDeletion, where the OwnerReferencesPermissionEnforcement plugin is on.
 - apiGroups: ["*"]
@@ -78,7 +78,13 @@ args:
 # For the cause of a wait.
 - apiGroups: [scheduling.volcano.sh]
   resources: [queues]
-  verbs: [get]
+  verbs: [get, list]
+{{- end }}
+{{- if eq .Values.backend "scheduler-plugins" }}
+# To tell the scheduler of new capacity.
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [watch]
 {{- end }}
 {{- if has .Values.backend (list "volcano" "kai") }}
 # For what the scheduler says only in an event.

@@ -27,7 +27,7 @@ rules:
   # The cause of a wait on Volcano.
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]
-    verbs: [get]
+    verbs: [get, list]
   - apiGroups: [""]
     resources: [events]
     verbs: [list]

@@ -31,6 +31,7 @@ type Reconciler struct {
 	Client   client.Client
 	Recorder events.EventRecorder
 	Gangs    *podgroup.Manager
+	Recovery podgroup.Recovery
 }
 
 // Setup adds a controller for each job kind that the cluster serves.
@@ -49,7 +50,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, gangs *podgroup.Manager) error
 		served = true
 		r := &Reconciler{
 			Kind: mapping.GroupVersionKind, Cache: mgr.GetCache(), Client: mgr.GetClient(),
-			Recorder: mgr.GetEventRecorder("gangkit-example"), Gangs: gangs,
+			Recorder: mgr.GetEventRecorder("gangkit-example"), Gangs: gangs, Recovery: podgroup.DefaultRecovery(),
 		}
 		err = ctrl.NewControllerManagedBy(mgr).
 			For(r.newJob()).
@@ -105,6 +106,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		r.Recorder.Eventf(object, nil, corev1.EventTypeWarning, "DoubtfulSetting", "Schedule", "%s", strings.Join(job.Doubts, "; "))
 	}
 
+	job.Gang.Recovery = r.Recovery
 	state, err := r.Gangs.Reconcile(ctx, object, job.Gang, podgroup.PodsOf(pods, kubeflow.RoleLabel))
 	if state.Refusal != nil {
 		state.Status.Message = job.Locate(state.Refusal).Error() // with the job's own field names
@@ -112,6 +114,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	// Only creation waits: clean-up and the status go on.
 	if !state.DelayPodCreation() {
 		err = errors.Join(err, r.createPods(ctx, job, pods, state.NewPod))
+	}
+	// The gang has been stalled for too long. Its pods return after a back-off.
+	if state.GiveWay() {
+		err = errors.Join(err, r.deletePods(ctx, filter(pods, state.MustEnd)))
 	}
 	if err := errors.Join(err, r.deletePods(ctx, unwanted(job, pods)), r.report(ctx, object, state.Condition())); err != nil {
 		return ctrl.Result{}, err
@@ -127,6 +133,6 @@ func malformed(err error) metav1.Condition {
 func isRoutine(reason string) bool {
 	return slices.Contains([]podgroup.Reason{
 		podgroup.ReasonSuspended, podgroup.ReasonFinished, podgroup.ReasonAwaitingScheduler, podgroup.ReasonAwaitingAdmission,
-		podgroup.ReasonAwaitingPods, podgroup.ReasonPodsTerminating, podgroup.ReasonSchedulingGated,
+		podgroup.ReasonAwaitingPods, podgroup.ReasonPodsTerminating, podgroup.ReasonSchedulingGated, podgroup.ReasonBackingOff,
 	}, podgroup.Reason(reason))
 }

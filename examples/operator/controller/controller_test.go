@@ -115,14 +115,14 @@ func TestPodsWaitForAdmissionAndTheGroupGoesWithTheJob(t *testing.T) {
 	f.setStatus(f.pods()[0], corev1.PodStatus{Phase: corev1.PodSucceeded})
 	f.must(f.reconcile(podgroup.ReasonScheduled, 3)) // marks the job as done
 	f.must(f.reconcile(podgroup.ReasonFinished, 1))  // deletes the workers
-	if writes := f.scheduler.Writes(); len(writes) != 1 {
-		t.Errorf("got %v while pods remained, want only the create", writes)
+	if writes := f.scheduler.Writes(); len(writes) != 2 {
+		t.Errorf("got %v while pods remained, want the create, and the end of the reservation", writes)
 	}
 	for range 100 {
 		f.must(f.reconcile(podgroup.ReasonFinished, 1))
 	}
-	if writes := f.scheduler.Writes(); len(writes) != 2 || writes[1].Verb != fake.VerbDelete {
-		t.Errorf("got %v, want one create and one delete", writes)
+	if writes := f.scheduler.Writes(); len(writes) != 3 || writes[2].Verb != fake.VerbDelete {
+		t.Errorf("got %v, want one delete more", writes)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/internal/names"
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -59,4 +60,12 @@ func (x *PrefixIndex) Find(request podgroup.ListRequest) (_ []types.NamespacedNa
 
 func prefixOf(key types.NamespacedName) types.NamespacedName {
 	return types.NamespacedName{Namespace: key.Namespace, Name: cmp.Or(names.PrefixOfSpare(key.Name), names.PrefixOfRun(key.Name))}
+}
+
+// BriefAnnotations are all that a brief read must have.
+func BriefAnnotations(recovery string) map[string]string {
+	if recovery == "" {
+		return nil
+	}
+	return map[string]string{keys.Recovery: recovery}
 }

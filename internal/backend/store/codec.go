@@ -123,6 +123,7 @@ func (s *Store[Spec, Status]) decode(key types.NamespacedName, stored *snapshot,
 	}
 	if brief {
 		group.Spec.Inherited = s.inheritedOf(stored)
+		group.Annotations = contract.BriefAnnotations(stored.recovery)
 		return group, nil
 	}
 	object, _ := s.view.unhidden(stored)

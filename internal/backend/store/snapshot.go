@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -22,6 +23,8 @@ type snapshot struct {
 	created metav1.Time
 	deleted *metav1.Time
 	owners  []metav1.OwnerReference
+	// recovery is the annotation of that name.
+	recovery string
 	state
 	// replied is set if object is from the server, and not through the cache.
 	replied bool
@@ -50,14 +53,16 @@ func (v *view) snapshotOf(object *unstructured.Unstructured) *snapshot {
 	if object == nil {
 		return nil
 	}
+	recovery, _, _ := unstructured.NestedString(object.Object, "metadata", "annotations", keys.Recovery)
 	return &snapshot{
-		object:  object,
-		uid:     object.GetUID(),
-		version: object.GetResourceVersion(),
-		created: object.GetCreationTimestamp(),
-		deleted: object.GetDeletionTimestamp(),
-		owners:  object.GetOwnerReferences(),
-		state:   v.stateOf(object),
+		recovery: recovery,
+		object:   object,
+		uid:      object.GetUID(),
+		version:  object.GetResourceVersion(),
+		created:  object.GetCreationTimestamp(),
+		deleted:  object.GetDeletionTimestamp(),
+		owners:   object.GetOwnerReferences(),
+		state:    v.stateOf(object),
 	}
 }
 

@@ -99,6 +99,7 @@ func (n notice) send(key types.NamespacedName, seen sighting) {
 				return hasOwner(seen.group.owners, owner.UID)
 			})...)
 		}
-		w.handle(podgroup.Event{Key: key, Owners: owners, Deleted: seen.deleted, Unchanged: seen.initial, Echo: n.isEcho})
+		isOrphaned := !seen.deleted && len(seen.group.owners) == 0
+		w.handle(podgroup.Event{Key: key, Owners: owners, Deleted: seen.deleted, Orphaned: isOrphaned, Unchanged: seen.initial, Echo: n.isEcho})
 	}
 }

@@ -52,7 +52,7 @@ func (in *Inspector) Fit(ctx context.Context, backendName string, files *plan.Fi
 		}
 		return err
 	})
-	return forecasts, ok, in.answer(ctx, questions)
+	return forecasts, ok, in.answer(ctx, questions, func(*corev1.Pod) {})
 }
 
 // keyOf has all that a spec's fit depends on. It leaves out the templates' metadata, which differs from replica to replica.
@@ -78,15 +78,16 @@ type question struct {
 	// unexplained is set if the scheduler holds the gang and gives no cause.
 	unexplained bool
 	// report gets the answer.
-	report *fit.Report
+	report  *fit.Report
+	holders []Holder
 }
 
-// answer reads the cluster once for all questions.
-func (in *Inspector) answer(ctx context.Context, questions []*question) error {
+// answer reads the cluster once for all questions, and shows each bound pod to see.
+func (in *Inspector) answer(ctx context.Context, questions []*question, see func(*corev1.Pod)) error {
 	if len(questions) == 0 {
 		return nil
 	}
-	cluster, hasNodes, err := in.readNodes(ctx, questions)
+	cluster, hasNodes, err := in.readNodes(ctx, questions, see)
 	if err != nil {
 		return err
 	}
@@ -140,7 +141,7 @@ func (in *Inspector) resourcesOffNodes(ctx context.Context) ([]corev1.ResourceNa
 	return names, err
 }
 
-func (in *Inspector) readNodes(ctx context.Context, questions []*question) (_ *fit.Cluster, allowed bool, _ error) {
+func (in *Inspector) readNodes(ctx context.Context, questions []*question, see func(*corev1.Pod)) (_ *fit.Cluster, allowed bool, _ error) {
 	domains, err := in.readHyperNodes(ctx, questions)
 	if err != nil {
 		return nil, false, err
@@ -158,9 +159,13 @@ func (in *Inspector) readNodes(ctx context.Context, questions []*question) (_ *f
 		return cluster, false, err
 	}
 	running := client.MatchingFieldsSelector{Selector: fields.ParseSelectorOrDie("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed")}
-	everywhere, err := each(ctx, in, "other namespaces' pods", &corev1.PodList{}, cluster.AddPod, running)
+	addPod := func(pod *corev1.Pod) {
+		cluster.AddPod(pod)
+		see(pod)
+	}
+	everywhere, err := each(ctx, in, "other namespaces' pods", &corev1.PodList{}, addPod, running)
 	if err == nil && !everywhere { // less is known to be taken, so a refusal is still a proof
-		_, err = each(ctx, in, "the gangs' pods", &corev1.PodList{}, cluster.AddPod, running, client.InNamespace(questions[0].Group.Namespace))
+		_, err = each(ctx, in, "the gangs' pods", &corev1.PodList{}, addPod, running, client.InNamespace(questions[0].Group.Namespace))
 		for _, q := range questions {
 			q.assumed = append(q.assumed, "other namespaces' pods, so less may be free than is shown")
 		}

@@ -147,9 +147,7 @@ func summarize(ctx context.Context, key groupKey, pods members) (Gang, *podgroup
 	}
 	if group != nil {
 		gang.Queue, gang.MinMember, gang.Created = group.Spec.Queue, group.Spec.MinMember, group.CreationTimestamp
-		if owner := principalOwner(group.OwnerReferences); owner != nil {
-			gang.Owner = owner.Kind + "/" + owner.Name
-		}
+		gang.Owner = nameOf(principalOwner(group.OwnerReferences), "")
 	}
 	return gang, result.Group
 }

@@ -88,6 +88,7 @@ func (p *Printer) Diagnoses(all []Diagnosis) {
 		}
 		p.table("", append(facts, []string{"Owner:", d.Owner}, []string{"Queue:", d.Queue}))
 		if d.Fit != nil {
+			p.holders(d.Holders)
 			p.numbers(d.Fit)
 		}
 		if d.SchedulerMessage != "" {
@@ -113,6 +114,18 @@ func (p *Printer) Forecasts(all []Forecast) {
 		p.table("", [][]string{{"Next:", f.Advice}, {"Pod group:", groups + " (" + f.Backend + ")"}})
 		p.numbers(f.Report)
 	}
+}
+
+func (p *Printer) holders(all []Holder) {
+	var rows [][]string
+	for _, h := range all {
+		stalled := "no"
+		if h.StalledSince != nil {
+			stalled = "for " + duration.HumanDuration(time.Since(h.StalledSince.Time))
+		}
+		rows = append(rows, []string{h.Owner, h.Namespace, string(h.Resource), h.InUse.String(), h.Reserved.String(), stalled})
+	}
+	p.table("ROOM HELD BY\tNAMESPACE\tRESOURCE\tIN USE\tRESERVED\tSTALLED", rows)
 }
 
 func (p *Printer) numbers(report *fit.Report) {

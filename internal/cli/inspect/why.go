@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/fit"
+	"github.com/gangkit/gangkit/internal/report"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -31,6 +32,8 @@ type Diagnosis struct {
 	Advice string `json:"advice,omitempty"`
 	// Fit is nil if the gang does not wait for room.
 	Fit *fit.Report `json:"fit,omitempty"`
+	// Holders are the five that matter most.
+	Holders []Holder `json:"holders,omitempty"`
 }
 
 // Why diagnoses the gangs of a group, a pod, or any object above them.
@@ -84,6 +87,7 @@ func (in *Inspector) Why(ctx context.Context, kind, name string) ([]Diagnosis, e
 func (in *Inspector) diagnose(ctx context.Context, keys []groupKey, pods members) ([]Diagnosis, error) {
 	var all []Diagnosis
 	var waiting []*question
+	askers := map[*question]int{}
 	positions := map[string]int{}
 	planned := plans{}
 	mayListEvents := sync.OnceValue(func() bool { return in.mayListEvents(ctx) })
@@ -108,22 +112,32 @@ func (in *Inspector) diagnose(ctx context.Context, keys []groupKey, pods members
 			q.report = new(fit.Report)
 			d.Fit = q.report
 			waiting = append(waiting, q)
+			askers[q] = len(all)
 		}
 		positions[likeness] = len(all)
 		all = append(all, d)
 	}
-	if err := in.answer(ctx, waiting); err != nil {
+	if err := in.answerWithHolders(ctx, keys[0].scheduler, waiting); err != nil {
 		return nil, err
 	}
-	for i, d := range all {
-		if d.Fit != nil {
-			all[i].Cause = cmp.Or(d.Fit.Cause, d.Cause)
-			all[i].Advice = cmp.Or(d.Fit.Advice, d.Advice)
-		}
+	for q, i := range askers {
+		all[i].take(q)
 	}
 	isScheduled := func(d Diagnosis) bool { return d.Reason == podgroup.ReasonScheduled && d.Fit == nil }
 	scheduled := slices.DeleteFunc(slices.Clone(all), func(d Diagnosis) bool { return !isScheduled(d) })
 	return append(slices.DeleteFunc(all, isScheduled), scheduled...), nil
+}
+
+// take keeps a stall in the cause, since the arithmetic knows nothing of it.
+func (d *Diagnosis) take(q *question) {
+	d.Holders = q.holders
+	d.Advice = cmp.Or(q.report.Advice, d.Advice)
+	if d.Reason == podgroup.ReasonStalled && q.report.Cause != "" {
+		stall, _, _ := strings.Cut(d.Cause, ". ")
+		d.Cause = report.WithNote(q.report.Cause, strings.TrimSuffix(stall, "."))
+		return
+	}
+	d.Cause = cmp.Or(q.report.Cause, d.Cause)
 }
 
 // questionFor returns nil for a gang that does not wait for room.
@@ -188,6 +202,7 @@ func diagnoseByCondition(object *unstructured.Unstructured) ([]Diagnosis, error)
 
 var waitsForRoom = []podgroup.Reason{
 	podgroup.ReasonAdmitted, podgroup.ReasonAwaitingAdmission, podgroup.ReasonAwaitingPods, podgroup.ReasonOverCapacity, podgroup.ReasonUnschedulable,
+	podgroup.ReasonStalled,
 }
 
 var adviceFor = map[podgroup.Reason]string{
@@ -202,6 +217,9 @@ var adviceFor = map[podgroup.Reason]string{
 	podgroup.ReasonSchedulingGated:        "Look at the controller that set the pods' gates, such as Kueue.",
 	podgroup.ReasonUnschedulable:          "Read the scheduler's own message, and what was not considered.",
 	podgroup.ReasonSchedulerError:         "Read the scheduler's log.",
+	podgroup.ReasonStalled:                "Make room for its other pods, or end the job so that others can have its room.",
+	podgroup.ReasonGivingWay:              "Wait. If it lasts, look for a pod that does not terminate.",
+	podgroup.ReasonBackingOff:             "Wait for its next attempt.",
 	podgroup.ReasonGroupNotFound:          "Look at the job that should create the pod group.",
 	podgroup.ReasonGroupTerminating:       "Wait. If it lasts, look for old pods or a finalizer.",
 }

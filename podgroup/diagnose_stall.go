@@ -1,0 +1,123 @@
+package podgroup
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/gangkit/gangkit/internal/cause"
+	"github.com/gangkit/gangkit/internal/memory"
+	"github.com/gangkit/gangkit/internal/report"
+	"github.com/gangkit/gangkit/internal/stall"
+)
+
+// stallInterval is how often a stalled gang looks whether others have given way. No event of its own tells.
+const stallInterval = 5 * time.Second
+
+func clockTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func statusOfGivingWay(r stall.Record, hasPodsToEnd bool) Status {
+	if hasPodsToEnd || r.Retry.IsZero() {
+		message := fmt.Sprintf("The gang was stalled since %s, and gives way: its pods are ended, and it starts again after a back-off.", clockTime(r.Since))
+		return Status{State: StatePending, Reason: ReasonGivingWay, Message: message}
+	}
+	message := fmt.Sprintf("The gang was stalled and has given way %s. It starts again at %s.", cause.Count(int(r.Attempts), "time"), clockTime(r.Retry))
+	return Status{State: StatePending, Reason: ReasonBackingOff, Message: message}
+}
+
+// summary says what a stalled gang holds, and since when.
+func (v stallVerdict) summary() string {
+	var held []string
+	if v.facts.Bound > 0 {
+		held = append(held, "nodes for "+cause.Count(int(v.facts.Bound), "pod"))
+	} else if v.facts.Live > 0 {
+		held = append(held, "quota for "+cause.Count(int(v.facts.Live), "pod"))
+	}
+	if v.facts.Bound == 0 && v.facts.Reserves && !v.givesUpReservation() {
+		held = append(held, "a reservation")
+	}
+	if len(held) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("The gang has been stalled since %s: it holds %s, and needs %s.", clockTime(v.Since), cause.List(held), cause.Count(int(v.facts.Needed), "pod"))
+}
+
+// reportStall records one event for each stall, and one each time that the gang gives way.
+func (m *Manager) reportStall(gang memory.Gang, before history, v stallVerdict) {
+	switch {
+	case v.HasGivenWay():
+		m.stallEvents.Warn(gang, string(ReasonGivingWay), statusOfGivingWay(v.Record, true).Message)
+	case v.isStalled():
+		m.stallEvents.Warn(gang, string(ReasonStalled), v.summary())
+	case before.isKnown:
+		m.stallEvents.Warn(gang, "", "")
+	}
+	if v.HasGivenWay() && !before.HasGivenWay() {
+		m.count("give-way", OperationNone, nil)
+	}
+}
+
+// diagnoseStall puts a stall ahead of the cause of the wait.
+func (m *Manager) diagnoseStall(w *wanted, v stallVerdict, result Result) Result {
+	if v.HasGivenWay() || v.isStalled() {
+		result.Stall = Stall{Since: v.Since, GiveWayAt: v.giveWayAt, RetryAt: v.Retry, Attempts: v.Attempts}
+	}
+	if v.HasGivenWay() {
+		result.Stall.GiveWayAt = v.GaveWay
+		result.goAhead = false
+		result.liftsGates = false
+	}
+	if v.HasGivenWay() && v.facts.ToEnd > 0 {
+		result.heldBackMark = v.Mark()
+	}
+	// A stored minimum leaves out late pods, and a stored record can be out of date.
+	isWhole := result.Status.State == StateScheduled && v.facts.Bound == v.facts.Live
+	if v.isStalled() && result.Group != nil && !isWhole {
+		result.Status = v.statusInPlaceOf(result.Status)
+	}
+	result.retriesPods = v.facts.LacksPods && (v.startsAnew || (v.isStalled() && !v.giveWayAt.IsZero()))
+	result.RequeueAfter = sooner(result.RequeueAfter, v.nextChange())
+	if result.retriesPods || v.isOvertime {
+		result.RequeueAfter = sooner(result.RequeueAfter, stallInterval)
+	}
+	if !m.stores && v.isKnown && w.recovery.shortest() > 0 { // or its history would expire
+		result.RequeueAfter = sooner(result.RequeueAfter, maxRecheck)
+	}
+	return result
+}
+
+func (v stallVerdict) statusInPlaceOf(wait Status) Status {
+	summary := v.summary()
+	if summary == "" {
+		wait.Message = report.WithNote(wait.Message, "no room is reserved for them meanwhile")
+		return wait
+	}
+	if wait.State == StateScheduled {
+		wait = Status{State: StateAdmitted}
+	} else {
+		summary = report.WithNote(summary, strings.TrimSuffix(wait.Message, "."))
+	}
+	if !v.giveWayAt.IsZero() {
+		summary = report.WithNote(summary, "it gives way at "+clockTime(v.giveWayAt))
+	}
+	wait.Reason = ReasonStalled
+	wait.Message = summary
+	return wait
+}
+
+// nextChange is the time until the verdict changes although no pod does, or zero.
+func (v stallVerdict) nextChange() (next time.Duration) {
+	now := v.facts.Now
+	await := func(t time.Time) {
+		if t.After(now) {
+			next = sooner(next, t.Sub(now))
+		}
+	}
+	await(v.Retry)
+	await(v.giveWayAt)
+	if v.IsShort() {
+		await(v.Since.Add(stall.Settling))
+		await(v.Since.Add(stall.IdleReservation))
+	}
+	return next
+}
