@@ -30,6 +30,9 @@ const stopGrace = 10 * time.Second
 // Its cache covers one namespace, or all for "", and runs until ctx ends. Its scheme is
 // client-go's, so such an operator also sets [Options.OwnerKind]. The cache logs through
 // controller-runtime's global logger, so call that module's log.SetLogger first.
+//
+// If ctx ends while an informer is syncing, the cache runs for up to 10 more seconds. controller-runtime leaks the goroutines
+// that wait for a namespace's informer if that never syncs.
 func Connect(ctx context.Context, config *rest.Config, namespace string) (Cluster, error) {
 	connection, err := cluster.New(config, func(options *cluster.Options) {
 		options.Logger = klog.FromContext(ctx)

@@ -25,6 +25,7 @@
 //
 //   - [Role.After], [Role.Deferred] and [Role.Late] are for pods that start later.
 //   - [Role.Subgroup] is for replicas of several pods, and [Gang.Run] for a job that runs again.
+//   - [Gang.Recovery] and [Result.GiveWay] end a gang that holds room which it cannot use.
 //   - [Gang.Mode] opts one job out, and the backend [Off] all of them.
 //   - [Pods.WithRoles] is for pods that have no label for their role, and [CountsOf] for pods that the operator does not see.
 //   - A backend's Customize sets a native field, and its Object reads the native object.

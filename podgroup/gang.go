@@ -40,15 +40,21 @@ type Gang struct {
 	OmitRoleMinimums bool
 	// MinResources is the capacity that must be free before the scheduler places any
 	// pod. When nil, it is the sum of the requests of the pods that make up the minimum.
+	// A given value is for the whole gang, so it is dropped once fewer pods are needed. An empty list leaves the field out.
+	// Quota keys, such as requests.cpu, need [FeatureQuotaKeys]: on coscheduling they would block the gang for ever.
 	MinResources corev1.ResourceList
 	// OmitResources leaves minResources out of the PodGroup. A gang that does not fit then
 	// still gets pending pods, which a node autoscaler can react to. It can also preempt.
 	OmitResources bool
 
 	// Queue is the scheduler's queue. When empty, a stored group keeps its queue.
+	// If a webhook replaces the queue or the priority class, its value is kept until the job names another. Except for
+	// Volcano's queue "default", that is learnt from the reply to the create, so if the reply is lost, the job's own is written again.
 	Queue string
 	// PriorityClassName is the priority of the group as a whole. Coscheduling and YuniKorn have
 	// none, so there set it on the templates.
+	// A template's class may differ from it, except on the native backend, and still ranks that role's pods. Only a role with
+	// pods in the minimum gives its class to a gang that names none, since a quota on a class limits only pods.
 	PriorityClassName string
 	// Preemptible says whether the scheduler may evict the gang for another. Nil means the
 	// scheduler's default.
@@ -92,9 +98,22 @@ type Role struct {
 	// Remaining is for a role that starts a new pod when one succeeds, like a Job with more
 	// completions than parallelism. It is the completions still to run, the live pods
 	// included. Each wave of pods is then a gang, and the last may be smaller.
+	// Without it, a second wave is known only from its pods, and some may bind before the minimum has risen again.
 	Remaining *int32
 
-	// Template is what one pod is sized from.
+	// Template is what one pod is sized from. The size is what the scheduler will count once a 1.37 API server has
+	// defaulted the pod:
+	//
+	//  1. A container's limit stands in for a missing request.
+	//  2. With [Options.Lookups], LimitRange defaults fill what is still missing. If two disagree, the larger is taken.
+	//  3. Containers, sidecars and init containers add up as in k8s.io/component-helpers/resource.
+	//  4. Pod-level requests replace that sum. A pod-level limit stands in for a missing one, but for CPU and
+	//     memory only if no container asks for the resource.
+	//  5. The template's overhead is added or, with Options.Lookups, that of its RuntimeClass.
+	//
+	// Before 1.37 the server applied pod-level limits ahead of the LimitRange, so a pod with such a limit and a bare
+	// container can be larger than is counted. Memory must be below 8Ei, where schedulers overflow, and any other
+	// resource below 9.2e15.
 	Template *corev1.PodTemplateSpec
 	// PodResources are the requests of one pod. Resource by resource, they win
 	// over the template's. A role with no template needs them, if only as an empty list.
@@ -118,6 +137,7 @@ type Role struct {
 	// Late is for pods that are created at some time after the others run, and may come and go. They never
 	// join the minimum. The gang is not scheduled while some wait for a node, and fewer than MinMember have one.
 	// If every pod is late, the minimum is one.
+	// One that has succeeded keeps its room. A gang that lists its replicas can have late roles, and no other stages.
 	Late bool
 
 	// Topology keeps all of the role's pods close together.
@@ -129,6 +149,15 @@ type Role struct {
 	// [FeatureSubgroupIndexes] keeps them in one PodGroup. On coscheduling and kube-scheduler
 	// the gang is split into several. Without the list, subgroups need [FeatureSubgroups].
 	// A pod needs its index label before it is decorated, which [Result.NewSubgroupPod] sees to.
+	//
+	// The gang is scheduled while enough whole replicas are bound. It cannot have [Gang.MinMember], and a listed role cannot
+	// be late. Adding the list to a role of a stored group only gives a warning, and removing it is refused.
+	//
+	// In a split gang, the first replicas share the gang's own group with the other roles, and each spare has a group that
+	// is stored once the minimum is bound. Spares need [PodsOf], and are refused in [Manager.Follow]. At the start, a spare does
+	// not stand in for a replica of the minimum. A replica stays in the group that its live pods name, so after the minimum
+	// is lowered, those left over are placed pod by pod, and after it is raised, a former spare starts on its own. Both get a
+	// warning. A new run is delayed until the last one's spare groups are gone. With a spare, no topology can be required.
 	SubgroupIndexes []string
 }
 

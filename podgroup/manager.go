@@ -40,6 +40,7 @@ type Options struct {
 	IgnoredResources []corev1.ResourceName
 	// TopologyLevels, if not nil, has every [Topology.Level] that a gang may name, and for each
 	// the scheduler's name for it. Any other level is invalid.
+	// A level in the scheduler's own labels may be a key or a value of it.
 	TopologyLevels map[string]string
 	// Conventions keeps the group names or the mode that an operator had before it used gangkit.
 	// The keys are backend names. Only the entry for the Manager's backend is used.
@@ -55,6 +56,7 @@ type Options struct {
 	Recorder events.EventRecorder
 	// Metrics is where to register the Manager's metrics. Nil means no metrics.
 	// Managers on backends of one name share their series.
+	// A deleted job that had no group of its own, as on YuniKorn, is counted as waiting for 5 minutes more.
 	Metrics prometheus.Registerer
 }
 

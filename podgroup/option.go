@@ -25,6 +25,7 @@ func WithoutDelay() EnsureOption { return EnsureOption{withoutDelay: true} }
 // ClaimOrphan lets the job take over a group of its name that has no owner reference, as after
 // a restore from a backup. Without it, such a group is [ErrNotOwned]: it may be one that
 // someone made by hand. The backend must be a [Claimer].
+// Use it only where nobody makes groups of the jobs' names by hand.
 func ClaimOrphan() EnsureOption { return EnsureOption{claimOrphan: true} }
 
 // WithPods gives [Manager.Observe] the pods in the group, so that its condition goes by them.

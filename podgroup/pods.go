@@ -25,6 +25,9 @@ type Pods struct {
 //
 // roleLabel is the key of the pod label whose value is the role's name, in any case.
 // [Result.NewPod] sets it. It may be empty if the gang has one role, or with [Pods.WithRoles].
+//
+// A pod whose label names no role counts for nothing, and gets a warning. A bound pod that is no member and names the
+// group raises the stored minimum, because the scheduler counts it.
 func PodsOf[Pod corev1.Pod | *corev1.Pod](pods []Pod, roleLabel string) Pods {
 	return Pods{roleLabel: roleLabel, list: func(yield func(*corev1.Pod) bool) {
 		for i := range pods {
@@ -42,6 +45,10 @@ func PodsOf[Pod corev1.Pod | *corev1.Pod](pods []Pod, roleLabel string) Pods {
 // CountsOf is for an operator that sees only the status of the children that create its pods.
 // The keys are role names, in any case. Without the pods, the condition gives only what the
 // scheduler says of the group.
+//
+// Counts also cannot delay a resumed job until its old pods are gone, tell the pods in the group from others, or give a
+// new run id. Coscheduling is nudged until Bound has reached the minimum. A job that opts out keeps its group until it has no
+// live pod, and a running job that opts in must replace all of its pods at once, since they are taken to be in the group.
 func CountsOf(byRole map[string]PodCounts) Pods {
 	if byRole == nil {
 		byRole = map[string]PodCounts{}

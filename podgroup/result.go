@@ -26,6 +26,8 @@ type Result struct {
 
 	// RequeueAfter is when to reconcile the job again, because no event may end its wait. It
 	// is zero if there is no need, or there is an error.
+	// It is half of the wait so far, between 2 seconds and 2 minutes, and no later than the next nudge or step of a stall. It is 10 seconds while
+	// there is no group to join. So the work queue's default rate limiter will do.
 	RequeueAfter time.Duration
 	// Refusal is a terminal error: only an edit of the job can fix it. It matches [ErrInvalid],
 	// [ErrImmutable] or [errors.ErrUnsupported], or is the API server's Invalid error. The condition

@@ -31,6 +31,8 @@ type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 //
 // A builder's predicates do not reach a raw source, so pass here those that choose the controller's
 // jobs. Each gets the owner from the cache, in a generic event. They need a backend that has a cluster.
+//
+// Where the controller does not wait, the first call does, for up to 30 seconds. A cache that has stopped is [ErrUnavailable].
 func (m *Manager) Source(ownerType client.Object, predicates ...predicate.Predicate) source.Source {
 	return groupSource{m.backend, func(ctx context.Context, queue workQueue) error {
 		if len(predicates) > 0 && m.stores && clusterOf(m.backend) == nil {

@@ -16,9 +16,11 @@
 // does not notice new nodes or freed capacity for up to five minutes, so
 // Manager.Reconcile nudges it every ten seconds with a write to a waiting group.
 //
-// Each nudge makes it try every waiting pod. So beyond 133 of those the timer slows down, by 75 ms for each, and
+// Each nudge makes it try every waiting pod. So beyond 133 of those the timer slows down, by 75 ms for each up to 10 minutes, and
 // the backend nudges when a node changes or a bound pod ends. That needs a watch on groups, a cluster with a GetConfig
 // method, and the optional permissions to watch nodes and to list and watch pods in all namespaces. It caches neither.
+//
+// The schedule timeout is how long one attempt reserves nodes. It is no deadline, and the scheduler cuts it to 15 minutes.
 package schedulerplugins
 
 import (

@@ -12,6 +12,16 @@
 // Those of a role with subgroups or a topology also get the role's name as a label. Their creation
 // is delayed until Volcano has admitted the group to its queue.
 //
+// # Volcano's own labels and annotations
+//
+// The queue comes from the annotation scheduling.volcano.sh/queue-name or the label volcano.sh/queue-name. A topology comes from
+// volcano.sh/network-topology-mode, with the annotation volcano.sh/network-topology-highest-tier or the label
+// volcano.sh/network-topology-highest-tier-allowed. The job's volcano.sh/preemptable holds for the gang, and a template's for its pods.
+//
+// The job's other annotations under volcano.sh/, and sla-waiting-time, are passed on to the group. So are a template's for
+// preemption, revocable zones and disruption budgets. The annotations group-min-member and group-min-resources have no effect, and
+// are reported. In [podgroup.ModeSchedulerOnly], pods carry the queue, the preemptibility, and a topology whose level is a number.
+//
 // # Limits
 //
 // Volcano has no schedule timeout. It does not gang-schedule pods without requests.
@@ -20,6 +30,12 @@
 //
 // With hierarchical queues, one group in a parent queue stops Volcano for all. The backend deletes
 // a group that has waited there for ten seconds with no cause given, and refuses further ones.
+//
+// The mode hard can name no tier in a job's own labels. v1.13 reads that as tier 1, and v1.15 as no topology, so it gets a warning.
+// A preferred topology has no use for a level. A role with subgroups cannot have a topology of its own.
+//
+// A field that an older CRD prunes is reported, and is next written when the job changes or gets a new group. If it holds a required
+// topology, the gang is refused, and its group reserves room until the job is corrected or released.
 package volcano
 
 import (
@@ -55,6 +71,7 @@ type Options struct {
 	OmitRoles bool
 	// QuotaKeys repeats minResources under the keys of a ResourceQuota: pods,
 	// count/pods and requests.<resource>. The resourcequota plugin matches only those.
+	// No limits.* are derived. The plugin counts only pods that exist, so it can admit two gangs that then split the quota.
 	QuotaKeys bool
 }
 

@@ -12,6 +12,12 @@
 //
 // Workloads that others declare are for gangkit's controller, which calls [Workload.Enroll] and
 // [Workload.AdmitPod] in place of Decorate.
+//
+// The workload owns its groups. Their names start with its name, and are unique in the cluster.
+//
+// On the native backend, a decorated JobSet needs v0.12 and a LeaderWorkerSet v0.9, since older CRDs drop the field that names
+// the group. Do not change the backend under decorated workloads: their templates name the old scheduler. Without PodHandler, the
+// pods of a decorated LeaderWorkerSet wait, and none starts alone.
 package workload
 
 import (

@@ -1,5 +1,11 @@
 // Command operator runs the pods of Kubeflow's training jobs as gangs. It is the
 // tutorial for embedding gangkit, not a training framework: read package controller.
+//
+// It sets up no environment, services or host files. Do not run it beside Kubeflow's operators. The directory config has its role,
+// its Deployment, and stand-ins for Kubeflow's CRDs.
+//
+// It honours runPolicy.schedulingPolicy, suspend and managedBy, launcherCreationPolicy, and elasticPolicy.minReplicas as the workers'
+// minimum. A job succeeds when its leading role has, and fails when a pod fails that is not restarted in place.
 package main
 
 import (

@@ -12,6 +12,7 @@ import (
 type tree = map[string]any
 
 // A fieldSet names fields of a tree. An empty set is a leaf. Lists are leaves.
+// A list, such as Volcano's subGroupPolicy, counts as one field.
 type fieldSet map[string]fieldSet
 
 // branch returns value if it is a tree with something in it.

@@ -12,6 +12,7 @@ import (
 // hiddenAnnotations are those of a group whose record the cache does not show, because a
 // webhook strips it or a cache transform drops annotations. Without them, every pass would
 // take the group over again.
+// They are kept in memory, so each restart costs a read for each group, and with such a webhook a write too.
 type hiddenAnnotations struct {
 	uid    types.UID
 	values map[string]string

@@ -159,8 +159,8 @@ func (p *plugin) plan() *cobra.Command {
 	var backend string
 	return p.jobFiles(&cobra.Command{
 		Use:   "plan -f FILE",
-		Short: "Print the pod groups that a job would get, and a marked pod of each role",
-		Long: `Print the pod groups that a job would get, and a marked pod of each role.
+		Short: "Print the pod groups that a job would get, and a decorated pod of each role",
+		Long: `Print the pod groups that a job would get, and a decorated pod of each role.
 
 With a backend's name it needs no cluster, and so cannot count the defaults of LimitRanges.`,
 		Example: `  kubectl gang plan -f job.yaml
