@@ -42,12 +42,27 @@ cluster: ## Run a local cluster until Ctrl-C [BACKEND=scheduler-plugins] [CONTRO
 
 IMAGE ?= gangkit-controller:dev
 ARCH ?= $(shell go env GOARCH)
+IMAGE_FILE = gangkit-controller.tar
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+
+# With no VERSION, a program tells what the go command knows of the checkout.
+RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags='-s -w -X github.com/gangkit/gangkit/internal/version.release=$(VERSION)'
 
 .PHONY: image
 image: ## Write the controller's image to gangkit-controller.tar [IMAGE=name:tag] [ARCH=amd64]
 	@dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && \
-	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags='-s -w' -o "$$dir/controller" ./cmd/gangkit-controller && \
-	go -C e2e/tools/image run . -program "$$dir/controller" -architecture $(ARCH) -tag "$(IMAGE)" -output "$(CURDIR)/gangkit-controller.tar"
+	GOOS=linux GOARCH=$(ARCH) $(RELEASE_BUILD) -o "$$dir/controller" ./cmd/gangkit-controller && \
+	go -C e2e/tools/image run . -program "$$dir/controller" -architecture $(ARCH) -tag "$(IMAGE)" -output "$(CURDIR)/$(IMAGE_FILE)"
+
+.PHONY: release
+release: ## Write the image, the chart's package and the plugin's binaries to dist/VERSION: VERSION=v1.2.3 [PLATFORMS=linux/amd64]
+	@echo "$(VERSION)" | grep -Eqx 'v[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?' || { echo "VERSION must be like v1.2.3 or v1.2.3-rc.1" >&2; exit 2; }
+	mkdir -p dist/$(VERSION)
+	$(MAKE) image IMAGE=gangkit-controller:$(VERSION) IMAGE_FILE=dist/$(VERSION)/gangkit-controller.tar
+	$(QUICK_BUILD) go -C e2e/tools/kubernetes run helm.sh/helm/v4/cmd/helm package "$(CURDIR)/charts/gangkit" \
+	--version $(VERSION:v%=%) --app-version $(VERSION) --destination "$(CURDIR)/dist/$(VERSION)"
+	for platform in $(PLATFORMS); do \
+	GOOS=$${platform%/*} GOARCH=$${platform#*/} $(RELEASE_BUILD) -o "dist/$(VERSION)/$$platform/" ./cmd/kubectl-gang || exit 1; done
 
 .PHONY: lint
 lint: ## Check formatting, go vet, golangci-lint, the workflows and go.mod

@@ -15,7 +15,8 @@ kai:
   # The only Topology object that gangs may use. Without it, each names one in KAI's own annotations.
   topology: ""
 
-image: gangkit-controller:dev
+# The default is gangkit-controller, with the chart's appVersion as its tag.
+image: ""
 imagePullSecrets: []
 replicas: 2
 resources:

@@ -24,7 +24,7 @@ type settings struct {
 	namespace, name              string
 	webhook                      webhook.Options
 	metricsAddress, probeAddress string
-	uninstall                    bool
+	uninstall, tellsVersion      bool
 }
 
 func parseFlags() (s settings) {
@@ -43,6 +43,7 @@ func parseFlags() (s settings) {
 	flag.StringVar(&s.metricsAddress, "metrics-address", "0", "where to serve metrics; 0 for nowhere")
 	flag.StringVar(&s.probeAddress, "probe-address", "0", "where to serve /healthz and /readyz; 0 for nowhere")
 	flag.BoolVar(&s.uninstall, "uninstall", false, "relax every group, remove every gate, and exit")
+	flag.BoolVar(&s.tellsVersion, "version", false, "print the version, and exit")
 	klog.InitFlags(nil)
 	flag.Parse()
 	return s

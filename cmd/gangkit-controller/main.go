@@ -16,11 +16,17 @@ import (
 
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/internal/controller"
+	"github.com/gangkit/gangkit/internal/version"
 )
 
 func main() {
 	s := parseFlags()
+	if s.tellsVersion {
+		fmt.Println("gangkit-controller version", version.String())
+		return
+	}
 	ctrl.SetLogger(klog.Background())
+	klog.InfoS("Starting", "version", version.String(), "backend", s.backend)
 	if err := run(ctrl.SetupSignalHandler(), s); err != nil {
 		fmt.Fprintln(os.Stderr, "gangkit-controller:", err)
 		os.Exit(1)

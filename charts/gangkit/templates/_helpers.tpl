@@ -17,7 +17,7 @@ tolerations: {{ toJson .Values.tolerations }}
 {{/* It ends with the arguments, so that more can follow. */}}
 {{- define "gangkit.container" -}}
 name: controller
-image: {{ .Values.image | quote }}
+image: {{ .Values.image | default (print "gangkit-controller:" .Chart.AppVersion) | quote }}
 resources: {{ toJson .Values.resources }}
 securityContext:
   allowPrivilegeEscalation: false

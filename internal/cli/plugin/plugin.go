@@ -15,6 +15,7 @@ import (
 	"github.com/gangkit/gangkit/internal/cli/inspect"
 	"github.com/gangkit/gangkit/internal/cli/plan"
 	"github.com/gangkit/gangkit/internal/options"
+	"github.com/gangkit/gangkit/internal/version"
 )
 
 // Exit statuses.
@@ -54,6 +55,7 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	root := &cobra.Command{
 		Use:         "kubectl-gang",
 		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl gang"},
+		Version:     version.String(),
 		Short:       "Show gangs, why they wait, and whether a job would fit",
 		Long: `Show gangs, why they wait, and whether a job would fit.
 
@@ -70,6 +72,7 @@ whoever wrote them. It changes nothing.`,
 	p.kubeconfig = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
 
 	root.AddCommand(p.list(), p.why(), p.fit(), p.plan())
+	root.InitDefaultVersionFlag() // or it would take the next word for its value
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean the process's
 	root.SetOut(p.Out)
 	root.SetErr(p.Err)

@@ -21,6 +21,7 @@ func TestCommandLineWithNoCluster(t *testing.T) {
 		text   string
 	}{
 		"":                                    {plugin.ExitOK, "kubectl gang [command]"},
+		"--version":                           {plugin.ExitOK, "kubectl gang version (devel)"},
 		"why --help":                          {plugin.ExitOK, "kubectl gang why pytorchjob/train"},
 		"plan --backend volcano -n ml" + job:  {plugin.ExitOK, "  name: train\n  namespace: ml\n"},
 		"plan --backend native -o json" + job: {plugin.ExitOK, `"minCount": 3`},
