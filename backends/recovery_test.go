@@ -118,6 +118,17 @@ func TestStalledGangGivesWayInTheTimeOfItsKind(t *testing.T) {
 			j.wantToGiveWayAfter(5 * time.Minute)
 		})
 	})
+	t.Run("it was whole, and its leader is no longer Ready", func(t *testing.T) {
+		onEach(t, storing, func(j *job) {
+			j.addLateWorkers()
+			j.stickBetweenStages()
+			bind(j.pods[1:]...)
+			j.reconcile()
+			j.pods = j.pods[:4]
+			j.pods[0].Status.Conditions = nil
+			j.wantToGiveWayAfter(30 * time.Minute)
+		})
+	})
 	t.Run("its pods cannot all be created", func(t *testing.T) {
 		onEach(t, backends.Names(), func(j *job) {
 			j.create("worker", 3)
@@ -167,13 +178,21 @@ func TestHealthyGangIsNeverStalled(t *testing.T) {
 			succeed(j.pods[:2]...)
 			refuse(j.create("worker", 2)...)
 		},
+		"a pod that has succeeded is deleted": func(j *job) {
+			j.gang.Roles[0].Remaining = new(int32(100))
+			j.start()
+			j.reconcile()
+			succeed(j.pods[0])
+			refuse(j.create("worker", 1)...)
+			j.pods = j.pods[1:]
+		},
 		"its leader loads": func(j *job) {
 			j.addLateWorkers()
 			bind(j.create("leader", 1)...)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onEach(t, storing, func(j *job) {
+			onEach(t, backends.Names(), func(j *job) {
 				prepare(j)
 				for range 2 {
 					if state, _ := j.follow(31 * time.Minute); state.GiveWay() || state.Stall != (podgroup.Stall{}) || state.Status.Reason == podgroup.ReasonStalled {
@@ -255,11 +274,39 @@ func TestEndingIsFinished(t *testing.T) {
 		j.startAndLose()
 		j.wantToGiveWayAfter(30 * time.Minute)
 		bind(j.pods...) // it looks mended
-		time.Sleep(time.Hour)
+		time.Sleep(10 * time.Minute)
 		j.gang.Recovery = podgroup.Recovery{}
 		j.restartOperator()
 		if state := j.reconcile(); !state.GiveWay() || !state.MustEnd(j.pods[0]) {
 			j.Errorf("got %+v", state.Status)
+		}
+		time.Sleep(6 * time.Minute)
+		if state := j.reconcile(); state.GiveWay() || state.DelayPodCreation() {
+			j.Errorf("pods that cannot be ended got %+v", state.Status)
+		}
+	})
+}
+
+func TestYoungerGangStaysAwayWhileAnOlderOneIsStalled(t *testing.T) {
+	onEach(t, storing, func(older *job) {
+		older.addLateWorkers()
+		younger := *older
+		younger.owner = testjob.New("younger")
+		younger.owner.UID += "-2"
+		younger.stickBetweenStages()
+		younger.follow(4 * time.Minute)
+		older.owner.CreationTimestamp = metav1.Unix(1, 0)
+		older.stickBetweenStages()
+		older.reconcile()
+		younger.wantToGiveWayAfter(time.Minute)
+		younger.pods = nil
+		if state, _ := younger.follow(3 * time.Minute); !state.DelayPodCreation() {
+			older.Errorf("got %+v", state.Status)
+		}
+		bind(older.pods[1:]...)
+		older.reconcile()
+		if took := younger.backOff(); took != 0 {
+			older.Errorf("it waits for %s after the older one is whole", took)
 		}
 	})
 }
@@ -325,15 +372,18 @@ func TestOldestStalledGangGoesLast(t *testing.T) {
 	onEach(t, storing, func(first *job) {
 		first.addLateWorkers()
 		var jobs []*job
-		for i, namespace := range []string{"a", "a", "b", "b", "c"} {
+		for i, namespace := range []string{"a", "a", "a", "b", "b", "c"} {
 			j := *first
 			j.owner = testjob.New(fmt.Sprint("job-", 9-i))
 			j.owner.Namespace = namespace
 			j.owner.UID += j.owner.UID[:i]
-			j.owner.CreationTimestamp = metav1.Unix(int64(i), 0)
+			j.owner.CreationTimestamp = metav1.Unix(int64(i+1), 0)
 			j.stickBetweenStages()
 			jobs = append(jobs, &j)
 		}
+		jobs[0].gang.Recovery = podgroup.RecoveryAfter(1000 * time.Hour) // it changes nothing for the others
+		jobs[0].reconcile()
+		jobs = jobs[1:]
 		// Those that give way never finish doing so, as if others took their places again and again.
 		gaveWay := make([]time.Duration, len(jobs))
 		for start := time.Now(); slices.Contains(gaveWay, 0); time.Sleep(time.Minute) {

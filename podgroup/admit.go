@@ -38,7 +38,7 @@ func (m *Manager) AdmitPod(ctx context.Context, owner client.Object, gang Gang, 
 	}
 	all.own.yieldsClass = true // the API server gives a pod the default class, which its template does not name
 	err := m.decoratorFor(w, all, cmp.Or(all.own.group, w.group)).decorateObject(pod, role)
-	if err == nil && w.canStall(f) && f.history.HoldsPods(f.now) {
+	if err == nil && w.canStall(f) && f.history.HasGivenWay() {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, keys.HeldBack, f.history.Mark())
 		return true, nil
 	}

@@ -38,7 +38,7 @@ func (g groupFacts) restOfBackOff() time.Duration {
 	switch {
 	case !record.HasGivenWay():
 		return 0
-	case record.Retry.IsZero():
+	case record.IsEnding():
 		return record.GaveWay.Add(stall.LongestBackOff).Sub(g.now)
 	default:
 		return record.Retry.Sub(g.now)

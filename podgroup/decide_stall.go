@@ -31,8 +31,9 @@ type stallVerdict struct {
 	facts stall.Facts
 	// rival is zero unless the gang is one.
 	rival stall.Rival
-	// giveWayAt is zero unless the gang is short and has a timeout. isOvertime is set while it lets others go first.
-	giveWayAt  time.Time
+	// giveWayAt is zero unless the gang is short and has a timeout.
+	giveWayAt time.Time
+	// isOvertime is set while its timeout or its back-off lasts longer because of its rivals.
 	isOvertime bool
 	// startsAnew is set when a back-off ends.
 	startsAnew bool
@@ -65,7 +66,7 @@ func (w *wanted) canStall(f facts) bool {
 	return isValid && isOwn && w.mode == ModeGang && w.stopped.Reason == "" && !w.job.isDeleted
 }
 
-// judgeStall reads the other gangs' histories only when this one's time is up.
+// judgeStall looks at the other gangs only when this one's time is up.
 func (m *Manager) judgeStall(w *wanted, f facts) stallVerdict {
 	if w.job.follows {
 		return m.followStall(f)
@@ -74,29 +75,54 @@ func (m *Manager) judgeStall(w *wanted, f facts) stallVerdict {
 		return stallVerdict{}
 	}
 	v := stallVerdict{history: f.history, facts: m.stallFacts(w, f)}
+	now := v.facts.Now
 	recovers := w.recovery.shortest() > 0
-	if !v.isKnown && recovers && m.stores { // it may be growing, and must not be ended for that
+	if !v.isKnown && recovers { // it may be growing, and must not be ended for that
 		v.Whole = v.facts.Bound
 		v.Succeeded = v.facts.Succeeded
 	}
-	v.Record = v.Next(v.facts, v.BackOff(w.recovery.shortest(), rand.Float64()))
-	v.startsAnew = f.history.HasGivenWay() && !v.HasGivenWay()
-	v.rival = w.asRival(v)
+	if v.HasGivenWay() {
+		v.Record = v.BackingOff(v.facts, v.BackOff(w.recovery.shortest(), rand.Float64()), m.longerBackOff(w, f))
+		v.startsAnew = !v.HasGivenWay()
+		v.isOvertime = !v.Retry.IsZero() && !now.Before(v.Retry)
+	} else {
+		v.Record = v.Next(v.facts)
+	}
 
 	if timeout := w.recovery.timeoutFor(v); v.IsShort() && timeout > 0 {
-		v.giveWayAt = m.timeToGiveWay(v, timeout)
-		v.isOvertime = v.StalledFor(timeout, v.facts.Now)
+		v = m.withTimeout(w, f, v, timeout)
 	}
-	if !v.giveWayAt.IsZero() && !v.facts.Now.Before(v.giveWayAt) {
-		v.Record = v.GiveWay(v.facts.Now)
-		v.rival = w.asRival(v)
+	if v.HasGivenWay() {
+		v.rival = w.asRival(f, time.Time{})
 	}
-
-	isGrowing := !v.facts.IsScheduled && !v.IsShort() && v.facts.Bound > 0
-	needsRecord := recovers || isGrowing || v.isStalled()
-	v.isStored = m.stores && !w.job.option.createOnly && (v.isStored || needsRecord)
+	v.isStored = m.stores && !w.job.option.createOnly && (v.isStored || recovers || v.IsLasting(now))
 	v.isKnown = recovers || v.isStored || v.Record != stall.Record{}
 	return v
+}
+
+// withTimeout is for a gang that is short.
+func (m *Manager) withTimeout(w *wanted, f facts, v stallVerdict, timeout time.Duration) stallVerdict {
+	now := v.facts.Now
+	due := v.Since.Add(timeout)
+	v.isOvertime = !now.Before(due)
+	if v.Whole == 0 || v.facts.Bound == 0 {
+		v.rival = w.asRival(f, due)
+		if v.isOvertime {
+			due = due.Add(v.rival.Among(m.rivals.Values(), timeout, now).Overtime())
+		}
+	}
+	v.giveWayAt = slices.MaxFunc([]time.Time{due, v.seen.Add(rollCall)}, time.Time.Compare)
+	if now.Before(v.giveWayAt) {
+		return v
+	}
+	return stallVerdict{history: history{Record: v.GiveWay(now), isStored: v.isStored, seen: v.seen}, facts: v.facts}
+}
+
+func (m *Manager) longerBackOff(w *wanted, f facts) time.Duration {
+	if f.history.IsEnding() || f.now.Before(f.history.Retry) || w.recovery.shortest() == 0 {
+		return 0
+	}
+	return w.asRival(f, time.Time{}).Among(m.rivals.Values(), max(w.recovery.Creation, w.recovery.Start), f.now).LongerBackOff()
 }
 
 // followStall is for a group that its owner keeps, so it goes by the record alone.
@@ -154,12 +180,12 @@ func (w *wanted) awaitsStage() bool {
 	return false
 }
 
-func (w *wanted) asRival(v stallVerdict) stall.Rival {
-	hasNeverBeenWhole := v.Whole == 0 || v.facts.Bound == 0
-	if !v.HasGivenWay() && (!v.IsShort() || !hasNeverBeenWhole || w.recovery.timeoutFor(v) == 0) {
-		return stall.Rival{}
+func (w *wanted) asRival(f facts, due time.Time) stall.Rival {
+	created := w.job.owner.GetCreationTimestamp()
+	if created.IsZero() && f.stored != nil { // the owner is known only by a reference
+		created = f.stored.CreationTimestamp
 	}
-	return stall.Rival{Namespace: w.key.Namespace, Name: w.key.Name, Created: w.job.owner.GetCreationTimestamp().Time, HasGivenWay: v.HasGivenWay()}
+	return stall.Rival{Namespace: w.key.Namespace, Name: w.key.Name, Created: created.Time, Due: due}
 }
 
 func (r Recovery) timeoutFor(v stallVerdict) time.Duration {
@@ -173,14 +199,6 @@ func (r Recovery) timeoutFor(v stallVerdict) time.Duration {
 	}
 }
 
-func (m *Manager) timeToGiveWay(v stallVerdict, timeout time.Duration) time.Time {
-	due := v.Since.Add(timeout)
-	if v.rival != (stall.Rival{}) && !v.facts.Now.Before(due) {
-		due = due.Add(v.rival.Overtime(timeout, m.rivals.Values()))
-	}
-	return slices.MaxFunc([]time.Time{due, v.seen.Add(rollCall)}, time.Time.Compare)
-}
-
 func (v stallVerdict) isStalled() bool { return v.StalledFor(stall.Settling, v.facts.Now) }
 
 // givesUpReservation needs no timeout, since it ends no pod.
@@ -191,14 +209,14 @@ func (v stallVerdict) givesUpReservation() bool {
 // withStall is for the decision on a gang's own group.
 func (m *Manager) withStall(d decision, v stallVerdict) decision {
 	if v.HasGivenWay() && d.err == nil {
-		d.status = statusOfGivingWay(v.Record, v.facts.ToEnd > 0)
+		d.status = statusOfGivingWay(v.Record)
 	}
 	if !v.isStored || (d.verb != verbCreate && d.verb != verbUpdate) {
 		return d
 	}
 	group := *d.group
 	group.Annotations = maps.Clone(group.Annotations)
-	metav1.SetMetaDataAnnotation(&group.ObjectMeta, keys.Recovery, v.Lasting(v.facts.Now).String())
+	metav1.SetMetaDataAnnotation(&group.ObjectMeta, keys.Recovery, v.ToStore(v.facts.Now).String())
 	// A scheduler never takes an admission back. The gang would reserve again, although it may no longer fit.
 	if v.startsAnew && d.verb == verbUpdate && m.reserves(&group) && v.facts.Bound == 0 {
 		d.verb = verbRenew

@@ -11,17 +11,20 @@ import (
 	"github.com/gangkit/gangkit/internal/stall"
 )
 
-// stallInterval is how often a stalled gang looks whether others have given way. No event of its own tells.
+// stallInterval is how often a gang in overtime looks at its rivals. No event of its own tells.
 const stallInterval = 5 * time.Second
 
 func clockTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
-func statusOfGivingWay(r stall.Record, hasPodsToEnd bool) Status {
-	if hasPodsToEnd || r.Retry.IsZero() {
-		message := fmt.Sprintf("The gang was stalled since %s, and gives way: its pods are ended, and it starts again after a back-off.", clockTime(r.Since))
-		return Status{State: StatePending, Reason: ReasonGivingWay, Message: message}
+func endingMessage(r stall.Record) string {
+	return fmt.Sprintf("The gang has been stalled since %s, and gives way: its pods are ended, and it starts again after a back-off.", clockTime(r.Since))
+}
+
+func statusOfGivingWay(r stall.Record) Status {
+	if r.IsEnding() {
+		return Status{State: StatePending, Reason: ReasonGivingWay, Message: endingMessage(r)}
 	}
-	message := fmt.Sprintf("The gang was stalled and has given way %s. It starts again at %s.", cause.Count(int(r.Attempts), "time"), clockTime(r.Retry))
+	message := fmt.Sprintf("The gang was stalled and has given way %s. It starts again at %s, or once no older gang is stalled.", cause.Count(int(r.Attempts), "time"), clockTime(r.Retry))
 	return Status{State: StatePending, Reason: ReasonBackingOff, Message: message}
 }
 
@@ -46,7 +49,7 @@ func (v stallVerdict) summary() string {
 func (m *Manager) reportStall(gang memory.Gang, before history, v stallVerdict) {
 	switch {
 	case v.HasGivenWay():
-		m.stallEvents.Warn(gang, string(ReasonGivingWay), statusOfGivingWay(v.Record, true).Message)
+		m.stallEvents.Warn(gang, string(ReasonGivingWay), endingMessage(v.Record))
 	case v.isStalled():
 		m.stallEvents.Warn(gang, string(ReasonStalled), v.summary())
 	case before.isKnown:
@@ -67,17 +70,17 @@ func (m *Manager) diagnoseStall(w *wanted, v stallVerdict, result Result) Result
 		result.goAhead = false
 		result.liftsGates = false
 	}
-	if v.HasGivenWay() && v.facts.ToEnd > 0 {
+	if v.IsEnding() && v.facts.ToEnd > 0 {
 		result.heldBackMark = v.Mark()
 	}
-	// A stored minimum leaves out late pods, and a stored record can be out of date.
-	isWhole := result.Status.State == StateScheduled && v.facts.Bound == v.facts.Live
+	// Another's stored minimum leaves out late pods, and its record can be out of date.
+	isWhole := w.job.follows && result.Status.State == StateScheduled && v.facts.Bound == v.facts.Live
 	if v.isStalled() && result.Group != nil && !isWhole {
 		result.Status = v.statusInPlaceOf(result.Status)
 	}
-	result.retriesPods = v.facts.LacksPods && (v.startsAnew || (v.isStalled() && !v.giveWayAt.IsZero()))
+	result.retriesPods = v.facts.LacksPods && !v.HasGivenWay() && (v.Attempts > 0 || (v.isStalled() && !v.giveWayAt.IsZero()))
 	result.RequeueAfter = sooner(result.RequeueAfter, v.nextChange())
-	if result.retriesPods || v.isOvertime {
+	if v.isOvertime {
 		result.RequeueAfter = sooner(result.RequeueAfter, stallInterval)
 	}
 	if !m.stores && v.isKnown && w.recovery.shortest() > 0 { // or its history would expire
@@ -115,7 +118,10 @@ func (v stallVerdict) nextChange() (next time.Duration) {
 	}
 	await(v.Retry)
 	await(v.giveWayAt)
-	if v.IsShort() {
+	if v.IsEnding() {
+		await(v.GaveWay.Add(stall.LongestBackOff))
+	}
+	if !v.Since.IsZero() && !v.HasGivenWay() {
 		await(v.Since.Add(stall.Settling))
 		await(v.Since.Add(stall.IdleReservation))
 	}

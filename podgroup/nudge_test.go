@@ -2,6 +2,7 @@ package podgroup_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,10 +17,12 @@ import (
 type nudgedBackend struct {
 	podgroup.Backend
 	nudges int
+	last   *podgroup.PodGroup
 }
 
-func (b *nudgedBackend) Nudge(context.Context, *podgroup.PodGroup) (time.Duration, error) {
+func (b *nudgedBackend) Nudge(_ context.Context, group *podgroup.PodGroup) (time.Duration, error) {
 	b.nudges++
+	b.last = group
 	return 10 * time.Second, nil
 }
 
@@ -59,5 +62,14 @@ func TestNudgeSaysWhenToReconcile(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestNudgeCountsOnlyThePodsThatWait(t *testing.T) {
+	backend := &nudgedBackend{Backend: fake.New(fake.Options{Features: []podgroup.Feature{podgroup.FeatureStorage}})}
+	pods := append(slices.Repeat([]corev1.Pod{{Spec: corev1.PodSpec{NodeName: "node"}}}, 2047), refusedPod("a", "Unschedulable", "no room"))
+	reconcileWith(t, newManager(t, backend, podgroup.Options{}), testjob.New("job"), workers(2048), pods...)
+	if got := backend.last; got.Spec.MinMember != 1 || !got.Started {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -13,10 +13,12 @@ import (
 //
 // Once the time is up, [Result.GiveWay] is true until the operator has deleted the gang's unfinished pods. Pod creation
 // is then delayed for a back-off. That starts at the shortest of these times, but from 10 seconds to a minute, and
-// doubles with each attempt up to 16 times as long.
+// doubles with each attempt up to 16 times as long. It lasts longer while an older gang of the namespace is stalled.
 //
 // The clock and the attempts are stored on the PodGroup, which costs a write when the gang becomes whole.
 // Without [FeatureStorage], or with [CreateOnly], they are lost when the operator restarts.
+// A gang that already has bound pods and no such record is taken to be whole as it is, since it may be growing.
+// One whose edit is refused is not judged at all.
 // With [CountsOf], only missing pods stall a gang, and unbound ones do not.
 type Recovery struct {
 	// Creation is for a gang that has no bound pod, and whose pods are not all created.

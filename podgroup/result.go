@@ -61,7 +61,7 @@ func (r Result) DelayPodCreation() bool { return !r.goAhead }
 
 // GiveWay reports whether the operator must delete the gang's unfinished pods now, because it has been stalled for
 // longer than [Gang.Recovery] allows. That is no failure of the job. It stays true until they are all
-// deleted, whatever else happens meanwhile. Do not delete them by force: their processes may still run.
+// deleted, even if the gang looks mended, but for at most 16 minutes. Do not delete them by force: their processes may still run.
 func (r Result) GiveWay() bool { return r.heldBackMark != "" }
 
 // MustEnd is GiveWay for one of the gang's pods. It is false for one that has finished or terminates, and
@@ -71,7 +71,7 @@ func (r Result) MustEnd(pod *corev1.Pod) bool {
 }
 
 // RetryPodCreation is for pods that another controller creates, such as a Job's. Those wait ever longer after a pod has been
-// refused. It reports whether to wake that controller: a back-off has just ended, or the gang will give way unless it gets its pods.
+// refused. It reports whether to wake that controller: the gang lacks pods, and has given way or will. Space such calls out.
 func (r Result) RetryPodCreation() bool { return r.retriesPods }
 
 // HoldGates is for pods that were created with a scheduling gate, in place of a delay. It reports

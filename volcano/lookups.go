@@ -111,16 +111,6 @@ func (l *lookups) ask(ctx, background context.Context, q question) (finding, err
 	return finding{}, r.err
 }
 
-// last returns what is known of a topic for every group, and reads nothing.
-func (l *lookups) last(t topic) finding {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if r, found := l.readings.Get(t); found {
-		return r.findings[""]
-	}
-	return finding{}
-}
-
 // refresh returns a channel to wait for, if it has started a read.
 func (l *lookups) refresh(background context.Context, q question) (started <-chan struct{}, quick bool) {
 	l.mu.Lock()

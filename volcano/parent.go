@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -11,6 +13,7 @@ import (
 	"volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	"github.com/gangkit/gangkit/internal/cause"
+	"github.com/gangkit/gangkit/internal/expiring"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -18,14 +21,43 @@ import (
 // it. Under other plugins such a group runs. So a queue is only suspected once Volcano has been silent for a while.
 const suspiciousSilence = 10 * time.Second
 
+// banTime bounds the harm if the silence had another cause. Each new try can stop Volcano for some seconds.
+const banTime = time.Hour
+
 const rootQueue = "root"
+
+// bans are the parent queues that get no group.
+type bans struct {
+	mu     sync.Mutex
+	queues expiring.Map[string, bool]
+	// exist spares every write the look for its queue, until there has been a ban.
+	exist atomic.Bool
+}
+
+func (b *bans) add(queue string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.queues.Set(queue, true, banTime)
+	b.exist.Store(true)
+}
+
+func (b *bans) has(queue string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	_, found := b.queues.Get(queue)
+	return found
+}
 
 // suspectQueue is for a group that Volcano has not admitted, and gives no cause for.
 func (b *backend) suspectQueue(ctx context.Context, queue string, group *podgroup.PodGroup) finding {
 	if time.Since(group.CreationTimestamp.Time) < suspiciousSilence {
 		return finding{}
 	}
-	return b.askForChildren(ctx, queue, group)
+	found := b.askForChildren(ctx, queue, group)
+	if found.reason != "" {
+		b.bans.add(queue)
+	}
+	return found
 }
 
 func (b *backend) askForChildren(ctx context.Context, queue string, group *podgroup.PodGroup) finding {
@@ -34,26 +66,31 @@ func (b *backend) askForChildren(ctx context.Context, queue string, group *podgr
 	return found
 }
 
+// readChildren finds nothing against a queue that has running groups.
 func (b *backend) readChildren(ctx context.Context, name string) (findings, error) {
 	queues := &unstructured.UnstructuredList{}
 	queues.SetGroupVersionKind(v1beta1.SchemeGroupVersion.WithKind("QueueList"))
 	if err := b.Cluster().GetAPIReader().List(ctx, queues); err != nil {
 		return nil, err
 	}
+	var found findings
 	for _, queue := range queues.Items {
 		parent, _, _ := unstructured.NestedString(queue.Object, "spec", "parent")
-		if cmp.Or(parent, rootQueue) == name && queue.GetName() != name {
-			b.hasMetParent.Store(true)
-			return findings{"": {podgroup.ReasonQueueClosed, cause.QueueIs(name, "is a parent of other queues, and takes no gangs")}}, nil
+		running, _, _ := unstructured.NestedInt64(queue.Object, "status", "running")
+		switch {
+		case queue.GetName() == name && running > 0:
+			return nil, nil
+		case queue.GetName() != name && cmp.Or(parent, rootQueue) == name:
+			found = findings{"": {podgroup.ReasonQueueClosed, cause.QueueIs(name, "is a parent of other queues, and takes no gangs")}}
 		}
 	}
-	return nil, nil
+	return found, nil
 }
 
 // refuseParent reads again only a queue that has been found to be one.
 func (b *backend) refuseParent(ctx context.Context, group *podgroup.PodGroup) error {
 	queue := cmp.Or(group.Spec.Queue, v1beta1.DefaultQueue)
-	if group.Started || b.lookups.last(topic{childrenOf: queue}).reason == "" {
+	if group.Started || !b.bans.has(queue) {
 		return nil
 	}
 	found := b.askForChildren(ctx, queue, group)
@@ -64,7 +101,7 @@ func (b *backend) refuseParent(ctx context.Context, group *podgroup.PodGroup) er
 }
 
 func (b *backend) Create(ctx context.Context, group *podgroup.PodGroup) (podgroup.WriteResult, error) {
-	if group != nil && b.hasMetParent.Load() {
+	if group != nil && b.bans.exist.Load() {
 		if err := b.refuseParent(ctx, group); err != nil {
 			return podgroup.WriteResult{}, err
 		}
@@ -74,7 +111,7 @@ func (b *backend) Create(ctx context.Context, group *podgroup.PodGroup) (podgrou
 
 func (b *backend) Update(ctx context.Context, group *podgroup.PodGroup) (podgroup.WriteResult, error) {
 	result, err := b.Store.Update(ctx, group)
-	if err != nil || !b.hasMetParent.Load() || result.Status.State != podgroup.StatePending {
+	if err != nil || !b.bans.exist.Load() || result.Status.State != podgroup.StatePending {
 		return result, err
 	}
 	stored, err := b.Get(ctx, podgroup.GetRequest{Key: group.Key()}) // its queue may be from a webhook

@@ -29,7 +29,7 @@
 // plugin, and subgroups or a tier's name v1.14 or later.
 //
 // With hierarchical queues, one group in a parent queue stops Volcano for all. The backend deletes
-// a group that has waited there for ten seconds with no cause given, and refuses further ones.
+// a group that has waited there for ten seconds with no cause given, and refuses further ones for an hour.
 //
 // The mode hard can name no tier in a job's own labels. v1.13 reads that as tier 1, and v1.15 as no topology, so it gets a warning.
 // A preferred topology has no use for a level. A role with subgroups cannot have a topology of its own.
@@ -41,7 +41,6 @@ package volcano
 import (
 	"cmp"
 	"strings"
-	"sync/atomic"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
@@ -79,8 +78,7 @@ type backend struct {
 	*store.Store[v1beta1.PodGroupSpec, v1beta1.PodGroupStatus]
 	options Options
 	lookups lookups
-	// hasMetParent spares every write the look for a parent queue, until there has been one.
-	hasMetParent atomic.Bool
+	bans    bans
 }
 
 var _ interface {

@@ -39,7 +39,7 @@ func (w *Workload) Reconcile(ctx context.Context, gangs *podgroup.Manager, child
 		set.sizeForRollout(ctx, w, gangs, &wanted[0], members)
 	}
 
-	w.setRecovery(wanted, members)
+	w.setRecovery(gangs.Describe(), wanted, members)
 
 	pods := podgroup.PodsOf(children.Pods, roleLabel).WithMembers(isMember)
 	options = w.withOwnOptions(gangs, options)

@@ -25,10 +25,11 @@ func (w *Workload) isLeader(pod *corev1.Pod) bool {
 	return w.object.GetKind() == leaderWorkerSetKind && controllerName(pod, appsv1.GroupName, statefulSetKind) == w.object.GetName()
 }
 
-// recovery is off for decorated templates, whose pods no webhook could hold back.
-func (w *Workload) recovery() podgroup.Recovery {
+// recovery is off where a webhook could not hold pods back: it does not see those of decorated
+// templates, and it learns of a back-off from the stored group.
+func (w *Workload) recovery(backend podgroup.Description) podgroup.Recovery {
 	set, isStatefulSet := w.kind.(*statefulSet)
-	if w.Decorated() || (isStatefulSet && set.status.CurrentRevision != set.status.UpdateRevision) {
+	if w.Decorated() || !backend.Has(podgroup.FeatureStorage) || (isStatefulSet && set.status.CurrentRevision != set.status.UpdateRevision) {
 		return podgroup.Recovery{}
 	}
 	objects := []metav1.Object{w.object}
@@ -42,14 +43,14 @@ func (w *Workload) recovery() podgroup.Recovery {
 }
 
 // setRecovery leaves it off for a gang of a JobSet while another has pods, since a JobSet is suspended as a whole.
-func (w *Workload) setRecovery(gangs []podgroup.Gang, members []*corev1.Pod) {
+func (w *Workload) setRecovery(backend podgroup.Description, gangs []podgroup.Gang, members []*corev1.Pod) {
 	parts := sets.New[string]()
 	for _, pod := range members {
 		if w.object.GetKind() == jobSetKind && len(gangs) > 1 && census.IsLive(pod) {
 			parts.Insert(w.kind.partOf(pod))
 		}
 	}
-	recovery := w.recovery()
+	recovery := w.recovery(backend)
 	for i := range gangs {
 		isOther := func(part string) bool { return w.groupName(part) != gangs[i].Name }
 		if !slices.ContainsFunc(parts.UnsortedList(), isOther) {

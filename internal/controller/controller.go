@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
@@ -29,12 +30,13 @@ type workQueue = workqueue.TypedRateLimitingInterface[owner]
 
 // A Controller keeps the groups of workloads, and of pods that share a controller.
 type Controller struct {
-	client   client.Client
-	live     client.Reader
-	caches   *caches
-	backend  podgroup.Backend
-	gangs    *podgroup.Manager
-	recorder events.EventRecorder
+	client      client.Client
+	live        client.Reader
+	caches      *caches
+	backend     podgroup.Backend
+	gangs       *podgroup.Manager
+	recorder    events.EventRecorder
+	retryBudget *rate.Limiter
 	// notes holds a *note for each owner.
 	notes sync.Map
 	// isUninstalling relaxes each group to a minimum of one, and holds no pod.
@@ -48,6 +50,7 @@ func New(ctx context.Context, mgr ctrl.Manager, backend podgroup.Backend, option
 		return nil, err
 	}
 	c := &Controller{client: mgr.GetClient(), live: mgr.GetAPIReader(), backend: backend, gangs: gangs, recorder: mgr.GetEventRecorder("gangkit-controller")}
+	c.retryBudget = rate.NewLimiter(retriesPerSecond, 20)
 	c.caches, err = newCaches(ctx, mgr, namespaces, c.batchTime)
 	return c, err
 }

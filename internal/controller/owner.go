@@ -3,7 +3,6 @@ package controller
 import (
 	"slices"
 	"sync/atomic"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -116,8 +115,8 @@ type note struct {
 	announced string
 	// searched is the workload that has been searched for pods without the label.
 	searched types.UID
-	// retried has when each of its Jobs and StatefulSets was last woken, while they lack pods.
-	retried map[string]time.Time
+	// retries are by the names of its Jobs and StatefulSets, while those lack pods.
+	retries map[string]retrySchedule
 }
 
 // noteOf needs no lock, since the queue gives an owner to one worker at a time.

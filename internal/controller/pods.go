@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	resourcehelper "k8s.io/component-helpers/resource"
@@ -86,14 +87,21 @@ func (c *Controller) gangOfPods(o owner, pods []corev1.Pod) (_ podgroup.Gang, mi
 	if c.isUninstalling {
 		annotations = labels.Merge(annotations, relaxed)
 	}
-	settings, _ := annotation.Read(annotations) // the webhook has refused a pod with a wrong one
-	isUnbound := func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" }
-	if slices.ContainsFunc(counted, isUnbound) { // a gang that has shrunk and runs must not reserve for more
-		missing = max(settings.MinMember-int32(len(counted)), 0)
+	settings, _ := annotation.Read(annotations)                                       // the webhook has refused a pod with a wrong one
+	if o.kind.GroupKind() != batchv1.SchemeGroupVersion.WithKind("Job").GroupKind() { // it would count the ended pods as failures
+		gang.Recovery = settings.Recovery(podgroup.Recovery{}, newest)
+	}
+	missing = max(settings.MinMember-int32(len(counted)), 0)
+	// It may have been scaled down, and must then neither reserve for more nor be ended.
+	mayHaveShrunk := missing > 0 && !slices.ContainsFunc(counted, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" })
+	if mayHaveShrunk && gang.Recovery == (podgroup.Recovery{}) {
+		missing = 0
+	} else if mayHaveShrunk { // it keeps its size, or a replacement would be taken for growth
+		gang.Recovery = podgroup.Recovery{}
+		settings.OmitResources = true
 	}
 	gang.Roles[0].Replicas += missing
 	settings.Apply(&gang)
-	gang.Recovery = settings.Recovery(podgroup.Recovery{}, newest)
 	return gang, missing
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,12 +15,8 @@ import (
 	"github.com/gangkit/gangkit/internal/keys"
 )
 
-const (
-	// suspender is the field manager that holds spec.suspend. Clusters store it, so it can never change.
-	suspender = client.FieldOwner("gangkit-recovery")
-	// retryInterval is a little less than the time between two passes over a stalled gang.
-	retryInterval = 4 * time.Second
-)
+// suspender is the field manager that holds spec.suspend. Clusters store it, so it can never change.
+const suspender = client.FieldOwner("gangkit-recovery")
 
 // giveWay ends the pods of a gang that gives way. With none to end, it hands back what it has held for that.
 func (c *Controller) giveWay(ctx context.Context, owner client.Object, toEnd []*corev1.Pod) error {
@@ -29,7 +24,7 @@ func (c *Controller) giveWay(ctx context.Context, owner client.Object, toEnd []*
 		toEnd = nil
 	}
 	workload, isRead := owner.(*unstructured.Unstructured)
-	if isRead && !rollsPods(workload) {
+	if isRead && (workload.GetKind() == "Job" || workload.GetKind() == "JobSet") {
 		return c.holdSuspended(ctx, workload, len(toEnd) > 0)
 	}
 	policy := metav1.DeletePropagationBackground
@@ -49,7 +44,8 @@ func (c *Controller) giveWay(ctx context.Context, owner client.Object, toEnd []*
 // comes and goes in the same writes, and tells the next controller of the hold.
 func (c *Controller) holdSuspended(ctx context.Context, workload *unstructured.Unstructured, hold bool) error {
 	isHeld := workload.GetAnnotations()[keys.GivingWay] != ""
-	if hold == isHeld {
+	isSuspended, _, _ := unstructured.NestedBool(workload.Object, "spec", "suspend") // its owner may have taken the field back
+	if (hold && isHeld && isSuspended) || (!hold && !isHeld) {
 		return nil
 	}
 	fields := &unstructured.Unstructured{}
@@ -76,29 +72,4 @@ func ignoreGone(err error) error {
 		return nil
 	}
 	return client.IgnoreNotFound(err)
-}
-
-// retry makes Jobs and StatefulSets try again to create their pods, as they do after any change. After a refusal
-// they wait for up to a minute, and 16 minutes. It goes through the status, which no webhook sees.
-func (c *Controller) retry(ctx context.Context, creators []corev1.ObjectReference, n *note) error {
-	if len(creators) == 0 {
-		n.retried = nil
-		return nil
-	}
-	now := time.Now()
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, keys.RetriedAt, now.UTC().Format(time.RFC3339))
-	retried := map[string]time.Time{}
-	var errs []error
-	for _, creator := range creators {
-		retried[creator.Name] = n.retried[creator.Name]
-		if now.Sub(retried[creator.Name]) < retryInterval {
-			continue
-		}
-		retried[creator.Name] = now
-		target := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: creator.Namespace, Name: creator.Name}}
-		target.SetGroupVersionKind(creator.GroupVersionKind())
-		errs = append(errs, client.IgnoreNotFound(c.client.Status().Patch(ctx, target, client.RawPatch(types.MergePatchType, patch))))
-	}
-	n.retried = retried
-	return errors.Join(errs...)
 }

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -92,7 +93,11 @@ func (c *Controller) keepWorkload(ctx context.Context, o owner, n *note) (pass, 
 	if (s.OptedIn() || Condition(s.object) != nil) && !s.ManagedElsewhere() {
 		p.report = func(ctx context.Context) error { return c.report(ctx, s.object, state.Condition(), n) }
 	}
-	return p, errors.Join(err, c.resume(ctx, s, state), c.giveWay(ctx, s.object, state.ToEnd), c.retry(ctx, state.ToRetry, n))
+	nextRetry, retryErr := c.retry(ctx, state.ToRetry, n)
+	if nextRetry > 0 {
+		p.requeueAfter = min(nextRetry, cmp.Or(p.requeueAfter, nextRetry))
+	}
+	return p, errors.Join(err, retryErr, c.resume(ctx, s, state), c.giveWay(ctx, s.object, state.ToEnd))
 }
 
 // look returns a workload that is at least as new as its gated pods, and as the last one. Otherwise the pods of a

@@ -2,6 +2,7 @@ package stall
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -10,36 +11,55 @@ import (
 type Rival struct {
 	Namespace, Name string
 	Created         time.Time
-	HasGivenWay     bool
+	// Due is when its timeout ends. It is zero for one that has given way.
+	Due time.Time
 }
 
-func (r Rival) compareAge(other Rival) int {
-	return cmp.Or(r.Created.Compare(other.Created), strings.Compare(r.Namespace, other.Namespace), strings.Compare(r.Name, other.Name))
+// Rivals decide who gives way first. If all did so together, they could deadlock again.
+type Rivals struct {
+	own    Rival
+	others []Rival
+	// turn is the time that the others get to leave.
+	turn time.Duration
 }
 
-// Overtime is how long after its timeout a gang gives way. If all gave way together, they could
-// deadlock again, so the oldest goes last. That holds in each namespace, whose gangs share
-// a quota, and in the cluster. It is bounded, since the oldest may never fit.
-func (r Rival) Overtime(timeout time.Duration, all []Rival) (overtime time.Duration) {
-	turn := max(timeout, time.Minute) // the others' pods need their grace period
-	if r.isOldest(all, func(other Rival) bool { return other.Namespace == r.Namespace }) {
-		overtime += turn
-	}
-	if r.isOldest(all, func(Rival) bool { return true }) {
-		overtime += turn
+// Among leaves out those that are not due within a turn, so that no tenant's long timeout changes the order of others.
+func (r Rival) Among(all []Rival, timeout time.Duration, now time.Time) Rivals {
+	turn := max(timeout, time.Minute) // their pods need their grace period
+	isRemote := func(other Rival) bool { return other.Due.After(now.Add(turn)) }
+	return Rivals{own: r, others: slices.DeleteFunc(all, isRemote), turn: turn}
+}
+
+// Overtime is how long after its timeout a gang gives way. The oldest goes last, in each namespace, whose
+// gangs share a quota, and in the cluster. That is bounded, since the oldest may never fit.
+func (r Rivals) Overtime() (overtime time.Duration) {
+	for _, competes := range []func(Rival) bool{r.isNeighbour, func(Rival) bool { return true }} {
+		if r.hasYounger(competes) && !r.hasStalledElder(competes) {
+			overtime += r.turn
+		}
 	}
 	return overtime
 }
 
-// isOldest is false for a gang that is alone.
-func (r Rival) isOldest(all []Rival, competes func(Rival) bool) (hasYounger bool) {
-	for _, other := range all {
-		switch order := r.compareAge(other); {
-		case order > 0 && competes(other) && !other.HasGivenWay:
-			return false
-		case order < 0 && competes(other):
-			hasYounger = true
-		}
+// LongerBackOff keeps a gang away while an older one of its namespace may need the room of several. They
+// leave at different times, and the first would else be back before the last has gone.
+func (r Rivals) LongerBackOff() time.Duration {
+	if r.hasStalledElder(r.isNeighbour) {
+		return r.turn
 	}
-	return hasYounger
+	return 0
+}
+
+func (r Rivals) isNeighbour(other Rival) bool { return other.Namespace == r.own.Namespace }
+
+func (r Rivals) hasYounger(competes func(Rival) bool) bool {
+	return slices.ContainsFunc(r.others, func(other Rival) bool { return competes(other) && r.own.isOlderThan(other) })
+}
+
+func (r Rivals) hasStalledElder(competes func(Rival) bool) bool {
+	return slices.ContainsFunc(r.others, func(other Rival) bool { return competes(other) && other.isOlderThan(r.own) && !other.Due.IsZero() })
+}
+
+func (r Rival) isOlderThan(other Rival) bool {
+	return cmp.Or(r.Created.Compare(other.Created), strings.Compare(r.Namespace, other.Namespace), strings.Compare(r.Name, other.Name)) < 0
 }

@@ -25,11 +25,14 @@ const (
 type Record struct {
 	// Whole is the number of bound pods that last made the gang whole, or zero.
 	Whole int32 `json:"whole,omitempty"`
-	// Succeeded is the number that had succeeded by then. Those that succeed later are not lost.
+	// Done is the number that have succeeded since, and so are not lost. Succeeded is the number last seen.
+	Done      int32 `json:"done,omitempty"`
 	Succeeded int32 `json:"succeeded,omitempty"`
 	// Since is when the gang fell short, or last came further. Progress is how far.
 	Since    time.Time `json:"since,omitzero"`
 	Progress int64     `json:"progress,omitempty"`
+	// IsIntact is set if it is short and has lost no pod: it grows, or is between two waves.
+	IsIntact bool `json:"intact,omitempty"`
 	// Attempts is how often it has given way since it was last whole.
 	Attempts int32 `json:"attempts,omitempty"`
 	// GaveWay is set until the back-off is over. Retry is the end of that, and is set once the pods are gone.
@@ -69,85 +72,90 @@ type Facts struct {
 	Reserves bool
 }
 
-// Next returns the record for new facts. backOff is used if the pods of a gang that gave way have just gone.
-func (r Record) Next(f Facts, backOff time.Duration) Record {
+// Next is for a gang that has not given way.
+func (r Record) Next(f Facts) Record {
+	// Successes are counted as they come, since their pods can be deleted.
+	r.Done += max(f.Succeeded-r.Succeeded, 0)
+	r.Succeeded = f.Succeeded
+	hasLostPods := f.Bound+r.Done < r.Whole
 	switch {
-	case r.HasGivenWay():
-		return r.backingOff(f, backOff)
-	case f.IsScheduled:
-		return r.scheduled(f)
+	// A stage is awaited again once what it waits for is no longer Ready.
+	case !f.IsScheduled || (f.AwaitsStage && hasLostPods):
+		return r.short(f, hasLostPods)
+	case f.AwaitsStage || f.Bound+f.Succeeded < f.Needed: // late pods may be yet to come
+		return r.withoutClock()
 	default:
-		return r.short(f)
+		return Record{Whole: min(f.Needed, f.Bound), Succeeded: f.Succeeded}
 	}
 }
 
-func (r Record) scheduled(f Facts) Record {
-	if f.AwaitsStage || f.Bound+f.Succeeded < f.Needed { // late pods may be yet to come
-		return Record{Whole: r.Whole, Succeeded: r.Succeeded, Attempts: r.Attempts}
-	}
-	return Record{Whole: min(f.Needed, f.Bound), Succeeded: f.Succeeded}
-}
-
-func (r Record) short(f Facts) Record {
-	// One that has lost no pod is growing, or is between two waves.
-	isIntact := r.Whole > 0 && f.Bound+max(f.Succeeded-r.Succeeded, 0) >= r.Whole
-	isStalled := !isIntact
-	if f.Bound == 0 {
-		isStalled = f.LacksPods && !f.PodsAreLeaving && (f.Live > 0 || f.Reserves)
-	}
-	if f.Bound == 0 && !isIntact {
+func (r Record) short(f Facts, hasLostPods bool) Record {
+	if f.Bound == 0 && hasLostPods {
 		r.Whole = 0
 	}
+	holdsRoom := f.Bound > 0 || (f.LacksPods && !f.PodsAreLeaving && (f.Live > 0 || f.Reserves))
+	if !holdsRoom {
+		return r.withoutClock()
+	}
+	isIntact := f.Bound > 0 && r.Whole > 0 && !hasLostPods
 	// Creating a pod, binding it and its success are a step each. A large gang takes minutes over them.
-	progress := int64(f.Live) + int64(f.Bound) + 3*int64(f.Succeeded)
-	switch {
-	case !isStalled:
-		r.Since = time.Time{}
-		r.Progress = 0
-	case r.Since.IsZero() || progress > r.Progress:
+	progress := int64(f.Live) + int64(f.Bound) + 3*int64(r.Done)
+	if r.Since.IsZero() || progress > r.Progress || isIntact != r.IsIntact {
 		r.Since = f.Now
 		r.Progress = progress
+		r.IsIntact = isIntact
 	}
 	return r
 }
 
-func (r Record) backingOff(f Facts, backOff time.Duration) Record {
-	if r.Retry.IsZero() && f.ToEnd == 0 && !f.PodsAreLeaving {
-		r.Retry = f.Now.Add(backOff)
-	}
-	if r.HoldsPods(f.Now) {
-		return r
-	}
-	return Record{Attempts: r.Attempts}
+func (r Record) withoutClock() Record {
+	return Record{Whole: r.Whole, Done: r.Done, Succeeded: r.Succeeded, Attempts: r.Attempts}
 }
 
-// GiveWay begins the ending of a stalled gang. Nothing takes that back.
+// GiveWay begins the ending of a stalled gang.
 func (r Record) GiveWay(now time.Time) Record {
 	return Record{Since: r.Since, Attempts: r.Attempts + 1, GaveWay: now}
 }
 
-// HasGivenWay is true from the ending until Next has seen the back-off pass.
+// BackingOff is Next for a gang that has given way. backOff is used if its pods have just gone.
+// It lasts longer by overtime.
+func (r Record) BackingOff(f Facts, backOff, overtime time.Duration) Record {
+	if r.IsEnding() && f.ToEnd == 0 && !f.PodsAreLeaving {
+		r.Retry = f.Now.Add(backOff)
+	}
+	// Its pods cannot be ended, or are of a later life. Either way they must get their replacements.
+	isAbandoned := r.IsEnding() && f.ToEnd > 0 && f.Now.Sub(r.GaveWay) >= LongestBackOff
+	if isAbandoned || (!r.IsEnding() && !f.Now.Before(r.Retry.Add(overtime))) {
+		return Record{Attempts: r.Attempts}.Next(f)
+	}
+	return r
+}
+
+// HasGivenWay is true from the ending until the back-off is over. The gang must get no new pod meanwhile.
 func (r Record) HasGivenWay() bool { return !r.GaveWay.IsZero() }
 
-// HoldsPods reports whether the gang must get no new pod.
-func (r Record) HoldsPods(now time.Time) bool {
-	return r.HasGivenWay() && (r.Retry.IsZero() || now.Before(r.Retry))
-}
+// IsEnding is true until the pods of a gang that has given way are gone.
+func (r Record) IsEnding() bool { return r.HasGivenWay() && r.Retry.IsZero() }
 
 // Mark tells the pods that were created during this ending or back-off from those that must end.
 func (r Record) Mark() string { return r.GaveWay.UTC().Format(time.RFC3339Nano) }
 
 // IsShort is true of a stalled gang, and of one that may yet settle.
-func (r Record) IsShort() bool { return !r.Since.IsZero() && !r.HasGivenWay() }
+func (r Record) IsShort() bool { return !r.Since.IsZero() && !r.IsIntact && !r.HasGivenWay() }
 
 // StalledFor reports whether the gang has been short, and come no further, for so long.
 func (r Record) StalledFor(duration time.Duration, now time.Time) bool {
 	return r.IsShort() && now.Sub(r.Since) >= duration
 }
 
-// Lasting leaves out what changes with every pod of a healthy gang.
-func (r Record) Lasting(now time.Time) Record {
-	if r.HasGivenWay() || r.StalledFor(Settling, now) {
+// IsLasting reports whether the gang has been below its minimum for more than a moment.
+func (r Record) IsLasting(now time.Time) bool {
+	return r.HasGivenWay() || (!r.Since.IsZero() && now.Sub(r.Since) >= Settling)
+}
+
+// ToStore leaves out what changes with every pod of a healthy gang. A restart then takes every succeeded pod for done.
+func (r Record) ToStore(now time.Time) Record {
+	if r.IsLasting(now) {
 		return r
 	}
 	return Record{Whole: r.Whole, Attempts: r.Attempts}

@@ -42,7 +42,7 @@ webhooks:
         expression: >-
           oldObject == null || oldObject.{{ $label }} != 'true' ||
           ['template', 'replicatedJobs', 'leaderWorkerTemplate'].exists(field, object.spec[?field] != oldObject.spec[?field]) ||
-          object.metadata.?annotations.orValue({}).exists(key, key.startsWith('gangkit.github.io/') &&
+          object.metadata.?annotations.orValue({}).exists(key, key.startsWith('gangkit.github.io/') && key != 'gangkit.github.io/giving-way' &&
           object.metadata.annotations[?key] != oldObject.metadata.?annotations[?key])
 
   # It warns of a label that does nothing, sees a workload opt out, and sees a StatefulSet ask for another queue.

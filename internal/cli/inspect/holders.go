@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -186,7 +185,7 @@ func (h *holdings) holderOf(key holderKey, position int, group *podgroup.PodGrou
 		holder.Reserved = total.DeepCopy()
 		holder.Reserved.Sub(holder.InUse)
 	}
-	if record := stall.Parse(group.Annotations[keys.Recovery]); record.StalledFor(0, time.Now()) {
+	if record := stall.Parse(group.Annotations[keys.Recovery]); record.IsShort() {
 		holder.StalledSince = &metav1.Time{Time: record.Since}
 	}
 	return holder

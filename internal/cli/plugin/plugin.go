@@ -72,7 +72,7 @@ whoever wrote them. It changes nothing.`,
 	p.kubeconfig = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
 
 	root.AddCommand(p.list(), p.why(), p.fit(), p.plan())
-	root.InitDefaultVersionFlag() // or it would take the next word for its value
+	root.InitDefaultVersionFlag()             // or it would take the next word for its value
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean the process's
 	root.SetOut(p.Out)
 	root.SetErr(p.Err)
