@@ -150,3 +150,16 @@ func TestJobTakesOverTheGroupThatAPredecessorsPodKeeps(t *testing.T) {
 		t.Errorf("a group of another priority was taken over: %+v", state.Status)
 	}
 }
+
+func TestOptOutReleasesTheGroupOfAnyRun(t *testing.T) {
+	onEachStoringBackend(t, func(j *job) {
+		j.gang.Run = "1"
+		key := j.reconcile().Group.Key()
+		j.gang = podgroup.Gang{Mode: podgroup.ModeOff}
+		warnings := j.reconcile().Warnings
+		state, err := j.gangs.Observe(j.Context(), key)
+		if j.must(err); state.Group != nil || len(warnings) > 0 {
+			j.Errorf("got %+v, and the warnings %v", state.Group, warnings)
+		}
+	})
+}

@@ -242,3 +242,23 @@ func TestStrictDoesNotStopAStagedJobThatRuns(t *testing.T) {
 		t.Errorf("got %+v", state.Status)
 	}
 }
+
+func TestCompletedStageStaysSoWhenItsPodsAreDeleted(t *testing.T) {
+	onEachStoringBackend(t, func(j *job) {
+		j.gang.Roles[1].After = after("head", podgroup.UntilComplete)
+		j.admitGroup()
+		j.create("head", 1)[0].Status.Phase = corev1.PodSucceeded
+		bind(j.create("worker", 2)...)
+		j.pods = j.pods[1:]
+		if state := j.wantSize("with the head's pod gone", 2, 2); state.Status.Reason != podgroup.ReasonScheduled {
+			j.Errorf("got %+v", state.Status)
+		}
+	})
+}
+
+func TestVolcanoCountsTheSucceededPodsOfARoleWithNoneToRun(t *testing.T) {
+	j := newJob(t, "volcano", podgroup.Options{})
+	j.create("head", 1)[0].Status.Phase = corev1.PodSucceeded
+	j.gang.Roles[0].Remaining = new(int32(0))
+	j.wantSize("while the workers wait", 3, 2)
+}

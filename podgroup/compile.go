@@ -91,7 +91,7 @@ func (m *Manager) compile(ctx context.Context, r request) *job {
 		if ownerErr == nil {
 			w.name = m.groupName(r, gang)
 			w.key.Namespace = j.namespace
-			w.key.Name, w.earlierRuns, w.err = m.groupOfRun(ctx, j, w.name, gang.Run)
+			w.key.Name, w.earlierRuns, w.err = m.groupOfRun(ctx, j, w.name, gang.Run, gang.Mode != ModeGang)
 			w.runIDInSet = m.runIDInSet(w, gang)
 		}
 		if w.err == nil && !gang.Finished {

@@ -17,9 +17,13 @@ import (
 
 // groupOfRun returns the name of the group of a gang's run, and the owner's groups of its earlier runs. The answer must not
 // depend on what is left of a predecessor, or two replicas of a webhook could put one gang's pods into two groups.
-func (m *Manager) groupOfRun(ctx context.Context, j *job, gang, run string) (name string, earlier []*PodGroup, _ error) {
-	if run == "" || !m.stores || j.follows {
+func (m *Manager) groupOfRun(ctx context.Context, j *job, gang, run string, hasOptedOut bool) (name string, earlier []*PodGroup, _ error) {
+	if (run == "" && (!hasOptedOut || j.isDryRun)) || !m.stores || j.follows {
 		return gang, nil, nil
+	}
+	if run == "" { // it need not know of its runs to release their groups
+		groups, _ := m.backend.List(ctx, ListRequest{Namespace: j.namespace, NamePrefix: names.RunPrefix(gang), Brief: true}) // the next step reports a failure
+		return gang, slices.DeleteFunc(groups, func(group *PodGroup) bool { return !j.owns(group) }), nil
 	}
 	name = names.Run(gang, run)
 	if j.isDryRun {
@@ -73,7 +77,10 @@ func (m *Manager) readRuns(ctx context.Context, namespace, gang string, brief bo
 	if apierrors.IsNotFound(err) {
 		return groups, nil
 	}
-	return append(groups, unnumbered), err
+	if err != nil {
+		return nil, err
+	}
+	return append(groups, unnumbered), nil
 }
 
 // groupInUse returns a group of one of the gang's runs that a live pod names, or "". The pods are walked once for all gangs.

@@ -41,7 +41,7 @@ func resize(backend Description, p part, pods *census.Census, computesTotal bool
 func addSucceeded(roles []RoleSpec, shares []census.Share, pods *census.Census) {
 	for i, share := range shares {
 		succeeded := pods.Role(share.Role).SucceededMembers()
-		if roles[i].MinMember > 0 {
+		if roles[i].MinMember > 0 || share.Replicas == 0 {
 			roles[i].MinMember += succeeded
 		} else {
 			roles[i].MinMember = min(share.Least, succeeded)

@@ -26,8 +26,11 @@ func (m *Manager) atStage(w *wanted, pods *census.Census) *wanted {
 	group := *w.group
 	spec := &group.Spec
 	spec.Roles = slices.Clone(spec.Roles)
-	for i, when := range w.stages.timings(w.quorum.Shares, pods) {
+	shares := w.stages.withoutDeletedCompletions(w.quorum.Shares, pods)
+	for i, when := range w.stages.timings(shares, pods) {
 		role := &spec.Roles[i]
+		role.Replicas = shares[i].Replicas
+		role.MinMember = min(role.MinMember, role.Replicas)
 		role.Late = w.roles[i].Late || when != runsNow
 		if when == runsAfterwards && m.stores { // otherwise the first pod tells the scheduler of the whole run
 			role.MinMember = 0
@@ -44,6 +47,22 @@ func (m *Manager) atStage(w *wanted, pods *census.Census) *wanted {
 	staged := *w
 	staged.part = part{&group, m.quorumOf(spec, w.roles)}
 	return &staged
+}
+
+// withoutDeletedCompletions leaves out the missing pods of a role that has completed, as the pods that followed it show.
+func (s *stages) withoutDeletedCompletions(shares []census.Share, pods *census.Census) []census.Share {
+	shares = slices.Clone(shares)
+	hasCompleted := make([]bool, len(shares))
+	for _, i := range slices.Backward(s.order) {
+		own := pods.Role(shares[i].Role)
+		if hasCompleted[i] && own.Live == 0 && !shares[i].InWaves {
+			shares[i].Replicas = min(shares[i].Replicas, own.Succeeded)
+		}
+		for _, d := range s.after[i] {
+			hasCompleted[d.role] = hasCompleted[d.role] || (d.until == UntilComplete && (own.Live > 0 || hasCompleted[i]))
+		}
+	}
+	return shares
 }
 
 func (s *stages) timings(shares []census.Share, pods *census.Census) []timing {

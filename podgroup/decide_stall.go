@@ -231,7 +231,8 @@ func (m *Manager) withStall(d decision, v stallVerdict) decision {
 // remember returns the verdict that is in force. One that could not be stored is not, or a restart would undo it.
 func (m *Manager) remember(w *wanted, f facts, own written) stallVerdict {
 	v := f.stall
-	if w.job.follows {
+	isBetweenPods := w.stopped.Reason == ReasonSuspended && f.history.HasGivenWay()
+	if w.job.follows || isBetweenPods {
 		return v
 	}
 	if own.err != nil && v.isKnown && f.history.HasGivenWay() {

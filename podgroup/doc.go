@@ -40,8 +40,8 @@
 //   - [WithoutDelay] and [Gang.OmitResources] let a node autoscaler see pending pods.
 //   - [CreateOnly], [KeepQueueAndPriority] and [Options.Conventions] keep what an operator did before it used gangkit.
 //   - [ClaimOrphan] takes a group back after a restore from a backup.
-//   - Where each job chooses its scheduler, make one Manager for each. Reconcile the job on all of them, with
-//     [ModeOff] on those that it has not chosen, so that a job which changes its choice leaves no group behind.
+//   - Where each job chooses its scheduler, make one Manager for each backend: two on one backend would undo each other's
+//     writes. On those that the job has not chosen, reconcile a gang with only [ModeOff] and the Name, so that a job which changes its choice leaves no group behind.
 //
 // In a webhook:
 //

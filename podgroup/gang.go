@@ -24,7 +24,8 @@ type Gang struct {
 	// Run tells one life of the job's pods from the next, and can be any text, such as a count of
 	// submissions. Each run gets a group of its own, whose name starts like Name, and is admitted
 	// anew. The pods of an earlier run no longer count, and its group is deleted once they are gone. A group
-	// that is stored from before Run was set keeps its name until Run changes. [Manager.Follow] ignores Run.
+	// that is stored from before Run was set keeps its name until Run changes. So the first run needs a text too, or the
+	// second would take its group over. [Manager.Follow] ignores Run.
 	Run string
 	// Roles lists the job's kinds of pod, the most important first. The limit is 1,000.
 	Roles []Role

@@ -59,7 +59,9 @@ func progressOf(result Result, f facts) report.Progress {
 
 func (m *Manager) reportLeftover(j *job, group *PodGroup, done written) {
 	m.count("ensure", done.operation, done.err)
-	m.memories.Forget(group.Key(), j.reference.UID)
+	if record, _ := recordOn(group); !record.HasGivenWay() { // its rivals still wait for its room
+		m.memories.Forget(group.Key(), j.reference.UID)
+	}
 }
 
 // reportSet records what concerns a set as a whole.

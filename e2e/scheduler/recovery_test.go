@@ -154,6 +154,7 @@ func TestOldestGangGetsThroughADeadlockOfStages(t *testing.T) {
 		d.leaderRunsAlone = true
 		d.addRoom(4)
 		d.submitNamed("w", leaderWorkerSets, "LeaderWorkerSet", "replicas: 3, startupPolicy: LeaderReady, leaderWorkerTemplate: {size: 4, workerTemplate: SLOW}")
+		leader := d.awaitPods(1, "the first leader", func(pod corev1.Pod) bool { return pod.Name == "w-0" })
 		var whole []corev1.Pod
 		harness.Eventually(d.t, func() error {
 			whole = d.awaitRunning(4)
@@ -161,7 +162,7 @@ func TestOldestGangGetsThroughADeadlockOfStages(t *testing.T) {
 			return harness.Unless(!slices.ContainsFunc(whole, isOfAnother), "no replica is whole")
 		})
 		time.Sleep(recoveryTimeout)
-		d.stillRun(whole)
+		d.stillRun(append(whole, leader...))
 	})
 }
 

@@ -18,6 +18,8 @@ import (
 	"github.com/gangkit/gangkit/e2e/internal/harness"
 	"github.com/gangkit/gangkit/internal/annotation"
 	"github.com/gangkit/gangkit/internal/census"
+	"github.com/gangkit/gangkit/internal/controller"
+	"github.com/gangkit/gangkit/podgroup"
 )
 
 var crowdSize = flag.Int("crowd", 0, "how many workloads the test of a crowded cluster runs on each scheduler")
@@ -167,9 +169,10 @@ func (c *crowd) work(w *crowdMember, bound []corev1.Pod) bool {
 	}
 	if slices.ContainsFunc(w.whole, isGone) {
 		c.t.Errorf("%s has been ended after it was whole for %s", w.object.GetName(), time.Since(w.wholeSince))
+		c.logEvents(w)
 		w.whole = nil
 	}
-	if w.whole == nil && len(bound) == w.size && !slices.ContainsFunc(bound, func(pod corev1.Pod) bool { return !census.IsReady(&pod) }) {
+	if w.whole == nil && len(bound) == w.size && !slices.ContainsFunc(bound, func(pod corev1.Pod) bool { return !census.IsReady(&pod) }) && !c.isEnding(w) {
 		w.whole = bound
 		w.wholeSince = time.Now()
 	}
@@ -182,6 +185,24 @@ func (c *crowd) work(w *crowdMember, bound []corev1.Pod) bool {
 		c.end(corev1.PodSucceeded, bound...)
 	}
 	return true
+}
+
+// isEnding finds a gang whose last pods were bound, in the room of another, after its ending had begun.
+func (c *crowd) isEnding(w *crowdMember) bool {
+	harness.Must(c.t, admin.Get(c.t.Context(), client.ObjectKeyFromObject(w.object), w.object))
+	condition := controller.Condition(w.object)
+	return condition != nil && condition.Reason == string(podgroup.ReasonGivingWay)
+}
+
+func (c *crowd) logEvents(w *crowdMember) {
+	var events corev1.EventList
+	harness.Must(c.t, admin.List(c.t.Context(), &events, client.InNamespace(c.owner.Namespace)))
+	c.t.Log("whole since", w.wholeSince)
+	for _, event := range events.Items {
+		if strings.HasPrefix(event.InvolvedObject.Name, w.object.GetName()) {
+			c.t.Log(event.CreationTimestamp, event.InvolvedObject.Name, event.Reason, event.Message)
+		}
+	}
 }
 
 func (c *crowd) loseNode() {
