@@ -8,9 +8,11 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/e2e/internal/harness"
+	"github.com/gangkit/gangkit/internal/annotation"
 	"github.com/gangkit/gangkit/internal/controller"
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -149,7 +151,7 @@ func (c *course) resubmitAny() bool {
 	}
 	object := c.manifest(next.apiVersion, next.kind, next.spec)
 	object.SetName(strings.ToLower(next.kind))
-	object.SetAnnotations(next.annotations)
+	object.SetAnnotations(labels.Merge(next.annotations, labels.Set{annotation.RecoveryTimeout: "1h"})) // it is tracked, and never ended
 	c.create(object)
 	c.workload = next
 	c.workload.hasLostRoom = len(c.stuck) > 0
