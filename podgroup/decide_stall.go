@@ -8,22 +8,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gangkit/gangkit/internal/census"
 	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/internal/stall"
 )
 
 // rollCall is how long after its start a Manager has seen all gangs, and so knows which is the oldest.
 const rollCall = 2 * time.Second
-
-// A history is what is known of a gang's past. The Manager remembers more of it than the group stores.
-type history struct {
-	stall.Record
-	// isStored is set if the group has a record. isKnown is set if that or the Manager has.
-	isStored, isKnown bool
-	// seen is when the Manager first met the gang.
-	seen time.Time
-}
 
 // A stallVerdict is what a gang's pods make of its history. It is zero for a gang that should have no pods in a group.
 type stallVerdict struct {
@@ -37,26 +27,6 @@ type stallVerdict struct {
 	isOvertime bool
 	// startsAnew is set when a back-off ends.
 	startsAnew bool
-}
-
-// recordOn takes nil for no group.
-func recordOn(group *PodGroup) (_ stall.Record, found bool) {
-	if group == nil || group.Annotations[keys.Recovery] == "" {
-		return stall.Record{}, false
-	}
-	return stall.Parse(group.Annotations[keys.Recovery]), true
-}
-
-// observeHistory prefers what the Manager remembers to what is stored.
-func (m *Manager) observeHistory(w *wanted, f facts) history {
-	if remembered := m.histories.Of(w.inMemory(m.stores)); remembered.isKnown {
-		return remembered
-	}
-	if !w.job.follows && !w.job.owns(f.stored) && !w.claims(f.stored) {
-		return history{seen: f.now}
-	}
-	record, isStored := recordOn(f.stored)
-	return history{Record: record, isStored: isStored, isKnown: isStored, seen: f.now}
 }
 
 // canStall reports whether the gang should have pods in a group of its own.
@@ -138,46 +108,8 @@ func (m *Manager) followStall(f facts) stallVerdict {
 	}}
 }
 
-func (m *Manager) stallFacts(w *wanted, f facts) stall.Facts {
-	pods := &f.pods.Whole
-	quorum := w.wholeQuorum()
-	if f.stored != nil && f.stored.Spec.Adopted {
-		quorum = w.asStored(quorum, f.stored)
-	}
-	lacksPods := !quorum.MetBy(pods, census.Live)
-	s := stall.Facts{
-		Now:            f.now.UTC(),
-		IsScheduled:    quorum.MetBy(pods, census.Bound) && !quorum.LateRoleWaits(pods),
-		AwaitsStage:    w.awaitsStage(),
-		LacksPods:      lacksPods,
-		Needed:         quorum.WithLate(),
-		Live:           pods.All.Live,
-		Bound:          pods.All.Bound,
-		Succeeded:      pods.All.Succeeded,
-		ToEnd:          pods.All.Live - f.heldBack,
-		PodsAreLeaving: podsAreLeaving(pods, f.now),
-		Reserves:       m.reserves(w.group) && f.stored != nil && f.stored.Status.State == StateAdmitted,
-	}
-	// A count of bound pods may be one of Ready pods.
-	if pods.Source == census.FromCounts && f.own().holdsNodes() {
-		s.IsScheduled = !lacksPods
-		s.Bound = s.Live
-	}
-	return s
-}
-
 func (m *Manager) reserves(group *PodGroup) bool {
 	return len(group.Spec.MinResources) > 0 && m.description.Has(FeatureAdmission)
-}
-
-// awaitsStage reports whether pods of the gang cannot exist yet.
-func (w *wanted) awaitsStage() bool {
-	for i, role := range w.group.Spec.Roles {
-		if w.stages != nil && (role.Deferred > 0 || (role.Late && !w.roles[i].Late && role.Replicas > 0)) {
-			return true
-		}
-	}
-	return false
 }
 
 func (w *wanted) asRival(f facts, due time.Time) stall.Rival {
@@ -226,27 +158,4 @@ func (m *Manager) withStall(d decision, v stallVerdict) decision {
 	}
 	d.group = &group
 	return d
-}
-
-// remember returns the verdict that is in force. One that could not be stored is not, or a restart would undo it.
-func (m *Manager) remember(w *wanted, f facts, own written) stallVerdict {
-	v := f.stall
-	isBetweenPods := w.stopped.Reason == ReasonSuspended && f.history.HasGivenWay()
-	if w.job.follows || isBetweenPods {
-		return v
-	}
-	if own.err != nil && v.isKnown && f.history.HasGivenWay() {
-		return stallVerdict{history: f.history, facts: v.facts}
-	}
-	if own.err != nil && v.isKnown {
-		return stallVerdict{}
-	}
-	gang := w.inMemory(m.stores && own.group != nil)
-	m.rivals.Set(gang, v.rival)
-	if v.isKnown {
-		m.histories.Set(gang, v.history)
-	} else if f.history.isKnown {
-		m.histories.Forget(gang)
-	}
-	return v
 }

@@ -62,11 +62,11 @@ func (m *Manager) reportStall(gang memory.Gang, before history, v stallVerdict) 
 
 // diagnoseStall puts a stall ahead of the cause of the wait.
 func (m *Manager) diagnoseStall(w *wanted, v stallVerdict, result Result) Result {
-	if v.HasGivenWay() || v.isStalled() {
-		result.Stall = Stall{Since: v.Since, GiveWayAt: v.giveWayAt, RetryAt: v.Retry, Attempts: v.Attempts}
+	if v.isStalled() {
+		result.Stall = Stall{Since: v.Since, GiveWayAt: v.giveWayAt}
 	}
 	if v.HasGivenWay() {
-		result.Stall.GiveWayAt = v.GaveWay
+		result.Stall = Stall{Since: v.Since, GiveWayAt: v.GaveWay}
 		result.goAhead = false
 		result.liftsGates = false
 	}
@@ -97,8 +97,9 @@ func (v stallVerdict) statusInPlaceOf(wait Status) Status {
 	}
 	if wait.State == StateScheduled {
 		wait = Status{State: StateAdmitted}
-	} else {
-		summary = report.WithNote(summary, strings.TrimSuffix(wait.Message, "."))
+	}
+	if why := strings.TrimSuffix(wait.Message, "."); why != "" {
+		summary = report.WithNote(summary, why)
 	}
 	if !v.giveWayAt.IsZero() {
 		summary = report.WithNote(summary, "it gives way at "+clockTime(v.giveWayAt))

@@ -60,8 +60,4 @@ type Stall struct {
 	Since time.Time
 	// GiveWayAt is when it gives way or gave way. It is zero if it never will.
 	GiveWayAt time.Time
-	// RetryAt is the end of its back-off. It is zero until its pods are gone.
-	RetryAt time.Time
-	// Attempts is how often it has given way since it was last whole.
-	Attempts int32
 }

@@ -91,7 +91,7 @@ func settle(t *testing.T, cache client.Reader, gangs *podgroup.Manager, trials [
 				lastNews = time.Now()
 			}
 			switch each.status.Reason {
-			case podgroup.ReasonScheduled, podgroup.ReasonUnschedulable, podgroup.ReasonOverCapacity, podgroup.ReasonAwaitingPods:
+			case podgroup.ReasonScheduled, podgroup.ReasonUnschedulable, podgroup.ReasonOverCapacity, podgroup.ReasonAwaitingPods, podgroup.ReasonStalled:
 			default:
 				undecided = fmt.Errorf("seed %d: %+v", each.seed, each.status)
 			}

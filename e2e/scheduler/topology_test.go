@@ -219,7 +219,7 @@ func TestReplacementOfASoleMasterStaysInTheRequiredRack(t *testing.T) {
 			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: master.Spec.NodeName}}
 			harness.Must(t, admin.Patch(t.Context(), node, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`))))
 			harness.Must(t, admin.Delete(t.Context(), &master, client.GracePeriodSeconds(0)))
-			r.awaitWaiting(podgroup.ReasonUnschedulable, 2)
+			r.awaitWaiting(podgroup.ReasonStalled, 2)
 			r.add("one", 4)
 			r.wantOneRack(r.awaitBound(3))
 		})

@@ -2,11 +2,14 @@ package conformance
 
 import (
 	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gangkit/gangkit/internal/keys"
+	"github.com/gangkit/gangkit/internal/stall"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -23,6 +26,8 @@ func lifecycleCases() []testCase[*env] {
 		{name: "DroppedSettingsGo", rule: "A resource, role or setting that the job drops goes, also after a restart.", needs: needsUpdate, run: droppedSettingsGo},
 		{name: "InheritedAnnotations", rule: "The owner's annotations reach the group, but not kubectl's, and edits follow.", needs: needsStorage, run: inheritedAnnotations},
 		{name: "InheritedIsStored", rule: "A group remembers which of its settings are inherited, also after a restart.", needs: needsStorage, run: inheritedIsStored},
+		{name: "BackOffIsStored", rule: "A gang that has given way stays delayed after a restart.", needs: needsStorage, run: backOffIsStored},
+		{name: "OrphanIsTold", rule: "A watch tells of a group that has lost its owner.", needs: needsStorage, run: orphanIsTold},
 		{name: "OwnCreationIsAnEcho", rule: "A job is not enqueued for the creation of its own group.", needs: needsStorage, run: ownCreationIsAnEcho},
 		{name: "ForeignEditIsUndone", rule: "An edit by someone else enqueues the owner, and is undone.", needs: needsStorage, run: foreignEditIsUndone},
 		{name: "ForeignDeleteIsUndone", rule: "A delete by someone else enqueues the owner, and is undone.", needs: needsStorage, run: foreignDeleteIsUndone},
@@ -172,6 +177,31 @@ func inheritedIsStored(e *env) {
 	e.eventually("the group to show after the restart", func() bool { return !e.isGone(e.key.Name) })
 	e.reconcile(workers(3))
 	e.check(e.stored().Labels["pool"] == "a", "the group has lost an inherited label: %v", e.stored().Labels)
+}
+
+func backOffIsStored(e *env) {
+	record := stall.Record{}.GiveWay(time.Now())
+	record.Retry = time.Now().Add(time.Hour)
+	group := e.newGroup()
+	group.Annotations = map[string]string{keys.Recovery: record.String()}
+	_, err := e.backend.Create(e.ctx, group)
+	e.must(err)
+	e.restart()
+	e.eventually("the group to show after the restart", func() bool { return !e.isGone(e.key.Name) })
+	result := e.reconcile(workers(3), podgroup.WithoutDelay())
+	e.check(result.DelayPodCreation() && result.Status.Reason == podgroup.ReasonBackingOff, "got %+v", result.Status)
+}
+
+func orphanIsTold(e *env) {
+	e.create()
+	var isTold atomic.Bool
+	e.must(e.gangs.Watch(e.ctx, func(event podgroup.Event) {
+		if event.Key == e.key && event.Orphaned {
+			isTold.Store(true)
+		}
+	}))
+	e.editMetadata(func(meta *metav1.ObjectMeta) { meta.OwnerReferences = nil })
+	e.eventually("an event for the orphan", isTold.Load)
 }
 
 func ownCreationIsAnEcho(e *env) {

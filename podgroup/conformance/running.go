@@ -38,7 +38,7 @@ func runningCases() []testCase[*world] {
 		{name: "SuspendedWhileTerminating", rule: "A suspended gang keeps its group until its pods are gone, and says so.", needs: needsStorage, run: suspendedWhileTerminating},
 		{name: "InvalidEdit", rule: "An invalid job is not retried, and still gets its replacements if it runs.", needs: needsStorage, run: invalidEdit},
 		{name: "InvalidEditAndSuccess", rule: "So it does after one of its pods has succeeded.", needs: needsStorage, run: invalidEditAndSuccess},
-		{name: "RefusedReplacement", rule: "The message of a gang that once ran holds still.", run: refusedReplacement},
+		{name: "RefusedReplacement", rule: "A gang that cannot get its replacement is called stalled, and its message holds still.", run: refusedReplacement},
 		{name: "OnlyCounts", rule: "An operator that has only counts gets a gang too.", run: onlyCounts},
 	}
 }
@@ -69,7 +69,7 @@ func (j *job) deleteGroup() {
 // staysShortOfPods waits until the job says that pods are missing, and is not called scheduled after.
 func (j *job) staysShortOfPods() {
 	j.Helper()
-	j.until("the reason AwaitingPods", func() bool { return j.state.Status.Reason == podgroup.ReasonAwaitingPods })
+	j.until("a wait for pods", func() bool { return strings.Contains(j.state.Status.Message, "Waiting for pods to be created") })
 	j.stays("not scheduled", func() { j.check(!j.isScheduled(), "it is called scheduled: %v", j) })
 }
 
@@ -284,6 +284,7 @@ func refusedReplacement(w *world) {
 	j.staysShortOfPods()
 	j.delayPods = false
 	w.staysRefusedAt(j, 1)
+	w.until("the reason Stalled", func() bool { return j.state.Status.Reason == podgroup.ReasonStalled })
 	w.staysExplainedAlike(j, 15*time.Second)
 }
 

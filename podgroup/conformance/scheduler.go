@@ -192,7 +192,9 @@ func (w *world) staysRefusedAt(j *job, bound int) {
 	noneBound := func() { w.check(j.bound() == bound, "part of a gang was bound: %v", j) }
 	w.until(j.owner.Name+" refused", func() bool {
 		noneBound()
-		return j.state.Status.Reason == podgroup.ReasonUnschedulable || j.state.Status.Reason == podgroup.ReasonOverCapacity
+		status := j.state.Status
+		isStalled := status.Reason == podgroup.ReasonStalled && status.SchedulerMessage != ""
+		return status.Reason == podgroup.ReasonUnschedulable || status.Reason == podgroup.ReasonOverCapacity || isStalled
 	})
 	w.stays("unbound", noneBound)
 }

@@ -235,6 +235,10 @@ func TestBrokenBackendsAreCaught(t *testing.T) {
 		{"takes its own create for news", "OwnCreationIsAnEcho", broken{watch: func(ctx context.Context, b *broken, handler func(podgroup.Event)) error {
 			return b.Backend.Watch(ctx, func(event podgroup.Event) { handler(podgroup.Event{Key: event.Key, Owners: event.Owners}) })
 		}}},
+		{"reads no annotations", "BackOffIsStored", broken{read: func(g *podgroup.PodGroup) { g.Annotations = nil }}},
+		{"tells of no orphan", "OrphanIsTold", broken{watch: func(ctx context.Context, b *broken, handler func(podgroup.Event)) error {
+			return b.Backend.Watch(ctx, func(event podgroup.Event) { handler(podgroup.Event{Key: event.Key, Echo: event.Echo}) })
+		}}},
 		{"never delays", "FeatureAdmission", broken{delay: func(*podgroup.PodGroup) bool { return false }}},
 		{"always delays", "FeatureAdmission", broken{delay: func(*podgroup.PodGroup) bool { return true }}},
 		{"never wakes", "ForeignEditIsUndone", broken{watch: func(context.Context, *broken, func(podgroup.Event)) error { return nil }}},
