@@ -246,8 +246,8 @@ func TestStallIsReportedWithNoTimeout(t *testing.T) {
 func TestClockAndBackOffOutliveTheOperator(t *testing.T) {
 	onEach(t, storing, func(j *job) {
 		j.addLateWorkers()
-		for _, longest := range []time.Duration{1, 2, 4, 8, 16, 16} {
-			longest *= time.Minute
+		for _, minutes := range []int{1, 2, 4, 8, 16, 16} {
+			longest := time.Duration(minutes) * time.Minute
 			j.stickBetweenStages()
 			j.follow(2 * time.Minute)
 			j.restartOperator()

@@ -28,7 +28,8 @@ func TestBacklogIsNudgedWhenCapacityAppearsAndOnlyThen(t *testing.T) {
 	running.Spec.NodeName = "old"
 	harness.Must(t, own.Client.Create(ctx, running))
 
-	rules := append(harness.Manager(t, harness.Backend(t, nil, backend), podgroup.Options{}).Describe().Rules,
+	rules := harness.Manager(t, harness.Backend(t, nil, backend), podgroup.Options{}).Describe().Rules
+	rules = append(rules,
 		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: []string{"watch"}},
 		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"list", "watch"}})
 	wire := &harness.Wire{}

@@ -245,9 +245,9 @@ func (d *deployed) waits(running, groups int) {
 	d.settles(running, groups, podgroup.ReasonUnschedulable, podgroup.ReasonOverCapacity)
 }
 
-func (d *deployed) stalls(running, groups int) []corev1.Pod {
+func (d *deployed) stalls(running int) {
 	d.t.Helper()
-	return d.settles(running, groups, podgroup.ReasonStalled)
+	d.settles(running, 1, podgroup.ReasonStalled)
 }
 
 func (d *deployed) runs(running, groups int) []corev1.Pod {

@@ -115,7 +115,7 @@ func TestDrainedJobRestartsWhole(t *testing.T) {
 		d.addRoom(1)
 		harness.Must(d.t, errors.Join(admin.Delete(d.t.Context(), &old[0]), admin.Delete(d.t.Context(), &old[1])))
 		d.leaderRunsAlone = true // the third pod stays
-		d.stalls(1, 1)
+		d.stalls(1)
 		d.addRoom(1)
 		d.runs(3, 1)
 	})

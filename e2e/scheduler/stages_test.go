@@ -36,7 +36,7 @@ func TestJobSetStartsInSteps(t *testing.T) {
 		if d.scheduler.Backend == "volcano" {
 			d.waits(0, 1)
 		} else if !d.checksTotal() {
-			d.stalls(1, 1)
+			d.stalls(1)
 			d.says("role workers has 0 of 3 pods bound")
 		}
 		d.addRoom(1)
@@ -69,7 +69,7 @@ func TestLeaderWorkerSetWhoseLeaderStartsFirst(t *testing.T) {
 			d.waits(0, 1)
 		} else {
 			d.leaderRunsAlone = true
-			d.stalls(1, 1)
+			d.stalls(1)
 			d.says("role worker has 1 of 3 pods bound")
 		}
 		harness.Must(d.t, d.plugin().Run("why lws/"+d.object.GetName(), "").Want(plugin.ExitOK, "can never fit", "Only 2 of 3"))
@@ -120,7 +120,7 @@ func TestJobSetWithExclusivePlacementCountsItsFollowers(t *testing.T) {
 		if d.checksTotal() {
 			d.waits(0, 1)
 		} else {
-			d.stalls(2, 1)
+			d.stalls(2)
 			d.says("role a has 2 of 6 pods bound")
 		}
 		harness.Must(d.t, d.plugin().Run("why jobset/"+set.GetName(), "").Want(plugin.ExitOK, "can never fit", "Only 4 of 6"))

@@ -72,6 +72,8 @@ type Cluster struct {
 	env        *envtest.Environment
 	// addingUser guards env's certificate authority, which counts serial numbers with no lock.
 	addingUser sync.Mutex
+	// installing bounds the installs at once. Many would starve the running controllers until they lose their leases.
+	installing chan struct{}
 	// ports has those that freePort has tried.
 	ports sync.Map
 	// stopKubelet is nil without Options.Kubelet.
@@ -88,7 +90,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if options.Log == nil {
 		options.Log = os.Stderr
 	}
-	c := &Cluster{options: options}
+	c := &Cluster{options: options, installing: make(chan struct{}, 4)}
 	var err error
 	if c.builder, err = newBuilder(ctx, options.Log); err != nil {
 		return nil, err

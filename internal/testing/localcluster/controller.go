@@ -42,6 +42,8 @@ type Controller struct {
 // InstallController returns once the webhooks answer. values are arguments for Helm's --set. With no
 // namespace the controller serves all. Its webhooks can be reached until ctx ends.
 func (c *Cluster) InstallController(ctx context.Context, backend, namespace string, values ...string) (_ *Controller, err error) {
+	c.installing <- struct{}{}
+	defer func() { <-c.installing }()
 	r := &Controller{Name: "gangkit-" + rand.String(5), cluster: c}
 	if r.service, err = newService(); err != nil {
 		return nil, err
