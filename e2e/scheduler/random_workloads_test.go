@@ -109,7 +109,7 @@ func (c *course) awaitQuiet() {
 	var last string
 	var since time.Time
 	var pods []corev1.Pod
-	harness.Eventually(c.t, func() error {
+	check := func() error {
 		time.Sleep(450 * time.Millisecond)
 		all := harness.Pods(c.t, admin, c.owner.Namespace)
 		harness.Must(c.t, admin.Get(c.t.Context(), client.ObjectKeyFromObject(c.object), c.object))
@@ -124,12 +124,30 @@ func (c *course) awaitQuiet() {
 			return fmt.Errorf("%w\n%s\n%v", err, state, condition)
 		}
 		return nil
-	})
+	}
+	deadline := time.Now().Add(harness.Patience)
+	wasForgotten := false
+	for err := check(); err != nil; err = check() {
+		if time.Now().Before(deadline) {
+			continue
+		}
+		if wasForgotten || !c.isForgotten(last) {
+			c.t.Fatalf("gave up waiting: %v", err)
+		}
+		summarize("native: kube-scheduler forgot a group of a random workload, and got five minutes more")
+		wasForgotten = true
+		deadline = deadline.Add(5 * time.Minute)
+	}
 	if slices.ContainsFunc(pods, c.hasStarted) {
 		c.starts++
 	}
 	c.pods = pods
 	c.log("  quiet: %s", last)
+}
+
+// isForgotten takes what describe returns. If a group's last gated pod is deleted, kube-scheduler does not try the others for five minutes.
+func (c *course) isForgotten(state string) bool {
+	return c.scheduler.Backend == "native" && strings.HasPrefix(state, string(podgroup.ReasonSchedulingGated)) && !strings.Contains(state, ":Gated")
 }
 
 func describe(pods []corev1.Pod, condition *metav1.Condition) string {

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"os"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -185,4 +187,25 @@ func TestOnlyAResumedJobIsANewYuniKornApplication(t *testing.T) {
 	if want := map[string]int{"job-uid-0": 4, "job-uid-3": 4}; !maps.Equal(applications, want) {
 		t.Errorf("got %v, want %v", applications, want)
 	}
+}
+
+func TestStalledJobGivesWayAndStartsAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "pytorch.yaml")
+		f.reconciler.Recovery = podgroup.RecoveryAfter(time.Minute)
+		f.must(f.reconcile(podgroup.ReasonAwaitingAdmission, 0))
+		f.must(f.scheduler.Admit(f.key))
+		f.must(f.reconcile(podgroup.ReasonAwaitingPods, 3))
+		f.bindPods()
+		f.must(f.reconcile(podgroup.ReasonScheduled, 3))
+
+		f.must(f.reconciler.Client.Delete(f.Context(), &f.pods()[2]))
+		f.must(f.reconcile(podgroup.ReasonAwaitingPods, 3))
+		f.must(f.reconcile(podgroup.ReasonAdmitted, 3))
+		time.Sleep(time.Minute)
+		f.must(f.reconcile(podgroup.ReasonGivingWay, 0))
+		f.must(f.reconcile(podgroup.ReasonBackingOff, 0))
+		time.Sleep(time.Minute)
+		f.must(f.reconcile(podgroup.ReasonAwaitingAdmission, 0))
+	})
 }
