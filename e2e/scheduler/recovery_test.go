@@ -92,8 +92,9 @@ func TestBrokenGangGivesWayAndStartsAgain(t *testing.T) {
 				harness.Must(d.t, d.plugin().Run("list", "").Want(plugin.ExitOK, "3 4 Stalled"))
 				harness.Must(d.t, d.plugin().Run("why job/next", "").Want(plugin.ExitOK, fmt.Sprintf("STALLED %s/broken %s %s 3", c.kind, d.owner.Namespace, d.room)))
 				d.says(string(podgroup.ReasonBackingOff))
+				time.Sleep(2 * time.Second) // its controller has tried to replace the pods by then
+				d.awaitPods(0, "left of the broken gang", func(pod corev1.Pod) bool { return strings.HasPrefix(pod.Name, "broken") })
 				next := d.awaitRunningOf("next", 3)
-				d.awaitPods(3, "live", func(corev1.Pod) bool { return true })
 				d.awaitWarning("GangStalled")
 				d.awaitWarning("GangGivingWay")
 
