@@ -27,7 +27,13 @@ func (j *job) neighbour() *job {
 	return other
 }
 
-func TestGangWhosePodsAreRefusedGivesUpItsReservation(t *testing.T) {
+// These run apart from the other tests, since each must look at a reservation within its minute.
+func TestIdleReservationEnds(t *testing.T) {
+	t.Run("refused pods", testRefusedPods)
+	t.Run("orphaned group", testOrphanedGroup)
+}
+
+func testRefusedPods(t *testing.T) {
 	d := onVolcano(t)
 	d.addRoom(4)
 	d.setQuota(0)
@@ -47,7 +53,7 @@ func TestGangWhosePodsAreRefusedGivesUpItsReservation(t *testing.T) {
 	d.runs(4, 1)
 }
 
-func TestOrphanedGroupGoesWithItsLastPod(t *testing.T) {
+func testOrphanedGroup(t *testing.T) {
 	d := onVolcano(t)
 	d.addRoom(4)
 	orphan := client.PropagationPolicy(metav1.DeletePropagationOrphan)

@@ -80,7 +80,7 @@ func TestVolcanoQuotaKeysHoldAGangAtItsQuota(t *testing.T) {
 	if pods := harness.Pods(t, admin, j.owner.Namespace); len(pods) > 0 {
 		t.Errorf("%d pods were created, and the quota would have refused the last", len(pods))
 	}
-	apply(t, manifest, j.owner.Namespace, j.room, 10)
+	apply(t, manifest, j.owner.Namespace, j.room, 1000) // a repeated create of a pod is charged too, for a moment
 	j.awaitBound(3)
 }
 
