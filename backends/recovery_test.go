@@ -195,8 +195,8 @@ func TestHealthyGangIsNeverStalled(t *testing.T) {
 			onEach(t, backends.Names(), func(j *job) {
 				prepare(j)
 				for range 2 {
-					if state, _ := j.follow(31 * time.Minute); state.GiveWay() || state.Stall != (podgroup.Stall{}) || state.Status.Reason == podgroup.ReasonStalled {
-						j.Fatalf("got %+v and %+v", state.Status, state.Stall)
+					if state, _ := j.follow(31 * time.Minute); state.GiveWay() || state.Status.Reason == podgroup.ReasonStalled {
+						j.Fatalf("got %+v", state.Status)
 					}
 					j.restartOperator()
 				}
@@ -226,19 +226,19 @@ func TestStallIsReportedWithNoTimeout(t *testing.T) {
 		j.startAndLose()
 		state, _ := j.follow(31 * time.Minute)
 		const want = "The gang has been stalled since 2000-01-01T00:00:00Z: it holds nodes for 3 pods, and needs 4 pods."
-		if state.GiveWay() || state.Status.Reason != podgroup.ReasonStalled || !strings.HasPrefix(state.Status.Message, want) || !state.Stall.GiveWayAt.IsZero() {
-			j.Errorf("got %+v and %+v", state.Status, state.Stall)
+		if state.GiveWay() || state.Status.Reason != podgroup.ReasonStalled || !strings.HasPrefix(state.Status.Message, want) || strings.Contains(state.Status.Message, "gives way") {
+			j.Errorf("got %+v", state.Status)
 		}
 		if len(recorder.Events) != 1 || <-recorder.Events != "Warning GangStalled "+want {
 			j.Errorf("got %d more events", len(recorder.Events))
 		}
 		j.restartOperator()
-		if again := j.reconcile(); !again.Stall.Since.Equal(state.Stall.Since) {
-			j.Errorf("after a restart, got %+v", again.Stall)
+		if again := j.reconcile(); !strings.HasPrefix(again.Status.Message, want) {
+			j.Errorf("after a restart, got %+v", again.Status)
 		}
 		bind(j.pods...)
-		if state := j.reconcile(); state.Status.Reason != podgroup.ReasonScheduled || state.Stall != (podgroup.Stall{}) {
-			j.Errorf("once mended, got %+v and %+v", state.Status, state.Stall)
+		if state := j.reconcile(); state.Status.Reason != podgroup.ReasonScheduled {
+			j.Errorf("once mended, got %+v", state.Status)
 		}
 	})
 }
@@ -332,6 +332,50 @@ func TestGangDoesNotGiveWayUntilThatIsStored(t *testing.T) {
 	})
 }
 
+func TestStalledGangIsToldWhenItGivesWay(t *testing.T) {
+	onEach(t, storing, func(j *job) {
+		j.startAndLose()
+		if state, _ := j.follow(time.Minute); !strings.Contains(state.Status.Message, "gives way at 2000-01-01T00:30:00Z") {
+			j.Errorf("got %+v", state.Status)
+		}
+	})
+}
+
+func TestSuspensionNeitherEndsNorProlongsABackOff(t *testing.T) {
+	for name, c := range map[string]struct {
+		suspension              time.Duration
+		hasBackedOff, wantDelay bool
+	}{
+		"briefly, in the back-off": {10 * time.Second, true, true},
+		"past the back-off":        {2 * time.Minute, true, false},
+		"briefly, in the ending":   {10 * time.Second, false, true},
+		"past the longest ending":  {time.Hour, false, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEach(t, storing, func(j *job) {
+				j.startAndLose()
+				j.wantToGiveWayAfter(30 * time.Minute)
+				j.pods = nil
+				if c.hasBackedOff {
+					j.reconcile()
+				}
+				j.gang.Suspended = true
+				j.follow(c.suspension)
+				observed, err := j.gangs.Observe(j.Context(), client.ObjectKeyFromObject(j.owner))
+				j.must(err)
+				isKept := observed.Status.Reason == podgroup.ReasonGivingWay || observed.Status.Reason == podgroup.ReasonBackingOff
+				if isKept != c.wantDelay {
+					j.Errorf("while suspended, got %+v", observed.Status)
+				}
+				j.gang.Suspended = false
+				if state := j.reconcile(); state.GiveWay() || state.DelayPodCreation() != c.wantDelay {
+					j.Errorf("once resumed, got %+v", state.Status)
+				}
+			})
+		})
+	}
+}
+
 func TestPodOnADeadNodeBlocksNoRestartAndCountsForNone(t *testing.T) {
 	onEach(t, storing, func(j *job) {
 		j.startAndLose()
@@ -342,7 +386,7 @@ func TestPodOnADeadNodeBlocksNoRestartAndCountsForNone(t *testing.T) {
 			j.Fatalf("got %+v", state.Status)
 		}
 		refuse(j.create("worker", 4)...)
-		if state, _ := j.follow(31 * time.Minute); state.Stall != (podgroup.Stall{}) {
+		if state, _ := j.follow(31 * time.Minute); state.GiveWay() || state.Status.Reason == podgroup.ReasonStalled {
 			j.Errorf("the new pods only wait, and got %+v", state.Status)
 		}
 	})

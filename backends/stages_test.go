@@ -104,9 +104,10 @@ func TestMinimumRisesWhenTheLaterPodsCanExist(t *testing.T) {
 
 func TestLaterPodsAreNotGatedWhereThatLosesTheirRoom(t *testing.T) {
 	onEachStoringBackend(t, func(j *job) {
-		j.gang.Roles[1].After = after("head", podgroup.UntilBound)
+		j.gang.Roles[1].After = after("head", podgroup.UntilReady)
 		j.admitGroup()
 		bind(j.create("head", 1)...)
+		makeReady(j.pods[0])
 		j.admit("worker")
 		if isGated := len(j.pods[1].Spec.SchedulingGates) > 0; isGated == (j.backend == "volcano") {
 			j.Errorf("got the gates %v", j.pods[1].Spec.SchedulingGates)
@@ -205,7 +206,7 @@ func TestInvalidStagesNameTheirField(t *testing.T) {
 		"roles[1]: Forbidden":                  func(r []podgroup.Role) { r[1].Late, r[1].After = true, after("head", podgroup.UntilReady) },
 		"roles[1].after: Invalid": func(r []podgroup.Role) {
 			r[0].After = after("worker", podgroup.UntilReady)
-			r[1].After = after("WORKER", podgroup.UntilBound)
+			r[1].After = after("WORKER", podgroup.UntilReady)
 		},
 		"the role waits for itself": func(r []podgroup.Role) {
 			r[0].After = after("worker", podgroup.UntilReady)

@@ -104,7 +104,7 @@ func (v *validator) dependency(at *field.Path, needed Dependency, roles map[stri
 	if _, found := roles[strings.ToLower(needed.Role)]; !found {
 		v.add(field.NotFound(at.Child("role"), needed.Role))
 	}
-	if milestones := []Milestone{UntilBound, UntilReady, UntilComplete}; !slices.Contains(milestones, needed.Until) {
+	if milestones := []Milestone{UntilReady, UntilComplete}; !slices.Contains(milestones, needed.Until) {
 		v.add(field.NotSupported(at.Child("until"), string(needed.Until), milestones))
 	}
 }

@@ -82,7 +82,7 @@ func (s *stages) timings(shares []census.Share, pods *census.Census) []timing {
 	return timings
 }
 
-var steps = map[Milestone]census.Step{UntilBound: census.Bound, UntilReady: census.Ready, UntilComplete: census.Complete}
+var steps = map[Milestone]census.Step{UntilReady: census.Ready, UntilComplete: census.Complete}
 
 func (d dependency) timingUntilMet() timing {
 	if d.until == UntilComplete {

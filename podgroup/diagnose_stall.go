@@ -62,11 +62,7 @@ func (m *Manager) reportStall(gang memory.Gang, before history, v stallVerdict) 
 
 // diagnoseStall puts a stall ahead of the cause of the wait.
 func (m *Manager) diagnoseStall(w *wanted, v stallVerdict, result Result) Result {
-	if v.isStalled() {
-		result.Stall = Stall{Since: v.Since, GiveWayAt: v.giveWayAt}
-	}
 	if v.HasGivenWay() {
-		result.Stall = Stall{Since: v.Since, GiveWayAt: v.GaveWay}
 		result.goAhead = false
 		result.liftsGates = false
 	}

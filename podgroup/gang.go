@@ -16,7 +16,8 @@ type Gang struct {
 	// Mode opts one job out of gang scheduling.
 	Mode Mode
 	// Suspended and Finished delay pod creation. The PodGroup is deleted once all of its pods
-	// have finished or are gone. The operator must delete the pods itself. A pod that lingers keeps no room for others.
+	// have finished or are gone. The operator must delete the pods itself. A finished job reserves nothing
+	// more meanwhile, and a suspended one keeps its reservation until its pods have had their grace period.
 	Suspended, Finished bool
 	// Name is the group's name, used as given. The default is [GroupName] of the
 	// owner's name. An owner with several groups gives each its own name.
@@ -173,7 +174,6 @@ type Milestone string
 
 // The values of [Dependency.Until].
 const (
-	UntilBound    Milestone = "Bound"
 	UntilReady    Milestone = "Ready"
 	UntilComplete Milestone = "Complete"
 )

@@ -53,11 +53,3 @@ func (v *validator) recovery(r Recovery) {
 	check("start", r.Start)
 	check("repair", r.Repair)
 }
-
-// A Stall is the state of a gang that is stalled, or has given way. It is zero for any other.
-type Stall struct {
-	// Since is when the gang last came further.
-	Since time.Time
-	// GiveWayAt is when it gives way or gave way. It is zero if it never will.
-	GiveWayAt time.Time
-}

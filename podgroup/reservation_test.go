@@ -1,6 +1,7 @@
 package podgroup_test
 
 import (
+	"errors"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -9,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gangkit/gangkit/fake"
 	"github.com/gangkit/gangkit/internal/keys"
 	"github.com/gangkit/gangkit/podgroup"
 )
@@ -94,6 +96,21 @@ func TestLingeringPodKeepsNoRoomForOthers(t *testing.T) {
 			l.wantReservation(name, c.want)
 		})
 	}
+}
+
+func TestReservationIsFreedAfterARefusedWrite(t *testing.T) {
+	whenAdmitted(t, func(l *life) {
+		l.start().reconcile()
+		l.gang.Finished = true
+		refusal := errors.New("no answer")
+		l.backend.Inject(fake.Fault{Verb: fake.VerbUpdate, Err: refusal})
+		if _, err := l.try(); !errors.Is(err, refusal) {
+			l.Errorf("got %v, and so no retry", err)
+		}
+		l.wantReservation("after the refusal", true)
+		l.reconcile()
+		l.wantReservation("after the retry", false)
+	})
 }
 
 func TestGroupWithNoOwnerKeepsItsReservationForAMinute(t *testing.T) {

@@ -22,7 +22,6 @@ type Result struct {
 	Operation Operation
 	Status    Status
 	Warnings  []Warning
-	Stall     Stall
 
 	// RequeueAfter is when to reconcile the job again, because no event may end its wait. It
 	// is zero if there is no need, or there is an error.
