@@ -41,6 +41,8 @@ func (m *Manager) report(w *wanted, f facts, result Result, err error) {
 	m.reportStall(w.inMemory(m.stores && f.stored != nil), f.history, f.stall)
 	if err == nil || isWait(err) {
 		m.metrics.Note(gang, progressOf(result, f))
+	} else if needsEdit(err) {
+		m.metrics.Note(gang, report.Progress{})
 	}
 }
 

@@ -65,6 +65,19 @@ gangkit_operations_total{backend="fake",operation="release",outcome="Released"} 
 	})
 }
 
+func TestGangThatIsRefusedNoLongerCountsAsWaiting(t *testing.T) {
+	registry := prometheus.NewPedanticRegistry()
+	gangs := newManager(t, fake.New(fake.Options{}), podgroup.Options{Metrics: registry})
+	for _, step := range []struct{ replicas, want int32 }{{1, 1}, {-1, 0}, {1, 1}} {
+		_, err := gangs.Reconcile(t.Context(), testjob.New("job"), workers(step.replicas), podgroup.Pods{})
+		got, gatherErr := testutil.GatherAndCount(registry, "gangkit_groups_waiting")
+		must(t, errors.Join(err, gatherErr))
+		if got != int(step.want) {
+			t.Errorf("with %d replicas, got %d series, want %d", step.replicas, got, step.want)
+		}
+	}
+}
+
 func TestManagersOfOneBackendShareTheirSeries(t *testing.T) {
 	registry := prometheus.NewPedanticRegistry()
 	for _, backend := range []podgroup.Backend{fake.New(fake.Options{}), podgroup.Off(), fake.New(fake.Options{})} {
