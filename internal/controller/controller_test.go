@@ -4,14 +4,17 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gangkit/gangkit/backends"
+	"github.com/gangkit/gangkit/internal/annotation"
 	"github.com/gangkit/gangkit/podgroup"
 	"github.com/gangkit/gangkit/workload"
 )
@@ -122,6 +125,20 @@ func TestDecoratedTemplatesStayUntilTheyAreEdited(t *testing.T) {
 	must(t, err)
 	if want := parse(t, `SET, spec: {template: {metadata: {labels: {version: "2", gangkit.github.io/gang: "true"}}, POD}}`); !haveSameTemplates(edited, want) {
 		t.Errorf("got %v, want %v", edited, want)
+	}
+}
+
+// The webhook learns of a back-off from the stored group.
+func TestPodsGiveWayOnlyWhereAGroupIsStored(t *testing.T) {
+	pod := corev1.Pod{}
+	pod.Annotations = map[string]string{annotation.MinMember: "4", annotation.RecoveryTimeout: "15s"}
+	for backend, want := range map[string]podgroup.Recovery{"volcano": podgroup.RecoveryAfter(15 * time.Second), "yunikorn": {}} {
+		gangs, err := backends.NewManager(t.Context(), nil, backend, backends.Options{}, podgroup.Options{})
+		must(t, err)
+		c := &Controller{gangs: gangs}
+		if gang, _ := c.gangOfPods(owner{}, []corev1.Pod{pod}); gang.Recovery != want {
+			t.Errorf("%s: got %+v, want %+v", backend, gang.Recovery, want)
+		}
 	}
 }
 
