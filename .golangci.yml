@@ -32,7 +32,7 @@ linters:
         # The rows of CONTRIBUTING.md. Each rule keeps one row from all the rows above it.
         row-2:
           files:
-            - &row1 "**/{decorate,internal/ability,internal/cause,internal/census,internal/decode,internal/expiring,internal/keys,internal/memory,internal/names,internal/patch,internal/podsize,internal/report,internal/stall,internal/version}/**"
+            - &row1 "**/{decorate,internal/ability,internal/cause,internal/census,internal/decode,internal/expiring,internal/keys,internal/memory,internal/names,internal/paged,internal/patch,internal/podsize,internal/report,internal/stall,internal/version}/**"
             - "!$test"
           deny:
             - {pkg: github.com/gangkit/gangkit/podgroup, desc: it is in row 2}

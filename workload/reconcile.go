@@ -107,11 +107,7 @@ func (w *Workload) withOwnOptions(gangs *podgroup.Manager, options []podgroup.En
 func (w *Workload) gateHolder(wanted []podgroup.Gang, results []podgroup.Result, isMember func(*corev1.Pod) bool) func(*corev1.Pod) bool {
 	held := resultsWhere(wanted, results, podgroup.Result.HoldGates)
 	return func(pod *corev1.Pod) bool {
-		if len(held) == 0 || !isMember(pod) {
-			return false
-		}
-		_, isHeld := held[w.gangOf(pod)]
-		return isHeld
+		return len(held) > 0 && isMember(pod) && held[w.gangOf(pod)] != nil
 	}
 }
 

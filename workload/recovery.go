@@ -60,11 +60,11 @@ func (w *Workload) setRecovery(backend podgroup.Description, gangs []podgroup.Ga
 }
 
 // resultsWhere returns some of the results, by their gangs' names.
-func resultsWhere(gangs []podgroup.Gang, results []podgroup.Result, holds func(podgroup.Result) bool) map[string]podgroup.Result {
-	found := map[string]podgroup.Result{}
-	for i, result := range results {
-		if holds(result) {
-			found[gangs[i].Name] = result
+func resultsWhere(gangs []podgroup.Gang, results []podgroup.Result, holds func(podgroup.Result) bool) map[string]*podgroup.Result {
+	found := map[string]*podgroup.Result{}
+	for i := range results {
+		if holds(results[i]) {
+			found[gangs[i].Name] = &results[i]
 		}
 	}
 	return found
@@ -79,7 +79,8 @@ func (w *Workload) podsToEnd(gangs []podgroup.Gang, results []podgroup.Result, m
 	}
 	return slices.DeleteFunc(slices.Clone(members), func(pod *corev1.Pod) bool {
 		isFollower := w.object.GetKind() == leaderWorkerSetKind && !w.isLeader(pod)
-		return isFollower || !ending[w.gangOf(pod)].MustEnd(pod)
+		result := ending[w.gangOf(pod)]
+		return isFollower || result == nil || !result.MustEnd(pod)
 	})
 }
 
@@ -99,7 +100,7 @@ func (w *Workload) creatorsToRetry(gangs []podgroup.Gang, results []podgroup.Res
 		}
 	case kind == leaderWorkerSetKind:
 		for _, pod := range members {
-			if _, isShort := short[w.gangOf(pod)]; isShort && w.isLeader(pod) {
+			if w.isLeader(pod) && short[w.gangOf(pod)] != nil {
 				add(appsv1.SchemeGroupVersion.String(), statefulSetKind, pod.Name)
 			}
 		}

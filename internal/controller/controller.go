@@ -1,6 +1,6 @@
-// Package controller gang-schedules the workloads of a cluster that opt in. It acts on pods, and not
-// on specs: a webhook gives each new pod its group and a scheduling gate, and the reconciler
-// stores the group and then removes the gates.
+// Package controller gang-schedules the workloads of a cluster that opt in. A webhook gives each new pod its
+// group and a scheduling gate, and the reconciler stores the group and then removes the gates. It leaves
+// specs to their owners, except that it suspends a Job or a JobSet while the pods of a stalled gang are ended.
 package controller
 
 import (

@@ -9,10 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/gangkit/gangkit/internal/keys"
+	"github.com/gangkit/gangkit/internal/paged"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -22,7 +25,6 @@ const (
 	orphanInterval = 10 * time.Second
 	// searchInterval spaces the lists of all of a namespace's pods.
 	searchInterval = 10 * time.Minute
-	pageSize       = 500
 )
 
 // orphans deletes gangkit's groups that have no owner, once no unfinished pod names them. An orphaning
@@ -34,14 +36,17 @@ type orphans struct {
 }
 
 func (c *Controller) setUpOrphans(mgr ctrl.Manager) error {
-	namespaceOf := func(_ context.Context, event podgroup.Event) []ctrl.Request {
-		if !event.Orphaned {
-			return nil
-		}
-		return []ctrl.Request{{NamespacedName: types.NamespacedName{Namespace: event.Key.Namespace}}}
-	}
-	return ctrl.NewControllerManagedBy(mgr).Named("orphans").WatchesRawSource(c.gangs.MappedSource(namespaceOf)).
+	return ctrl.NewControllerManagedBy(mgr).Named("orphans").WatchesRawSource(source.Func(c.watchOrphans)).
 		Complete(&orphans{Controller: c, due: map[string]map[types.UID]time.Time{}})
+}
+
+// watchOrphans goes to the backend, since a second watch of the Manager's would free each reservation twice.
+func (c *Controller) watchOrphans(ctx context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
+	return c.backend.Watch(ctx, func(event podgroup.Event) {
+		if event.Orphaned {
+			queue.Add(ctrl.Request{NamespacedName: types.NamespacedName{Namespace: event.Key.Namespace}})
+		}
+	})
 }
 
 func (o *orphans) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
@@ -94,19 +99,17 @@ func (o *orphans) deleteUnused(ctx context.Context, namespace string, groups []*
 	isInUse := func(group *podgroup.PodGroup) bool { return inUse.Has(group.Name) }
 	var cached corev1.PodList
 	err := o.caches.labelled.List(ctx, &cached, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
-	o.addGroupsOf(cached.Items, inUse)
+	for i := range cached.Items {
+		o.addGroupOf(&cached.Items[i], inUse)
+	}
 	groups = slices.DeleteFunc(groups, isInUse)
 	if err != nil || len(groups) == 0 {
 		return err
 	}
 
-	for next, hasMore := "", true; hasMore; hasMore = next != "" {
-		var page corev1.PodList
-		if err := o.live.List(ctx, &page, client.InNamespace(namespace), client.Limit(pageSize), client.Continue(next)); err != nil {
-			return err
-		}
-		o.addGroupsOf(page.Items, inUse)
-		next = page.Continue
+	err = paged.Each(ctx, o.live, &corev1.PodList{}, func(pod *corev1.Pod) { o.addGroupOf(pod, inUse) }, client.InNamespace(namespace))
+	if err != nil {
+		return err
 	}
 	var errs []error
 	for _, group := range groups {
@@ -129,11 +132,9 @@ func (o *orphans) deleteUnlessClaimed(ctx context.Context, group *podgroup.PodGr
 	return ignoreGone(err)
 }
 
-func (o *orphans) addGroupsOf(pods []corev1.Pod, groups sets.Set[string]) {
-	for i := range pods {
-		if phase := pods[i].Status.Phase; phase != corev1.PodSucceeded && phase != corev1.PodFailed {
-			group, _ := o.gangs.GroupOf(&pods[i])
-			groups.Insert(group)
-		}
+func (o *orphans) addGroupOf(pod *corev1.Pod, groups sets.Set[string]) {
+	if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+		group, _ := o.gangs.GroupOf(pod)
+		groups.Insert(group)
 	}
 }

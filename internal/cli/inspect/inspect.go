@@ -10,16 +10,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/internal/ability"
 	"github.com/gangkit/gangkit/internal/options"
+	"github.com/gangkit/gangkit/internal/paged"
 	"github.com/gangkit/gangkit/podgroup"
 )
 
@@ -123,15 +122,7 @@ func (in *Inspector) isForbidden(err error, what string) bool {
 // each reads a list page by page, so that only what use keeps stays in memory. It returns false if the
 // user may not read the list.
 func each[Item runtime.Object](ctx context.Context, in *Inspector, what string, empty client.ObjectList, use func(Item), options ...client.ListOption) (allowed bool, _ error) {
-	pages := pager.New(func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
-		list := empty.DeepCopyObject().(client.ObjectList)
-		return list, in.connection.GetAPIReader().List(ctx, list, append(options, client.Limit(page.Limit), client.Continue(page.Continue))...)
-	})
-	pages.PageBufferSize = 1
-	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		use(item.(Item))
-		return nil
-	})
+	err := paged.Each(ctx, in.connection.GetAPIReader(), empty, use, options...)
 	if in.isForbidden(err, what) {
 		return false, nil
 	} else if err != nil {

@@ -129,7 +129,7 @@ The exit status is that of the worst answer:
   0  may fit; this is no promise
   3  does not fit now
   4  can never fit
-It is 1 for an error, and 2 for a wrong command line.`,
+It is 1 for an error, 2 for a wrong command line, and 5 if you may not read the nodes.`,
 		Example: `  kubectl gang fit -f job.yaml
   helm template ./chart | kubectl gang fit -f - --backend volcano`,
 		RunE: p.running(func(ctx context.Context, _ []string) (err error) {
