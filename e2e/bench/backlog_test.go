@@ -34,9 +34,9 @@ func BenchmarkBacklog(b *testing.B) {
 		{backend: "volcano", jobs: 1000, namespaces: 100, scheduler: "vc-scheduler", window: 2 * time.Minute},
 		{backend: "volcano", jobs: 10_000, namespaces: 1, window: 2 * time.Minute},
 		{backend: "scheduler-plugins", jobs: 10, namespaces: 1, scheduler: "coscheduling", window: 30 * time.Second},
-		// The scheduler retries its refused pods every five minutes by itself.
-		{backend: "scheduler-plugins", jobs: 1000, namespaces: 1, scheduler: "coscheduling", window: 5 * time.Minute},
-		{backend: "scheduler-plugins", jobs: 1000, namespaces: 100, scheduler: "coscheduling", window: 5 * time.Minute},
+		// Every job is reconciled in that time, and the scheduler's own retry after five minutes is left out.
+		{backend: "scheduler-plugins", jobs: 1000, namespaces: 1, scheduler: "coscheduling", window: 150 * time.Second},
+		{backend: "scheduler-plugins", jobs: 1000, namespaces: 100, scheduler: "coscheduling", window: 150 * time.Second},
 		{backend: "scheduler-plugins", jobs: 10_000, namespaces: 1, window: time.Minute},
 	} {
 		b.Run(fmt.Sprintf("%s/%d-in-%d", c.backend, c.jobs, c.namespaces), func(b *testing.B) {
@@ -58,6 +58,7 @@ type backlog struct {
 
 	b       *testing.B
 	cluster *localcluster.Cluster
+	running *localcluster.Process
 	wire    *harness.Wire
 	probes  atomic.Int32
 	// oldest is one job of the backlog.
@@ -80,6 +81,13 @@ func (l *backlog) run(b *testing.B) {
 	if l.backend == "volcano" {
 		// The operator is quiet until the events have been listed, and then writes each job's cause.
 		l.awaitReason(l.oldest, func(reason podgroup.Reason) bool { return reason == podgroup.ReasonOverCapacity })
+	}
+	// Coscheduling retries its pods every five minutes, and writes their events anew every six.
+	// Each side must find it at the same point of those cycles.
+	if l.scheduler == "coscheduling" {
+		l.awaitQuiet()
+		harness.Must(b, l.running.Kill())
+		l.startScheduler()
 	}
 	l.awaitQuiet()
 	if rewritten := len(l.requestsOf(l.wire.Requests(), http.MethodPatch)) - writes; l.backend == "volcano" && rewritten > 0 {
@@ -166,9 +174,7 @@ func (l *backlog) fill() {
 	switch {
 	case l.scheduler != "":
 		l.awaitQuiet()
-		_, err := l.cluster.StartScheduler(ctx, l.backend)
-		harness.Must(l.b, err)
-		l.awaitBound(l.submit("first", 0, "{cpu: 10m}"))
+		l.startScheduler()
 	case l.backend == "volcano":
 		harness.Must(l.b, l.cluster.SetVolcanoQueue(ctx, "default", "Open"))
 		groups := &unstructured.UnstructuredList{}
@@ -186,6 +192,14 @@ func (l *backlog) fill() {
 		workqueue.ParallelizeUntil(ctx, workers, len(pods), func(i int) { harness.Must(l.b, admin.Status().Patch(ctx, &pods[i], refusal)) })
 	}
 	l.awaitQuiet()
+}
+
+// startScheduler returns once the scheduler has come to the end of its queue.
+func (l *backlog) startScheduler() {
+	var err error
+	l.running, err = l.cluster.StartScheduler(l.b.Context(), l.backend)
+	harness.Must(l.b, err)
+	l.awaitBound(l.submit(fmt.Sprint("last-", l.probes.Add(1)), 0, "{cpu: 10m}"))
 }
 
 // requestsOf returns gangkit's own requests, of one method or of any for "".

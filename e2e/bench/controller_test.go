@@ -156,19 +156,23 @@ func (in installation) watchPods(namespace string, action func(), seen func(*cor
 
 // start returns the time from a Job's submission until all its pods are bound.
 func (in installation) start(job *batchv1.Job) time.Duration {
+	return in.timeUntilBound(job, func() { harness.Must(in, in.cluster.Client.Create(in.Context(), job)) })
+}
+
+func (in installation) timeUntilBound(job *batchv1.Job, action func()) time.Duration {
 	bound := sets.New[string]()
-	var submitted time.Time
-	submit := func() {
-		submitted = time.Now()
-		harness.Must(in, in.cluster.Client.Create(in.Context(), job))
+	var began time.Time
+	timed := func() {
+		began = time.Now()
+		action()
 	}
-	in.watchPods(job.Namespace, submit, func(pod *corev1.Pod) bool {
+	in.watchPods(job.Namespace, timed, func(pod *corev1.Pod) bool {
 		if pod.Spec.NodeName != "" {
 			bound.Insert(pod.Name)
 		}
 		return bound.Len() == int(*job.Spec.Parallelism)
 	})
-	return time.Since(submitted)
+	return time.Since(began)
 }
 
 // replacementIsGatedFor returns the median over the pods that follow those of a Job which succeed.

@@ -87,8 +87,38 @@ func BenchmarkControllerAndKueue(b *testing.B) {
 	})
 }
 
-// measureBacklog takes the Jobs' labels if they are not gangkit's, and the kind that gets the condition.
+// BenchmarkControllerBacklog has 1,000 Jobs wait on coscheduling, which does not notice a new node, and adds room for one more.
+func BenchmarkControllerBacklog(b *testing.B) {
+	in := install(b, "scheduler-plugins", false)
+	in.fillBacklog(nil, "batch/v1", "Job", string(podgroup.ReasonUnschedulable))
+	job := in.labelled(2)
+	job.Spec.Template.Spec.Containers[0].Resources.Limits = testjob.Amounts("example.com/rare", "1")
+	harness.Must(b, in.cluster.Client.Create(b.Context(), job))
+	time.Sleep(30 * time.Second)
+
+	const window = 30 * time.Second
+	writes := in.writes()
+	time.Sleep(window)
+	b.ReportMetric((in.writes()-writes)/window.Seconds(), "idle-writes/s")
+	addRoom := func() {
+		harness.Must(b, in.cluster.AddNode(b.Context(), "rare", nil, testjob.Amounts("cpu", "1", "example.com/rare", "2")))
+	}
+	b.ReportMetric(in.timeUntilBound(job, addRoom).Seconds(), "room-to-bound-s")
+}
+
 func (in installation) measureBacklog(program string, labels map[string]string, apiVersion, kind, condition string) {
+	before, err := in.cluster.CPUTime(program)
+	harness.Must(in, err)
+	in.fillBacklog(labels, apiVersion, kind, condition)
+	time.Sleep(time.Minute)
+	after, err := in.cluster.CPUTime(program)
+	harness.Must(in, err)
+	in.ReportMetric((after - before).Seconds(), "cpu-s")
+	in.ReportMetric(in.memory(program), "MiB")
+}
+
+// fillBacklog takes the Jobs' labels if they are not gangkit's. It waits for a text in the status of as many objects of a kind.
+func (in installation) fillBacklog(labels map[string]string, apiVersion, kind, text string) {
 	const jobs = 1000
 	job := in.labelled(2)
 	job.Namespace = "default"
@@ -96,8 +126,6 @@ func (in installation) measureBacklog(program string, labels map[string]string, 
 	if labels != nil {
 		job.Labels = labels
 	}
-	before, err := in.cluster.CPUTime(program)
-	harness.Must(in, err)
 	in.createAll(jobs, func(i int) client.Object { return numbered(job, i) })
 	list := &unstructured.UnstructuredList{}
 	list.SetAPIVersion(apiVersion)
@@ -105,13 +133,8 @@ func (in installation) measureBacklog(program string, labels map[string]string, 
 	harness.Must(in, wait.PollUntilContextTimeout(in.Context(), 5*time.Second, 15*time.Minute, false, func(ctx context.Context) (bool, error) {
 		err := in.cluster.Client.List(ctx, list, client.InNamespace(job.Namespace))
 		isUntold := func(object unstructured.Unstructured) bool {
-			return !strings.Contains(fmt.Sprint(object.Object["status"]), condition)
+			return !strings.Contains(fmt.Sprint(object.Object["status"]), text)
 		}
 		return len(list.Items) == jobs && !slices.ContainsFunc(list.Items, isUntold), err
 	}))
-	time.Sleep(time.Minute)
-	after, err := in.cluster.CPUTime(program)
-	harness.Must(in, err)
-	in.ReportMetric((after - before).Seconds(), "cpu-s")
-	in.ReportMetric(in.memory(program), "MiB")
 }
