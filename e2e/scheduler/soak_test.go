@@ -18,16 +18,16 @@ import (
 	"github.com/gangkit/gangkit/e2e/internal/harness"
 	"github.com/gangkit/gangkit/internal/annotation"
 	"github.com/gangkit/gangkit/internal/census"
-	"github.com/gangkit/gangkit/internal/controller"
-	"github.com/gangkit/gangkit/podgroup"
+	"github.com/gangkit/gangkit/internal/keys"
+	"github.com/gangkit/gangkit/internal/stall"
 )
 
 var crowdSize = flag.Int("crowd", 0, "how many workloads the test of a crowded cluster runs on each scheduler")
 
-// The times are short, so that a run takes minutes. A lost node stays away for six timeouts.
+// The times are short, so that a run takes minutes. A workload runs, and a lost node stays away, for six timeouts.
 const (
 	crowdTimeout = 10 * time.Second
-	workTime     = 20 * time.Second
+	workTime     = 60 * time.Second
 	lossInterval = 30 * time.Second
 	nodeDowntime = 60 * time.Second
 	killInterval = 70 * time.Second
@@ -172,7 +172,7 @@ func (c *crowd) work(w *crowdMember, bound []corev1.Pod) bool {
 		c.logEvents(w)
 		w.whole = nil
 	}
-	if w.whole == nil && len(bound) == w.size && !slices.ContainsFunc(bound, func(pod corev1.Pod) bool { return !census.IsReady(&pod) }) && !c.isEnding(w) {
+	if w.whole == nil && len(bound) == w.size && !slices.ContainsFunc(bound, func(pod corev1.Pod) bool { return !census.IsReady(&pod) }) && !c.isEnding(bound[0]) {
 		w.whole = bound
 		w.wholeSince = time.Now()
 	}
@@ -188,10 +188,11 @@ func (c *crowd) work(w *crowdMember, bound []corev1.Pod) bool {
 }
 
 // isEnding finds a gang whose last pods were bound, in the room of another, after its ending had begun.
-func (c *crowd) isEnding(w *crowdMember) bool {
-	harness.Must(c.t, admin.Get(c.t.Context(), client.ObjectKeyFromObject(w.object), w.object))
-	condition := controller.Condition(w.object)
-	return condition != nil && condition.Reason == string(podgroup.ReasonGivingWay)
+// It goes by the stored record, since the controller may be killed before it writes the condition.
+func (c *crowd) isEnding(member corev1.Pod) bool {
+	group := c.scheduler.Object()
+	harness.Must(c.t, admin.Get(c.t.Context(), client.ObjectKey{Namespace: member.Namespace, Name: c.groupOf(member)}, group))
+	return stall.Parse(group.GetAnnotations()[keys.Recovery]).HasGivenWay()
 }
 
 func (c *crowd) logEvents(w *crowdMember) {
