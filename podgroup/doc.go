@@ -25,10 +25,10 @@
 //
 //   - [Role.After], [Role.Deferred] and [Role.Late] are for pods that start later.
 //   - [Role.Subgroup] is for replicas of several pods, and [Gang.Run] for a job that runs again.
-//   - [Gang.Recovery] and [Result.GiveWay] end a gang that holds room which it cannot use.
+//   - [Gang.Recovery] and [Result.GiveWay] tell the operator when to end a gang that holds room which it cannot use.
 //   - [Gang.Mode] opts one job out, and the backend [Off] all of them.
 //   - [Pods.WithRoles] is for pods that have no label for their role, and [CountsOf] for pods that the operator does not see.
-//   - A backend's Customize sets a native field, and its Object reads the native object.
+//   - A backend's Customize sets a native field, and its Object reads the native object if it stores one.
 //
 // To keep groups in another way:
 //
@@ -41,7 +41,8 @@
 //   - [CreateOnly], [KeepQueueAndPriority] and [Options.Conventions] keep what an operator did before it used gangkit.
 //   - [ClaimOrphan] takes a group back after a restore from a backup.
 //   - Where each job chooses its scheduler, make one Manager for each backend: two on one backend would undo each other's
-//     writes. On those that the job has not chosen, reconcile a gang with only [ModeOff] and the Name, so that a job which changes its choice leaves no group behind.
+//     writes. Also call Reconcile on each Manager that the job has not chosen, with a Gang that has only [ModeOff] and
+//     the Name. A job that changes its choice then leaves no group behind.
 //
 // In a webhook:
 //

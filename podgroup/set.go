@@ -42,8 +42,8 @@ func (r SetResult) Condition() metav1.Condition { return r.Status.condition(r.ge
 // from [PodsOf]. A pod belongs to the gang whose group it names, or else to a sole gang that has no Name.
 //
 // Any other group of the owner's is deleted once no unfinished pod names it. One gang's refusal or
-// error does not delay another's pods. An unchanged set costs no request. A set of more than 10,000
-// gangs is invalid, and its groups stay as they are.
+// error does not delay another's pods. An unchanged set whose gangs run costs no request. A set of more
+// than 10,000 gangs is invalid, and its groups stay as they are.
 func (m *Manager) ReconcileSet(ctx context.Context, owner client.Object, gangs []Gang, pods Pods, options ...EnsureOption) (SetResult, error) {
 	r := request{owner: owner, gangs: gangs, pods: pods, option: combined(options), lookups: m.options.Lookups, isSet: true}
 	if err := m.validateSet(r); err != nil {
