@@ -59,7 +59,9 @@ func (m *Manager) decideRelease(j *job, g groupFacts, status Status) decision {
 	case g.pods.All.Members()+g.pods.All.Terminating+g.pods.All.Foreign > 0:
 		status.Message += "; its pod group is kept until the pods in it are gone"
 		d := decision{status: status, retryRelease: retryOfRelease(status.Reason, g.pods.All)}
-		if m.reserves(g.stored) && podsLinger(status.Reason, g) {
+		// Room that an earlier run kept would be counted beside the next run's. A gang that has left a set may return to it.
+		isOver := status.Reason == ReasonFinished && !j.isSet
+		if m.reserves(g.stored) && (isOver || podsLinger(status.Reason, g)) {
 			d.resize(g.stored, withoutReservation(*g.stored))
 		}
 		return d

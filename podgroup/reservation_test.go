@@ -98,6 +98,28 @@ func TestLingeringPodKeepsNoRoomForOthers(t *testing.T) {
 	}
 }
 
+func TestLeavingPodsKeepRoomOnlyForAGangThatCanReturn(t *testing.T) {
+	for name, c := range map[string]struct {
+		stop func(*life)
+		want bool
+	}{
+		"finished":          {func(l *life) { l.gang.Finished = true }, false},
+		"of an earlier run": {func(l *life) { l.gang.Run = "2" }, false},
+		"suspended":         {func(l *life) { l.gang.Suspended = true }, true},
+	} {
+		whenAdmitted(t, func(l *life) {
+			l.gang.Run = "1"
+			l.start().reconcile()
+			for i := range l.pods {
+				l.pods[i].DeletionTimestamp = new(metav1.NewTime(time.Now().Add(30 * time.Second)))
+			}
+			c.stop(l)
+			l.reconcile()
+			l.wantReservation(name, c.want)
+		})
+	}
+}
+
 func TestReservationIsFreedAfterARefusedWrite(t *testing.T) {
 	whenAdmitted(t, func(l *life) {
 		l.start().reconcile()
