@@ -288,8 +288,9 @@ func (m *model) converge(t *rapid.T) {
 			(!hasTotal || total[string(corev1.ResourceCPU)] == fmt.Sprint(m.gang.Roles[0].Replicas)), "got %v", live)
 	})
 	requests := m.wire.During(func() { _, _ = testjob.Reconcile(context.Background(), m.gangs, m.job, m.gang) })
-	// The warning of a lost record is sent in the background.
-	if requests = slices.DeleteFunc(requests, func(r harness.Request) bool { return strings.HasSuffix(r.Path, "/events") }); len(requests) > 0 {
+	// The warning of a lost record is sent in the background, as a create or as a patch of an earlier one.
+	requests = slices.DeleteFunc(requests, func(r harness.Request) bool { return strings.HasPrefix(r.Path, "/apis/events.k8s.io/") })
+	if len(requests) > 0 {
 		t.Fatalf("the converged job still costs %v", requests)
 	}
 	withinThreePasses(t, func() error {
