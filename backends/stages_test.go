@@ -257,6 +257,18 @@ func TestCompletedStageStaysSoWhenItsPodsAreDeleted(t *testing.T) {
 	})
 }
 
+func TestCompletedStageIsNotAmongThePodsAwaited(t *testing.T) {
+	onEachStoringBackend(t, func(j *job) {
+		j.gang.Roles[1].After = after("head", podgroup.UntilComplete)
+		j.admitGroup()
+		j.create("head", 1)[0].Status.Phase = corev1.PodSucceeded
+		j.restartOperator() // or the last message would stand for a minute
+		if got, want := j.reconcile().Status.Message, "Waiting for pods to be created: the gang needs 2."; got != want {
+			j.Errorf("got %q, want %q", got, want)
+		}
+	})
+}
+
 func TestVolcanoCountsTheSucceededPodsOfARoleWithNoneToRun(t *testing.T) {
 	j := newJob(t, "volcano", podgroup.Options{})
 	j.create("head", 1)[0].Status.Phase = corev1.PodSucceeded

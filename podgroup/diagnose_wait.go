@@ -75,7 +75,7 @@ func (e evidence) withShortRole(status Status) Status {
 func (e evidence) awaitingPods() Status {
 	return Status{
 		State: StateAdmitted, Reason: ReasonAwaitingPods,
-		Message: fmt.Sprintf("Waiting for pods to be created: the gang needs %d.", e.quorum.Size),
+		Message: fmt.Sprintf("Waiting for pods to be created: the gang needs %d.", max(e.quorum.ToRun(e.pods), 1)),
 	}
 }
 

@@ -67,14 +67,22 @@ func (s Share) done(pods Count) int32 {
 
 // MetBy reports whether the pods that are done or have reached a step make up the quorum.
 func (q Quorum) MetBy(pods *Census, step Step) bool {
-	if len(q.Shares) == 0 {
-		return q.countAny(pods.All, step) >= q.Size
-	}
 	lacksReplicas := func(subgroup Subgroup) bool { return subgroup.countWhole(pods, step) < subgroup.MinMember }
-	if pods.Source == FromPods && slices.ContainsFunc(q.Subgroups, lacksReplicas) {
+	if len(q.Shares) > 0 && pods.Source == FromPods && slices.ContainsFunc(q.Subgroups, lacksReplicas) {
 		return false
 	}
-	var counted int32
+	return q.count(pods, step) >= q.Size
+}
+
+// ToRun is the quorum's size without the pods that are done.
+func (q Quorum) ToRun(pods *Census) int32 {
+	return q.Size - q.count(pods, func(Count) int32 { return 0 })
+}
+
+func (q Quorum) count(pods *Census, step Step) (counted int32) {
+	if len(q.Shares) == 0 {
+		return q.countAny(pods.All, step)
+	}
 	for _, share := range q.Shares {
 		if share.IsLate {
 			continue
@@ -85,7 +93,7 @@ func (q Quorum) MetBy(pods *Census, step Step) bool {
 		}
 		counted += reached
 	}
-	return counted >= q.Size
+	return counted
 }
 
 func (q Quorum) countAny(pods Count, step Step) int32 {
