@@ -26,7 +26,8 @@ type Gang struct {
 	// submissions. Each run gets a group of its own, whose name starts like Name, and is admitted
 	// anew. The pods of an earlier run no longer count, and its group is deleted once they are gone. A group
 	// that is stored from before Run was set keeps its name until Run changes. So the first run needs a text too, or the
-	// second would take its group over. [Manager.Follow] ignores Run.
+	// second would take its group over. Any other text is taken for the newest run, so never pass an earlier one again.
+	// [Manager.Follow] ignores Run.
 	Run string
 	// Roles lists the job's kinds of pod, the most important first. The limit is 1,000.
 	Roles []Role
