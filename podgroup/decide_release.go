@@ -59,9 +59,7 @@ func (m *Manager) decideRelease(j *job, g groupFacts, status Status) decision {
 	case g.pods.All.Members()+g.pods.All.Terminating+g.pods.All.Foreign > 0:
 		status.Message += "; its pod group is kept until the pods in it are gone"
 		d := decision{status: status, retryRelease: retryOfRelease(status.Reason, g.pods.All)}
-		// Room that an earlier run kept would be counted beside the next run's. A gang that has left a set may return to it.
-		isOver := status.Reason == ReasonFinished && !j.isSet
-		if m.reserves(g.stored) && (isOver || podsLinger(status.Reason, g)) {
+		if m.reserves(g.stored) && !needsItsRoom(status.Reason, g) {
 			d.resize(g.stored, withoutReservation(*g.stored))
 		}
 		return d
@@ -72,12 +70,17 @@ func (m *Manager) decideRelease(j *job, g groupFacts, status Status) decision {
 	}
 }
 
-// podsLinger is false for pods that are about to go. Their gang may return, and should then find its room.
-func podsLinger(why Reason, g groupFacts) bool {
-	if g.pods.All.Members() > 0 {
-		return why != ReasonSuspended
+// needsItsRoom is true while the pods of a gang that may return are about to go. Room that an earlier
+// run kept would be counted beside the next run's.
+func needsItsRoom(why Reason, g groupFacts) bool {
+	switch {
+	case why == ReasonFinished && !g.mayReturn:
+		return false
+	case g.pods.All.Members() > 0:
+		return why == ReasonSuspended
+	default:
+		return g.pods.Source != census.FromPods || podsAreLeaving(g.pods, g.now)
 	}
-	return g.pods.Source == census.FromPods && !podsAreLeaving(g.pods, g.now)
 }
 
 func withoutReservation(group PodGroup) *PodGroup {

@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gangkit/gangkit/internal/census"
@@ -61,8 +62,10 @@ type groupFacts struct {
 	pods   *census.Census
 	// gangHasPods is set if there are live pods in any of its gang's groups.
 	gangHasPods bool
-	now         time.Time
-	err         error
+	// mayReturn is set if its gang has left a set, as a replica does while it restarts.
+	mayReturn bool
+	now       time.Time
+	err       error
 }
 
 // observe reads the stored groups from the backend's cache, and counts the pods.
@@ -191,11 +194,19 @@ func (m *Manager) observeSet(ctx context.Context, j *job, gangs directory, liste
 		return nil, nil
 	}
 	groups, err := m.ownGroups(ctx, j.owner)
+	ofEarlierRuns := sets.New[string]()
+	for _, w := range j.gangs {
+		for _, group := range w.earlierRuns {
+			ofEarlierRuns.Insert(group.Name)
+		}
+	}
 	var leftovers []groupFacts
 	for _, group := range groups {
 		switch i, isWanted := gangs.find(group.Name); {
 		case !isWanted:
-			leftovers = append(leftovers, leftover(group, now))
+			g := leftover(group, now)
+			g.mayReturn = !ofEarlierRuns.Has(group.Name)
+			leftovers = append(leftovers, g)
 		case group.Name == j.gangs[i].key.Name:
 			listed[i] = group
 		}

@@ -100,21 +100,30 @@ func TestLingeringPodKeepsNoRoomForOthers(t *testing.T) {
 
 func TestLeavingPodsKeepRoomOnlyForAGangThatCanReturn(t *testing.T) {
 	for name, c := range map[string]struct {
-		stop func(*life)
-		want bool
+		edit          func(*podgroup.Gang)
+		isInSet, want bool
 	}{
-		"finished":          {func(l *life) { l.gang.Finished = true }, false},
-		"of an earlier run": {func(l *life) { l.gang.Run = "2" }, false},
-		"suspended":         {func(l *life) { l.gang.Suspended = true }, true},
+		"finished":                    {func(gang *podgroup.Gang) { gang.Finished = true }, false, false},
+		"finished, in a set":          {func(gang *podgroup.Gang) { gang.Finished = true }, true, false},
+		"of an earlier run":           {func(gang *podgroup.Gang) { gang.Run = "2" }, false, false},
+		"of an earlier run, in a set": {func(gang *podgroup.Gang) { gang.Run = "2" }, true, false},
+		"suspended":                   {func(gang *podgroup.Gang) { gang.Suspended = true }, false, true},
+		"gone from its set":           {func(gang *podgroup.Gang) { gang.Name = "other" }, true, true},
 	} {
 		whenAdmitted(t, func(l *life) {
+			l.gang.Name = l.job.Name
 			l.gang.Run = "1"
 			l.start().reconcile()
 			for i := range l.pods {
 				l.pods[i].DeletionTimestamp = new(metav1.NewTime(time.Now().Add(30 * time.Second)))
 			}
-			c.stop(l)
-			l.reconcile()
+			c.edit(&l.gang)
+			if c.isInSet {
+				_, err := l.gangs.ReconcileSet(l.Context(), l.job, []podgroup.Gang{l.gang}, podgroup.PodsOf(l.pods, "role"))
+				must(l.T, err)
+			} else {
+				l.reconcile()
+			}
 			l.wantReservation(name, c.want)
 		})
 	}
