@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gangkit/gangkit/internal/testing/testjob"
@@ -263,8 +264,15 @@ func TestCompletedStageIsNotAmongThePodsAwaited(t *testing.T) {
 		j.admitGroup()
 		j.create("head", 1)[0].Status.Phase = corev1.PodSucceeded
 		j.restartOperator() // or the last message would stand for a minute
-		if got, want := j.reconcile().Status.Message, "Waiting for pods to be created: the gang needs 2."; got != want {
+		const want = "Waiting for pods to be created: the gang needs 2."
+		if got := j.reconcile().Status.Message; got != want {
 			j.Errorf("got %q, want %q", got, want)
+		}
+		j.restartOperator()
+		observed, err := j.gangs.Observe(j.Context(), client.ObjectKeyFromObject(j.owner), podgroup.WithPods(podgroup.PodsOf(j.pods, "")))
+		j.must(err)
+		if got := observed.Status.Message; got != want {
+			j.Errorf("an observer got %q, want %q", got, want)
 		}
 	})
 }

@@ -76,6 +76,9 @@ func (q Quorum) MetBy(pods *Census, step Step) bool {
 
 // ToRun is the quorum's size without the pods that are done.
 func (q Quorum) ToRun(pods *Census) int32 {
+	if q.WithoutSucceeded {
+		return q.Size
+	}
 	return q.Size - q.count(pods, func(Count) int32 { return 0 })
 }
 
