@@ -74,7 +74,9 @@ func (c *Controller) Setup(ctx context.Context, mgr ctrl.Manager, server webhook
 	server.Register("/pods", &admission.Webhook{Handler: admission.HandlerFunc(c.admitPod)})
 	server.Register("/decorated-pods", &admission.Webhook{Handler: workload.PodHandler()})
 
-	reconciler, err := controller.NewTyped("gangs", mgr, controller.TypedOptions[owner]{Reconciler: c, MaxConcurrentReconciles: workers})
+	// The default has one budget for all owners, so one tenant's errors would delay the retries of another.
+	backOff := workqueue.NewTypedItemExponentialFailureRateLimiter[owner](5*time.Millisecond, 1000*time.Second)
+	reconciler, err := controller.NewTyped("gangs", mgr, controller.TypedOptions[owner]{Reconciler: c, MaxConcurrentReconciles: workers, RateLimiter: backOff})
 	if err != nil {
 		return err
 	}
