@@ -25,9 +25,12 @@
 //
 //   - [Role.After], [Role.Deferred] and [Role.Late] are for pods that start later.
 //   - [Role.Subgroup] is for replicas of several pods, and [Gang.Run] for a job that runs again.
-//   - [Gang.Recovery] and [Result.GiveWay] tell the operator when to end a gang that holds room which it cannot use.
+//   - [Gang.Recovery] is for a gang that holds room which it cannot use. [Result.GiveWay] says when to end it,
+//     [Result.MustEnd] which pods, and [Result.RetryPodCreation] when to wake the controller that creates them.
+//   - [Role.Varied] is for pods that share a template and need different nodes.
 //   - [Gang.Mode] opts one job out, and the backend [Off] all of them.
-//   - [Pods.WithRoles] is for pods that have no label for their role, and [CountsOf] for pods that the operator does not see.
+//   - [Pods.WithRoles] is for pods that have no label for their role, [Pods.WithMembers] for a list that has others' pods too,
+//     and [CountsOf] for pods that the operator does not see.
 //   - A backend's Customize sets a native field, and its Object reads the native object if it stores one.
 //
 // To keep groups in another way:
@@ -35,7 +38,7 @@
 //   - [Manager.ReconcileSet] is for an owner with many gangs.
 //   - [Manager.Follow] and [Manager.MappedSource] are for a job whose pods join another object's group. If followers
 //     are resized, the owner sets [Gang.OmitRoleMinimums].
-//   - [Manager.Observe] reads any group, and [Manager.Release] deletes an owner's groups at once.
+//   - [Manager.Observe] reads any group, [Manager.GroupOf] names that of a pod, and [Manager.Release] deletes an owner's groups at once.
 //   - [Manager.Plan] and [Plan.Objects] are for an operator that applies the native objects itself.
 //   - [WithoutDelay] and [Gang.OmitResources] let a node autoscaler see pending pods.
 //   - [CreateOnly], [KeepQueueAndPriority] and [Options.Conventions] keep what an operator did before it used gangkit.
@@ -43,6 +46,13 @@
 //   - Where each job chooses its scheduler, make one Manager for each backend: two on one backend would undo each other's
 //     writes. Also call Reconcile on each Manager that the job has not chosen, with a Gang that has only [ModeOff] and
 //     the Name. A job that changes its choice then leaves no group behind.
+//
+// To report and to check:
+//
+//   - [Result.Warnings] has the settings that take no effect, and [Result.Refusal] what is invalid, as an [InvalidError].
+//   - [Manager.Check] finds a missing CRD or permission at start-up, and [Manager.Describe] lists each [Feature] and RBAC rule.
+//
+// Without controller-runtime's manager, [Connect] makes the [Cluster], and [Manager.WatchOwners] feeds a work queue.
 //
 // In a webhook:
 //
@@ -52,7 +62,7 @@
 //
 // # For a backend's author
 //
-// An operator implements none of the following, and names them at most in its tests.
+// An operator implements none of the following. It may read a [PodGroup] or a [Description].
 //
 // A backend implements [Backend], and any of the optional interfaces that its comment lists. It states its features in a
 // [Description]. One that stores no group embeds [Objectless].

@@ -17,7 +17,7 @@ type Gang struct {
 	Mode Mode
 	// Suspended and Finished delay pod creation. The PodGroup is deleted once all of its pods
 	// have finished or are gone. The operator must delete the pods itself. A finished job reserves nothing
-	// more meanwhile, and a suspended one keeps its reservation until its pods have had their grace period.
+	// more meanwhile, and a suspended one keeps its reservation until its pods have had their grace period or, with [CountsOf], are gone.
 	Suspended, Finished bool
 	// Name is the group's name, used as given. The default is [GroupName] of the
 	// owner's name. An owner with several groups gives each its own name.
@@ -26,7 +26,7 @@ type Gang struct {
 	// submissions. Each run gets a group of its own, whose name starts like Name, and is admitted
 	// anew. The pods of an earlier run no longer count, and its group is deleted once they are gone. A group
 	// that is stored from before Run was set keeps its name until Run changes. So the first run needs a text too, or the
-	// second would take its group over. Any other text is taken for the newest run, so never pass an earlier one again.
+	// second would take its group over. The text that is passed is taken for the newest run, so never pass an earlier one again.
 	// [Manager.Follow] ignores Run.
 	Run string
 	// Roles lists the job's kinds of pod, the most important first. The limit is 1,000.

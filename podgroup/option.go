@@ -18,8 +18,8 @@ func CreateOnly() EnsureOption { return EnsureOption{createOnly: true} }
 func KeepQueueAndPriority() EnsureOption { return EnsureOption{keepQueueAndPriority: true} }
 
 // WithoutDelay lets pods be created before the group is admitted, so that a node
-// autoscaler sees them. Pod creation is still delayed while the group is missing or terminating, and while all
-// of its pods terminate. So it is while another object owns the group, except in [Manager.Follow] and [Manager.Observe].
+// autoscaler sees them. Pod creation is still delayed while the group is missing or terminating, and for
+// [ReasonPodsTerminating]. So it is while another object owns the group, except in [Manager.Follow] and [Manager.Observe].
 func WithoutDelay() EnsureOption { return EnsureOption{withoutDelay: true} }
 
 // ClaimOrphan lets the job take over a group of its name that has no owner reference, as after

@@ -58,7 +58,7 @@ type Spec struct {
 	RunID           string
 	Extensions      []Extension
 	// Inherited names the settings that came from the scheduler's own labels and annotations, such as
-	// queue or labels[key]. A backend stores it with the group, so that they outlast those.
+	// queue or labels[key]. A backend stores it with the group, so that a setting outlasts its label.
 	Inherited []string
 }
 
@@ -72,9 +72,10 @@ type RoleSpec struct {
 	MinMember int32
 	// Late is set while the gang does not wait for the role's pods, and only keeps room for MinMember of them.
 	Late bool
-	// Deferred is the number of pods beyond MinMember for which it keeps room.
+	// Deferred is the number of pods that cannot be created yet. The group keeps room for them beyond MinMember.
 	Deferred int32
-	Varied   bool
+	// Varied is [Role.Varied].
+	Varied bool
 	// PodResources are the effective requests of one pod.
 	PodResources corev1.ResourceList
 	Topology     *Topology

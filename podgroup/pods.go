@@ -69,7 +69,7 @@ type PodCounts struct {
 }
 
 // WithRoles is for a job whose pods have no single label for their role. roleOf returns a
-// pod's role in any case, and must not change the pod. It takes the place of the role label,
+// pod's role in upper or lower case, and must not change the pod. It takes the place of the role label,
 // which [Result.NewPod] then does not set.
 func (p Pods) WithRoles(roleOf func(*corev1.Pod) string) Pods {
 	p.roleFunc = roleOf

@@ -69,8 +69,9 @@ func (r Result) MustEnd(pod *corev1.Pod) bool {
 	return r.GiveWay() && census.IsLive(pod) && pod.Annotations[keys.HeldBack] != r.heldBackMark
 }
 
-// RetryPodCreation is for pods that another controller creates, such as a Job's. Those wait ever longer after a pod has been
-// refused. It reports whether to wake that controller: the gang lacks pods, and has given way or will. Space such calls out.
+// RetryPodCreation is for pods that another controller creates, such as a Job's. That controller backs off after
+// a pod has been refused. RetryPodCreation reports whether to wake it, because the gang lacks pods and has given way or will.
+// It is true on every reconcile meanwhile, so leave some seconds between two wakings.
 func (r Result) RetryPodCreation() bool { return r.retriesPods }
 
 // HoldGates is for pods that were created with a scheduling gate, in place of a delay. It reports

@@ -112,7 +112,7 @@ func (w *Workload) Undecorate() error {
 }
 
 // Relax is for a decorated workload that nobody will reconcile again. Its templates go on naming groups, and a pod whose
-// group is missing is never scheduled. So it creates those that are, with a minimum of one. Repeat it until it is done.
+// group is missing is never scheduled. So it creates the missing ones, with a minimum of one. Repeat it until it is done.
 func (w *Workload) Relax(ctx context.Context, gangs *podgroup.Manager) (done bool, _ error) {
 	wanted, _ := w.sampleGangs() // one that is invalid has its names too
 	for _, gang := range wanted {

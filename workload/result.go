@@ -18,7 +18,7 @@ type Result struct {
 	RequeueAfter time.Duration
 	Refusal      error
 	// ToEnd are the pods that [podgroup.Result.GiveWay] asks for. Of a LeaderWorkerSet's replica that is the leader, which
-	// takes its workers with it. Only an enrolled workload gives way.
+	// takes its workers with it. A decorated workload never gives way.
 	ToEnd []*corev1.Pod
 	// ToRetry are the Jobs and StatefulSets that [podgroup.Result.RetryPodCreation] is about.
 	ToRetry []corev1.ObjectReference
