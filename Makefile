@@ -119,14 +119,16 @@ soak: programs ## Run the fault model, the sizing oracle, the crash, random and 
 	go test -run '^$$' -fuzz FuzzGroupName -fuzztime 10s -fuzzminimizetime 1s ./podgroup
 	go test -run '^$$' -fuzz FuzzRead -fuzztime 30s -fuzzminimizetime 1s ./internal/kubeflow
 
+# The benchmarks behind the rows of docs/design.md.
+BENCH_IN_ROUNDS := Unchanged|ReconcilePods/10000|ReconcileSet/1000
+BENCH_ONCE := Scale/10000/bare-watched|Scale/10000/gangkit|AmongMany/10000|Plugin$$|BenchmarkBacklog/volcano/^1000-in-1$$|BenchmarkBacklog/scheduler-plugins/^1000-in-100$$|Controller
+
 .PHONY: bench
-bench: programs ## Measure the library beside a hand-written baseline, and a backlog on the real schedulers
+bench: programs ## Measure the figures of docs/design.md
 	@# Rounds in place of -count, so that a slow minute does not fall on one side alone.
 	@dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && go test -c -o "$$dir/bench" ./e2e/bench && export GANGKIT_TIER=bench && \
-	for round in 1 2 3 4 5 6 7; do "$$dir/bench" -test.bench 'Reconcile|Baseline' -test.benchtime 300ms || exit 1; done && \
-	for round in 1 2 3; do "$$dir/bench" -test.bench 'Scale/^1000$$' -test.benchtime 1x || exit 1; done && \
-	"$$dir/bench" -test.bench 'Scale/^10000$$' -test.benchtime 1x && "$$dir/bench" -test.bench 'Admission|Among' -test.benchtime 1x && \
-	"$$dir/bench" -test.bench 'Plugin|Backlog|Controller' -test.benchtime 1x
+	for round in 1 2 3 4 5 6 7; do "$$dir/bench" -test.bench '$(BENCH_IN_ROUNDS)' -test.benchtime 300ms || exit 1; done && \
+	"$$dir/bench" -test.bench '$(BENCH_ONCE)' -test.benchtime 1x
 	go test -run '^$$' -bench LargestCluster ./fit
 
 .PHONY: reports
