@@ -332,6 +332,31 @@ func TestGangDoesNotGiveWayUntilThatIsStored(t *testing.T) {
 	})
 }
 
+func TestGrowthIsNoStallAfterARestartWithNoTimeout(t *testing.T) {
+	for name, isSeen := range map[string]bool{"it grew just before": true, "it grew meanwhile": false} {
+		t.Run(name, func(t *testing.T) {
+			onEach(t, storing, func(j *job) {
+				j.gang.Recovery = podgroup.Recovery{}
+				j.start()
+				j.reconcile()
+				j.gang.Roles[0].Replicas = 6
+				if isSeen {
+					j.reconcile()
+				}
+				j.restartOperator()
+				refuse(j.create("worker", 2)...)
+				if state, _ := j.follow(time.Minute); state.Status.Reason == podgroup.ReasonStalled {
+					j.Errorf("got %+v", state.Status)
+				}
+				j.pods = j.pods[1:]
+				if state, _ := j.follow(time.Minute); state.Status.Reason != podgroup.ReasonStalled {
+					j.Errorf("with a pod lost, got %+v", state.Status)
+				}
+			})
+		})
+	}
+}
+
 func TestStalledGangIsToldWhenItGivesWay(t *testing.T) {
 	onEach(t, storing, func(j *job) {
 		j.startAndLose()

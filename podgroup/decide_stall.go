@@ -47,7 +47,8 @@ func (m *Manager) judgeStall(w *wanted, f facts) stallVerdict {
 	v := stallVerdict{history: f.history, facts: m.stallFacts(w, f)}
 	now := v.facts.Now
 	recovers := w.recovery.shortest() > 0
-	if !v.isKnown && recovers { // it may be growing, and must not be ended for that
+	// It may be growing, and must not be ended for that.
+	if !v.isKnown && (recovers || w.meetsStoredMinimum(f)) {
 		v.Whole = v.facts.Bound
 		v.Succeeded = v.facts.Succeeded
 	}
@@ -65,9 +66,17 @@ func (m *Manager) judgeStall(w *wanted, f facts) stallVerdict {
 	if v.HasGivenWay() {
 		v.rival = w.asRival(f, time.Time{})
 	}
-	v.isStored = m.stores && !w.job.option.createOnly && (v.isStored || recovers || v.IsLasting(now))
+	isGrowing := v.IsIntact && v.facts.Needed > v.Whole+v.facts.Succeeded // its new minimum would hide that it was whole
+	v.isStored = m.stores && !w.job.option.createOnly && (v.isStored || recovers || isGrowing || v.IsLasting(now))
 	v.isKnown = recovers || v.isStored || v.Record != stall.Record{}
 	return v
+}
+
+// meetsStoredMinimum tells that a gang with no record was whole. The minimum of one that starts in stages does not.
+func (w *wanted) meetsStoredMinimum(f facts) bool {
+	pods := f.pods.Whole.All
+	isFlat := w.stages == nil && w.quorum.WithLate() == w.quorum.Size
+	return isFlat && f.stored != nil && pods.Bound > 0 && pods.Bound+pods.Succeeded >= f.stored.Spec.MinMember
 }
 
 // withTimeout is for a gang that is short.
