@@ -1,6 +1,7 @@
 package scheduler_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -32,6 +33,7 @@ func newJob(t *testing.T, backend string, workers int32) *job {
 	t.Helper()
 	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: harness.Namespace(t, admin), GenerateName: "job-"}}
 	harness.Must(t, admin.Create(t.Context(), owner))
+	deleteAfter(t, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: owner.Namespace}})
 	owner.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("ConfigMap"))
 	connection, _ := harness.Connect(t, restConfig, owner.Namespace)
 	j := &job{t: t, owner: owner, room: corev1.ResourceName("example.com/" + owner.Namespace)}
@@ -44,6 +46,12 @@ func (j *job) addNode(name string, labels map[string]string, room int64) {
 	j.t.Helper()
 	name = j.owner.Namespace + "-" + name
 	harness.Must(j.t, local.AddNode(j.t.Context(), name, labels, corev1.ResourceList{j.room: *resource.NewQuantity(room, resource.DecimalSI)}))
+	deleteAfter(j.t, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}})
+}
+
+// deleteAfter keeps the shared cluster small. With hundreds of nodes, each with a resource of its own, the schedulers fall behind.
+func deleteAfter(t *testing.T, object client.Object) {
+	t.Cleanup(func() { harness.Must(t, client.IgnoreNotFound(admin.Delete(context.Background(), object))) })
 }
 
 // reconcile creates the missing pods if it may, and returns the pods from before and why they wait.
