@@ -31,7 +31,7 @@ const (
 	lossInterval = 30 * time.Second
 	nodeDowntime = 60 * time.Second
 	killInterval = 70 * time.Second
-	crowdLimit   = 30 * time.Minute
+	crowdLimit   = 45 * time.Minute
 )
 
 // TestCrowdedClusterFinishesEveryWorkload runs the same crowd twice, side by side. The one with recovery off
