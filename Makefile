@@ -121,7 +121,7 @@ soak: programs ## Run the fault model, the sizing oracle, the crash, random and 
 
 # The benchmarks behind the rows of docs/design.md.
 BENCH_IN_ROUNDS := Unchanged|ReconcilePods/10000|ReconcileSet/1000
-BENCH_ONCE := Scale/10000/bare-watched|Scale/10000/gangkit|AmongMany/10000|Plugin$$|BenchmarkBacklog/volcano/^1000-in-1$$|BenchmarkBacklog/scheduler-plugins/^1000-in-100$$|Controller
+BENCH_ONCE := Scale/10000/bare-watched|Scale/10000/gangkit|AmongMany/10000|Plugin$$|BenchmarkBacklog/volcano/^1000-in-1$$|BenchmarkBacklog/scheduler-plugins/^1000-in-100$$|Controller$$|ControllerAndKueue|ControllerBacklog
 
 .PHONY: bench
 bench: programs ## Measure the figures of docs/design.md
