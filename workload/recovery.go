@@ -25,11 +25,10 @@ func (w *Workload) isLeader(pod *corev1.Pod) bool {
 	return w.object.GetKind() == leaderWorkerSetKind && controllerName(pod, appsv1.GroupName, statefulSetKind) == w.object.GetName()
 }
 
-// recovery is off where a webhook could not hold pods back: it does not see those of decorated
-// templates, and it learns of a back-off from the stored group.
+// recovery is off for decorated templates, whose pods no webhook sees and could hold back, and during a rollout.
 func (w *Workload) recovery(backend podgroup.Description) podgroup.Recovery {
 	set, isStatefulSet := w.kind.(*statefulSet)
-	if w.Decorated() || !backend.Has(podgroup.FeatureStorage) || (isStatefulSet && set.status.CurrentRevision != set.status.UpdateRevision) {
+	if w.Decorated() || (isStatefulSet && set.status.CurrentRevision != set.status.UpdateRevision) {
 		return podgroup.Recovery{}
 	}
 	objects := []metav1.Object{w.object}
@@ -37,9 +36,9 @@ func (w *Workload) recovery(backend podgroup.Description) podgroup.Recovery {
 		objects = append(objects, t.stored)
 	}
 	if isStatefulSet { // it may serve or hold data while it is short of a pod
-		return w.settings.Recovery(podgroup.Recovery{}, objects...)
+		return w.settings.Recovery(backend, podgroup.Recovery{}, objects...)
 	}
-	return w.settings.Recovery(podgroup.DefaultRecovery(), objects...)
+	return w.settings.Recovery(backend, podgroup.DefaultRecovery(), objects...)
 }
 
 // setRecovery leaves it off for a gang of a JobSet while another has pods, since a JobSet is suspended as a whole.

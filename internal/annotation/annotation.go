@@ -108,10 +108,11 @@ func (s Settings) Apply(gang *podgroup.Gang) {
 	}
 }
 
-// Recovery is off for what Kueue manages, which has a timer of its own. objects are the workload and its templates, or a pod.
-func (s Settings) Recovery(byDefault podgroup.Recovery, objects ...metav1.Object) podgroup.Recovery {
+// Recovery is off where no group is stored, since the webhook learns of a back-off from that. It is also off for what
+// Kueue manages, which has a timer of its own. objects are the workload and its templates, or a pod.
+func (s Settings) Recovery(backend podgroup.Description, byDefault podgroup.Recovery, objects ...metav1.Object) podgroup.Recovery {
 	switch {
-	case slices.ContainsFunc(objects, isKueues):
+	case !backend.Has(podgroup.FeatureStorage) || slices.ContainsFunc(objects, isKueues):
 		return podgroup.Recovery{}
 	case s.RecoveryTimeout != nil:
 		return podgroup.RecoveryAfter(*s.RecoveryTimeout)

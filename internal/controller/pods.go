@@ -88,8 +88,8 @@ func (c *Controller) gangOfPods(o owner, pods []corev1.Pod) (_ podgroup.Gang, mi
 		annotations = labels.Merge(annotations, relaxed)
 	}
 	settings, _ := annotation.Read(annotations) // the webhook has refused a pod with a wrong one
-	if c.canGiveWay(o) {
-		gang.Recovery = settings.Recovery(podgroup.Recovery{}, newest)
+	if o.kind.GroupKind() != batchv1.SchemeGroupVersion.WithKind("Job").GroupKind() { // it would count the ended pods as failures
+		gang.Recovery = settings.Recovery(c.gangs.Describe(), podgroup.Recovery{}, newest)
 	}
 	missing = max(settings.MinMember-int32(len(counted)), 0)
 	// It may have been scaled down, and must then neither reserve for more nor be ended.
@@ -103,13 +103,6 @@ func (c *Controller) gangOfPods(o owner, pods []corev1.Pod) (_ podgroup.Gang, mi
 	gang.Roles[0].Replicas += missing
 	settings.Apply(&gang)
 	return gang, missing
-}
-
-// canGiveWay is false for a Job, which would count the ended pods as failures. It is also false
-// where no group is stored, since the webhook learns of a back-off from that.
-func (c *Controller) canGiveWay(o owner) bool {
-	isJob := o.kind.GroupKind() == batchv1.SchemeGroupVersion.WithKind("Job").GroupKind()
-	return !isJob && c.gangs.Describe().Has(podgroup.FeatureStorage)
 }
 
 func podsByShape(pods []corev1.Pod) podgroup.Pods {
