@@ -7,12 +7,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
@@ -20,81 +18,6 @@ import (
 	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/podgroup"
 )
-
-var storing = []string{"volcano", "scheduler-plugins", "native", "kai"}
-
-// onEach gives each backend a job of four workers that recovers as the controller's do, and a clock of its own.
-func onEach(t *testing.T, names []string, test func(*job)) {
-	for _, name := range names {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				j := newJob(t, name, podgroup.Options{})
-				j.gang = testjob.Gang(testjob.Role("worker", 4, "cpu", "1"))
-				j.gang.Recovery = podgroup.DefaultRecovery()
-				test(j)
-			})
-		})
-	}
-}
-
-// follow reconciles only when the result asks for it, for so long or until the job must give way. It returns the time taken.
-func (j *job) follow(limit time.Duration) (podgroup.Result, time.Duration) {
-	j.Helper()
-	start := time.Now()
-	for {
-		state := j.reconcile()
-		left := limit - time.Since(start)
-		if state.GiveWay() || left <= 0 {
-			return state, time.Since(start)
-		}
-		if state.RequeueAfter == 0 {
-			state.RequeueAfter = left
-		}
-		time.Sleep(min(state.RequeueAfter, left))
-	}
-}
-
-func (j *job) wantToGiveWayAfter(want time.Duration) {
-	j.Helper()
-	if state, took := j.follow(24 * time.Hour); took != want || !state.DelayPodCreation() || !state.HoldGates() || state.Status.Reason != podgroup.ReasonGivingWay {
-		j.Fatalf("got %+v after %s, want to give way after %s", state.Status, took, want)
-	}
-}
-
-// backOff ends the pods, and returns how long their creation is delayed.
-func (j *job) backOff() time.Duration {
-	j.Helper()
-	j.pods = nil
-	start := time.Now()
-	for state := j.reconcile(); state.DelayPodCreation(); state = j.reconcile() {
-		if state.Status.Reason != podgroup.ReasonBackingOff || state.GiveWay() || state.RequeueAfter == 0 {
-			j.Fatalf("got %+v", state)
-		}
-		time.Sleep(state.RequeueAfter)
-	}
-	return time.Since(start)
-}
-
-// startAndLose leaves the gang with one pod waiting.
-func (j *job) startAndLose() {
-	j.start()
-	j.reconcile()
-	j.pods = j.pods[1:]
-	refuse(j.create("worker", 1)...)
-}
-
-func (j *job) addLateWorkers() {
-	j.gang.Roles = append(j.gang.Roles, testjob.Role("leader", 1, "cpu", "1"))
-	j.gang.Roles[0].After = after("leader", podgroup.UntilReady)
-}
-
-// stickBetweenStages leaves the leader running, and the workers waiting.
-func (j *job) stickBetweenStages() {
-	leader := j.create("leader", 1)[0]
-	bind(leader)
-	makeReady(leader)
-	refuse(j.create("worker", 4)...)
-}
 
 func TestStalledGangGivesWayInTheTimeOfItsKind(t *testing.T) {
 	t.Run("it was whole", func(t *testing.T) {
@@ -112,8 +35,7 @@ func TestStalledGangGivesWayInTheTimeOfItsKind(t *testing.T) {
 	})
 	t.Run("only its driver runs", func(t *testing.T) {
 		onEach(t, backends.Names(), func(j *job) {
-			j.gang.Roles = append(j.gang.Roles, testjob.Role("leader", 1, "cpu", "1"))
-			j.gang.Roles[0].Late = true
+			j.addDriver()
 			j.stickBetweenStages()
 			j.wantToGiveWayAfter(5 * time.Minute)
 		})
@@ -134,112 +56,6 @@ func TestStalledGangGivesWayInTheTimeOfItsKind(t *testing.T) {
 			j.create("worker", 3)
 			j.wantToGiveWayAfter(time.Minute)
 		})
-	})
-}
-
-func TestHealthyGangIsNeverStalled(t *testing.T) {
-	succeed := func(pods ...*corev1.Pod) {
-		for _, pod := range pods {
-			pod.Status.Phase = corev1.PodSucceeded
-		}
-	}
-	for name, prepare := range map[string]func(*job){
-		"it waits":            func(j *job) { refuse(j.create("worker", 4)...) },
-		"it has no pods":      func(*job) {},
-		"it finishes":         func(j *job) { j.start(); succeed(j.pods[:3]...) },
-		"its pods are not up": func(j *job) { j.start() },
-		"it is at its minimum": func(j *job) {
-			j.gang.MinMember = new(int32(3))
-			j.startAndLose()
-		},
-		"it grows": func(j *job) {
-			j.start()
-			j.reconcile()
-			j.gang.Roles[0].Replicas = 8
-			refuse(j.create("worker", 4)...)
-		},
-		"it grew while the operator was down": func(j *job) {
-			j.start()
-			j.reconcile()
-			j.restartOperator()
-			j.gang.Roles[0].Replicas = 8
-		},
-		"it grew before it had a timeout": func(j *job) {
-			j.gang.Recovery = podgroup.Recovery{}
-			j.start()
-			j.restartOperator()
-			j.gang.Roles[0].Replicas = 8
-			j.gang.Recovery = podgroup.DefaultRecovery()
-		},
-		"its next wave waits": func(j *job) {
-			j.gang.Roles[0].Remaining = new(int32(100))
-			j.start()
-			j.reconcile()
-			succeed(j.pods[:2]...)
-			refuse(j.create("worker", 2)...)
-		},
-		"a pod that has succeeded is deleted": func(j *job) {
-			j.gang.Roles[0].Remaining = new(int32(100))
-			j.start()
-			j.reconcile()
-			succeed(j.pods[0])
-			refuse(j.create("worker", 1)...)
-			j.pods = j.pods[1:]
-		},
-		"its leader loads": func(j *job) {
-			j.addLateWorkers()
-			bind(j.create("leader", 1)...)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			onEach(t, backends.Names(), func(j *job) {
-				prepare(j)
-				for range 2 {
-					if state, _ := j.follow(31 * time.Minute); state.GiveWay() || state.Status.Reason == podgroup.ReasonStalled {
-						j.Fatalf("got %+v", state.Status)
-					}
-					j.restartOperator()
-				}
-			})
-		})
-	}
-}
-
-func TestGangThatComesFurtherIsNotStalled(t *testing.T) {
-	onEach(t, storing, func(j *job) {
-		j.gang.Roles[0].Replicas = 20
-		for range 20 {
-			j.create("worker", 1)
-			if state, _ := j.follow(50 * time.Second); state.GiveWay() {
-				j.Fatalf("it gives way with %d pods", len(j.pods))
-			}
-		}
-	})
-}
-
-func TestStallIsReportedWithNoTimeout(t *testing.T) {
-	onEach(t, storing, func(j *job) {
-		recorder := events.NewFakeRecorder(10)
-		j.options.Recorder = recorder
-		j.gang.Recovery = podgroup.Recovery{}
-		j.restartOperator()
-		j.startAndLose()
-		state, _ := j.follow(31 * time.Minute)
-		const want = "The gang has been stalled since 2000-01-01T00:00:00Z: it holds nodes for 3 pods, and needs 4 pods."
-		if state.GiveWay() || state.Status.Reason != podgroup.ReasonStalled || !strings.HasPrefix(state.Status.Message, want) || strings.Contains(state.Status.Message, "gives way") {
-			j.Errorf("got %+v", state.Status)
-		}
-		if len(recorder.Events) != 1 || <-recorder.Events != "Warning GangStalled "+want {
-			j.Errorf("got %d more events", len(recorder.Events))
-		}
-		j.restartOperator()
-		if again := j.reconcile(); !strings.HasPrefix(again.Status.Message, want) {
-			j.Errorf("after a restart, got %+v", again.Status)
-		}
-		bind(j.pods...)
-		if state := j.reconcile(); state.Status.Reason != podgroup.ReasonScheduled {
-			j.Errorf("once mended, got %+v", state.Status)
-		}
 	})
 }
 
@@ -329,40 +145,6 @@ func TestGangDoesNotGiveWayUntilThatIsStored(t *testing.T) {
 		}
 		refusal = nil
 		j.wantToGiveWayAfter(0)
-	})
-}
-
-func TestGrowthIsNoStallAfterARestartWithNoTimeout(t *testing.T) {
-	for name, isSeen := range map[string]bool{"it grew just before": true, "it grew meanwhile": false} {
-		t.Run(name, func(t *testing.T) {
-			onEach(t, storing, func(j *job) {
-				j.gang.Recovery = podgroup.Recovery{}
-				j.start()
-				j.reconcile()
-				j.gang.Roles[0].Replicas = 6
-				if isSeen {
-					j.reconcile()
-				}
-				j.restartOperator()
-				refuse(j.create("worker", 2)...)
-				if state, _ := j.follow(time.Minute); state.Status.Reason == podgroup.ReasonStalled {
-					j.Errorf("got %+v", state.Status)
-				}
-				j.pods = j.pods[1:]
-				if state, _ := j.follow(time.Minute); state.Status.Reason != podgroup.ReasonStalled {
-					j.Errorf("with a pod lost, got %+v", state.Status)
-				}
-			})
-		})
-	}
-}
-
-func TestStalledGangIsToldWhenItGivesWay(t *testing.T) {
-	onEach(t, storing, func(j *job) {
-		j.startAndLose()
-		if state, _ := j.follow(time.Minute); !strings.Contains(state.Status.Message, "gives way at 2000-01-01T00:30:00Z") {
-			j.Errorf("got %+v", state.Status)
-		}
 	})
 }
 

@@ -66,18 +66,25 @@ func (m *Manager) judgeStall(w *wanted, f facts) stallVerdict {
 	if v.HasGivenWay() {
 		v.rival = w.asRival(f, time.Time{})
 	}
-	isGrowing := v.IsIntact && v.facts.Needed > v.Whole+v.facts.Succeeded // its new minimum would hide that it was whole
-	v.isStored = m.stores && !w.job.option.createOnly && (v.isStored || recovers || isGrowing || v.IsLasting(now))
+	v.isStored = m.stores && !w.job.option.createOnly && (v.isStored || recovers || w.hidesThatItWasWhole(v) || v.IsLasting(now))
 	v.isKnown = recovers || v.isStored || v.Record != stall.Record{}
 	return v
 }
 
-// meetsStoredMinimum tells that a gang with no record was whole. The minimum of one that starts in stages does not.
+// meetsStoredMinimum tells that a gang with no record was whole, which saves most gangs the write of one.
 func (w *wanted) meetsStoredMinimum(f facts) bool {
 	pods := f.pods.Whole.All
-	isFlat := w.stages == nil && w.quorum.WithLate() == w.quorum.Size
-	return isFlat && f.stored != nil && pods.Bound > 0 && pods.Bound+pods.Succeeded >= f.stored.Spec.MinMember
+	return w.isFlat() && f.stored != nil && pods.Bound > 0 && pods.Bound+pods.Succeeded >= f.stored.Spec.MinMember
 }
+
+// hidesThatItWasWhole is true where meetsStoredMinimum could not tell that after a restart.
+func (w *wanted) hidesThatItWasWhole(v stallVerdict) bool {
+	isGrowing := v.IsIntact && v.facts.Needed > v.Whole+v.facts.Succeeded
+	return isGrowing || (v.Whole > 0 && !w.isFlat())
+}
+
+// isFlat is false for a gang that can meet its minimum before all the pods that it needs exist.
+func (w *wanted) isFlat() bool { return w.stages == nil && w.quorum.WithLate() == w.quorum.Size }
 
 // withTimeout is for a gang that is short.
 func (m *Manager) withTimeout(w *wanted, f facts, v stallVerdict, timeout time.Duration) stallVerdict {
