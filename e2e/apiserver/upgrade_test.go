@@ -16,6 +16,8 @@ import (
 
 	"github.com/gangkit/gangkit/backends"
 	"github.com/gangkit/gangkit/e2e/internal/harness"
+	"github.com/gangkit/gangkit/internal/keys"
+	"github.com/gangkit/gangkit/internal/stall"
 	"github.com/gangkit/gangkit/internal/testing/testjob"
 	"github.com/gangkit/gangkit/kai"
 	"github.com/gangkit/gangkit/podgroup"
@@ -49,12 +51,12 @@ func TestFirstReleasesJobsAreTakenOver(t *testing.T) {
 	for _, backend := range backends.Names() {
 		for name, node := range map[string]string{"waiting": "", "running": "node"} {
 			t.Run(backend+"/"+name+"/PodsOf", func(t *testing.T) {
-				upgrade(t, backend, node, func(o *operator, gang podgroup.Gang, pods []corev1.Pod) (podgroup.Result, error) {
+				upgrade(t, backend, node, node != "", func(o *operator, gang podgroup.Gang, pods []corev1.Pod) (podgroup.Result, error) {
 					return o.gangs.Reconcile(t.Context(), o.job, gang, podgroup.PodsOf(pods, "role"))
 				})
 			})
 			t.Run(backend+"/"+name+"/CountsOf", func(t *testing.T) {
-				upgrade(t, backend, node, func(o *operator, gang podgroup.Gang, pods []corev1.Pod) (podgroup.Result, error) {
+				upgrade(t, backend, node, false, func(o *operator, gang podgroup.Gang, pods []corev1.Pod) (podgroup.Result, error) {
 					counts := map[string]podgroup.PodCounts{}
 					for _, pod := range pods {
 						counts[pod.Labels["role"]] = podgroup.PodCounts{Live: counts[pod.Labels["role"]].Live + 1}
@@ -66,7 +68,7 @@ func TestFirstReleasesJobsAreTakenOver(t *testing.T) {
 	}
 }
 
-func upgrade(t *testing.T, backend, node string, call func(*operator, podgroup.Gang, []corev1.Pod) (podgroup.Result, error)) {
+func upgrade(t *testing.T, backend, node string, seesBoundPods bool, call func(*operator, podgroup.Gang, []corev1.Pod) (podgroup.Result, error)) {
 	o, gang := newOperator(t, backend), gangOfFirstRelease(backend)
 	o.job.Name, o.key.Name = o.key.Namespace, o.key.Namespace // KAI needs a name that is unique in the cluster
 	text, err := os.ReadFile("testdata/first-release/" + backend + ".yaml")
@@ -116,6 +118,12 @@ func upgrade(t *testing.T, backend, node string, call func(*operator, podgroup.G
 		if backend == "kai" { // the one migration: it turns eviction off
 			harness.Must(t, unstructured.SetNestedField(before.Object, "-1s", "spec", "stalenessGracePeriod"))
 			writes++
+		}
+		if seesBoundPods {
+			writes = 1 // the minimum of a gang with a late role does not tell that it is whole
+			if record := stall.Parse(after.GetAnnotations()[keys.Recovery]); record.Whole != 6 {
+				t.Errorf("got the record %+v for a gang that needs its head, four workers and its launcher", record)
+			}
 		}
 		if diff := cmp.Diff(before.Object["spec"], after.Object["spec"]); diff != "" || after.GetUID() != before.GetUID() || o.wire.GroupWrites(o.key.Namespace) != writes {
 			t.Errorf("got %d writes, the UID %s for %s, and (-before +after):\n%s", o.wire.GroupWrites(o.key.Namespace), after.GetUID(), before.GetUID(), diff)
