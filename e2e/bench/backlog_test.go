@@ -82,13 +82,6 @@ func (l *backlog) run(b *testing.B) {
 		// The operator is quiet until the events have been listed, and then writes each job's cause.
 		l.awaitReason(l.oldest, func(reason podgroup.Reason) bool { return reason == podgroup.ReasonOverCapacity })
 	}
-	// Coscheduling retries its pods every five minutes, and writes their events anew every six.
-	// Each side must find it at the same point of those cycles.
-	if l.scheduler == "coscheduling" {
-		l.awaitQuiet()
-		harness.Must(b, l.running.Kill())
-		l.startScheduler()
-	}
 	l.awaitQuiet()
 	if rewritten := len(l.requestsOf(l.wire.Requests(), http.MethodPatch)) - writes; l.backend == "volcano" && rewritten > 0 {
 		b.Errorf("the restart rewrote %d groups", rewritten)
@@ -256,6 +249,12 @@ func (l *backlog) awaitReason(job *unstructured.Unstructured, matches func(podgr
 }
 
 func (l *backlog) measure(side string) {
+	// A scheduler retries its pods and writes their events in cycles of minutes. Each side must find it at the same point of them.
+	if l.scheduler != "" {
+		harness.Must(l.b, l.running.Kill())
+		l.startScheduler()
+		l.awaitQuiet()
+	}
 	served := requestsServed(l.b, l.cluster.Config)
 	server, scheduler := l.cpu("kube-apiserver", "etcd"), l.cpu(l.scheduler)
 	requests := l.requestsOf(l.wire.During(func() { time.Sleep(l.window) }), "")

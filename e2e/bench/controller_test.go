@@ -86,7 +86,9 @@ func (in installation) measureLargeJob() {
 	time.Sleep(settling)
 	writes := in.writes()
 	in.ReportMetric(writes-writesBefore, "1000-writes")
+	served := requestsServed(in.B, in.cluster.Config)
 	time.Sleep(6 * settling)
+	in.Logf("meanwhile the API server's main requests, from anyone, were %s", requestsServed(in.B, in.cluster.Config).since(served))
 	in.ReportMetric(in.writes()-writes, "idle-writes")
 }
 

@@ -88,22 +88,33 @@ func BenchmarkControllerAndKueue(b *testing.B) {
 }
 
 // BenchmarkControllerBacklog has 1,000 Jobs wait on coscheduling, which does not notice a new node, and adds room for one more.
+// It reports the slowest of three, since the scheduler does notice for a pod that it refused before it knew the pod's group.
 func BenchmarkControllerBacklog(b *testing.B) {
 	in := install(b, "scheduler-plugins", false)
 	in.fillBacklog(nil, "batch/v1", "Job", string(podgroup.ReasonUnschedulable))
-	job := in.labelled(2)
-	job.Spec.Template.Spec.Containers[0].Resources.Limits = testjob.Amounts("example.com/rare", "1")
-	harness.Must(b, in.cluster.Client.Create(b.Context(), job))
-	time.Sleep(30 * time.Second)
-
-	const window = 30 * time.Second
-	writes := in.writes()
-	time.Sleep(window)
-	b.ReportMetric((in.writes()-writes)/window.Seconds(), "idle-writes/s")
-	addRoom := func() {
-		harness.Must(b, in.cluster.AddNode(b.Context(), "rare", nil, testjob.Amounts("cpu", "1", "example.com/rare", "2")))
+	jobsByDevice := map[string]*batchv1.Job{}
+	for _, device := range []string{"a", "b", "c"} {
+		job := in.labelled(2)
+		job.Spec.Template.Spec.Containers[0].Resources.Limits = testjob.Amounts("example.com/"+device, "1")
+		harness.Must(b, in.cluster.Client.Create(b.Context(), job))
+		jobsByDevice[device] = job
 	}
-	b.ReportMetric(in.timeUntilBound(job, addRoom).Seconds(), "room-to-bound-s")
+	const settling = 20 * time.Second
+	time.Sleep(2 * settling)
+
+	writes := in.writes()
+	time.Sleep(settling)
+	b.ReportMetric((in.writes()-writes)/settling.Seconds(), "idle-writes/s")
+	var times []time.Duration
+	for device, job := range jobsByDevice {
+		time.Sleep(settling)
+		addRoom := func() {
+			harness.Must(b, in.cluster.AddNode(b.Context(), device, nil, testjob.Amounts("cpu", "1", "example.com/"+device, "2")))
+		}
+		times = append(times, in.timeUntilBound(job, addRoom))
+	}
+	b.Logf("room was used after %v", times)
+	b.ReportMetric(slices.Max(times).Seconds(), "room-to-bound-s")
 }
 
 func (in installation) measureBacklog(program string, labels map[string]string, apiVersion, kind, condition string) {

@@ -8,13 +8,13 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -49,13 +49,32 @@ func BenchmarkPlugin(b *testing.B) {
 			for b.Loop() {
 				command := exec.CommandContext(b.Context(), program, append(strings.Fields(c[0]), "--kubeconfig", kubeconfig)...)
 				command.Stdin = strings.NewReader(harness.JobManifest(namespace, "new", "{cpu: 1}", "{}"))
-				output, _ := command.CombinedOutput() // a verdict can be an exit status
-				if !strings.Contains(string(output), c[1]) || strings.Contains(string(output), "error:") {
-					b.Fatalf("got %s", output)
+				var output strings.Builder
+				command.Stdout, command.Stderr = &output, &output
+				harness.Must(b, command.Start())
+				b.ReportMetric(peakMemoryUntilExit(b, command.Process.Pid), "peak-MiB")
+				_ = command.Wait() // a verdict can be an exit status
+				if !strings.Contains(output.String(), c[1]) || strings.Contains(output.String(), "error:") {
+					b.Fatalf("got %s", &output)
 				}
-				b.ReportMetric(float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024, "peak-MiB") // Linux counts in KiB
 			}
 		})
+	}
+}
+
+// peakMemoryUntilExit polls, since the peak that Linux reports at a child's exit starts from its parent's.
+func peakMemoryUntilExit(b *testing.B, pid int) (mebibytes float64) {
+	var kibibytes float64
+	for {
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		harness.Must(b, err)
+		_, peak, isRunning := strings.Cut(string(status), "VmHWM:")
+		if !isRunning {
+			return kibibytes / 1024
+		}
+		_, err = fmt.Sscan(peak, &kibibytes)
+		harness.Must(b, err)
+		time.Sleep(20 * time.Millisecond)
 	}
 }
 
