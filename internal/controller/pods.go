@@ -88,7 +88,8 @@ func (c *Controller) gangOfPods(o owner, pods []corev1.Pod) (_ podgroup.Gang, mi
 		annotations = labels.Merge(annotations, relaxed)
 	}
 	settings, _ := annotation.Read(annotations) // the webhook has refused a pod with a wrong one
-	if o.kind.GroupKind() != batchv1.SchemeGroupVersion.WithKind("Job").GroupKind() { // it would count the ended pods as failures
+	// A Job would count the ended pods as failures.
+	if o.kind.GroupKind() != batchv1.SchemeGroupVersion.WithKind("Job").GroupKind() {
 		gang.Recovery = settings.Recovery(c.gangs.Describe(), podgroup.Recovery{}, newest)
 	}
 	missing = max(settings.MinMember-int32(len(counted)), 0)
