@@ -72,6 +72,7 @@ func (l *backlog) run(b *testing.B) {
 	stop := l.startOperator(func(backend podgroup.Backend) podgroup.Backend { return silent{backend.(stored)} })
 	l.fill()
 	l.measure("control")
+	l.awaitQuiet() // the last job's group has yet to record that it is whole
 	stop()
 
 	writes, restart := len(l.requestsOf(l.wire.Requests(), http.MethodPatch)), &restarted{backlog: l}

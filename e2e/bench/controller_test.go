@@ -86,9 +86,7 @@ func (in installation) measureLargeJob() {
 	time.Sleep(settling)
 	writes := in.writes()
 	in.ReportMetric(writes-writesBefore, "1000-writes")
-	served := requestsServed(in.B, in.cluster.Config)
 	time.Sleep(6 * settling)
-	in.Logf("meanwhile the API server's main requests, from anyone, were %s", requestsServed(in.B, in.cluster.Config).since(served))
 	in.ReportMetric(in.writes()-writes, "idle-writes")
 }
 
@@ -142,6 +140,8 @@ func (in installation) decoratedByHand(pods int32) *batchv1.Job {
 	harness.Must(in, plan.Decorate(&job.Spec.Template, "worker"))
 	groups, err := plan.Objects()
 	harness.Must(in, err)
+	// With gangkit's record and no owner, the controller would take it for an orphan.
+	groups[0].SetAnnotations(nil)
 	harness.Must(in, in.cluster.Client.Create(in.Context(), groups[0]))
 	return job
 }
