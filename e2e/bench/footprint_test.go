@@ -88,7 +88,7 @@ func BenchmarkControllerAndKueue(b *testing.B) {
 }
 
 // BenchmarkControllerBacklog has 1,000 Jobs wait on coscheduling, which does not notice a new node, and adds room for one more.
-// It reports the slowest of three, since the scheduler does notice for a pod that it refused before it knew the pod's group.
+// It reports the slowest of three, since a single gang is now and then bound at once.
 func BenchmarkControllerBacklog(b *testing.B) {
 	in := install(b, "scheduler-plugins", false)
 	in.fillBacklog(nil, "batch/v1", "Job", string(podgroup.ReasonUnschedulable))
@@ -102,9 +102,10 @@ func BenchmarkControllerBacklog(b *testing.B) {
 	const settling = 20 * time.Second
 	time.Sleep(2 * settling)
 
+	const window = 30 * time.Second
 	writes := in.writes()
-	time.Sleep(settling)
-	b.ReportMetric((in.writes()-writes)/settling.Seconds(), "idle-writes/s")
+	time.Sleep(window)
+	b.ReportMetric((in.writes()-writes)/window.Seconds(), "idle-writes/s")
 	var times []time.Duration
 	for device, job := range jobsByDevice {
 		time.Sleep(settling)
